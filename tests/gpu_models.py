@@ -62,7 +62,7 @@ def operations():
     """Each one that a model can use, on numbers at which it is smooth."""
     y, two = Name("y"), (Name("y"), 2.0)
     binary = ("sub", "div", "pow", "rem", "add", "mul", "min", "max", "lt", "le", "gt", "ge", "eq", "ne")
-    arguments = dict.fromkeys((*binary, "and", "or", "xor"), two)
+    arguments = dict.fromkeys((*binary, "arctan2", "and", "or", "xor"), two)
     arguments |= {"select": (y, y, 2.0), "arccosh": (call("add", *two),)}
     blocks = [Assignment(op, call(op, *arguments.get(op, (y,))), Origin(op)) for op in OPERATIONS]
     # Each is a variable. Only some are in the rate: all of them together take minutes to compile.

@@ -135,7 +135,7 @@ def test_a_state_with_a_constant_rate_is_a_clock():
 
 @pytest.mark.parametrize("op", [*OPERATIONS, TURNS])
 def test_bounds_hold_every_value_and_are_exact_at_points(op):
-    binary = ("sub", "div", "pow", "rem", TURNS, "lt", "le", "gt", "ge", "eq", "ne")
+    binary = ("sub", "div", "pow", "rem", "arctan2", TURNS, "lt", "le", "gt", "ge", "eq", "ne")
     arity = 3 if op in ("add", "mul", "min", "max", "and", "or", "xor", "select") else 1 + (op in binary)
     random, size = np.random.default_rng(0), 20_000
     args, samples = [], []

@@ -53,7 +53,8 @@ TRACED = {
         f"kernels/verifier_kernels/{name}.py"
         for name in ("jax_ops", "kinetics/jacobian", "kinetics/block_lu")
     ),
-    *(f"verifier/tiers/{name}.py" for name in ("traced", "indexing", "scalarise")),
+    *(f"verifier/codegen/{name}.py" for name in ("indexing", "scalarise")),
+    "verifier/tiers/traced.py",
     "verifier/ir/iteration.py",
     "verifier/jobs/doctor/device_canaries.py",
     "verifier/jobs/doctor/solve_canaries.py",

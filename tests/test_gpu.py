@@ -14,9 +14,9 @@ from gpu_stand_in import in_process_of_its_own, stand_in
 from samples import ROBERTSON, SIR, comparable, write
 
 import verifier
+from verifier.jax_start import jax_settings
 from verifier.jobs.doctor.examination import examine_device
 from verifier.runtime.backend import choose_backend, may_have_gpu
-from verifier.runtime.devices import jax_settings
 from verifier.runtime.memory import free_bytes
 from verifier.tiers.canary import bitwise_method, exact_function
 from verifier.tiers.interpreter import Interpreter

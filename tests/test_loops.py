@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import verifier
-from verifier.ir.algebra import ONE, STEPWISE, derivatives, linear_form
+from verifier.ir.algebra import ONE, derivatives, linear_form
 from verifier.ir.blocks import Assignment, Origin, evaluate, run
 from verifier.ir.expr import Name, Number, call
 from verifier.ir.loops import Equation, block_for
-from verifier.ir.operations import OPERATIONS
+from verifier.ir.operations import OPERATIONS, STEPWISE
 
 x, y, a = map(Name, "xya")
 
@@ -112,10 +112,11 @@ def test_too_large_a_loop_is_refused():
         linear(60)
 
 
-@pytest.mark.parametrize("op", sorted(OPERATIONS.keys() - {*STEPWISE, "gamma", "factorial"}))
+@pytest.mark.parametrize("op", sorted(OPERATIONS.keys() - {*STEPWISE}))
 def test_derivatives_agree_with_differences(op):
     inner = call("add", x, 1) if op == "arccosh" else x
-    others = {"select": 2, **dict.fromkeys(("add", "sub", "mul", "div", "pow", "rem", "min", "max"), 1)}
+    binary = ("add", "sub", "mul", "div", "pow", "rem", "arctan2", "min", "max")
+    others = {"select": 2, **dict.fromkeys(binary, 1)}
     expr = call(op, inner, *[call("mul", x, x, 1.7)] * others.get(op, 0))
     at = np.array([0.21, 0.43, 0.87])
     expected = (evaluate(expr, {"x": at + 1e-6}, np) - evaluate(expr, {"x": at - 1e-6}, np)) / 2e-6

@@ -16,9 +16,8 @@ import verifier
 from verifier.ir.blocks import Origin
 from verifier.ir.expr import Name, Number, call
 from verifier.ir.loops import Equation, block_for
-from verifier.ir.operations import OPERATIONS
+from verifier.ir.operations import LIBRARY_FUNCTIONS, OPERATIONS
 from verifier.tiers import canary, traced
-from verifier.tiers.code import LIBRARY_FUNCTIONS
 from verifier.tiers.program import Program
 
 a, b = Name("a"), Name("b")
@@ -28,6 +27,7 @@ BINARY = (
     "div",
     "pow",
     "rem",
+    "arctan2",
     "add",
     "mul",
     "min",

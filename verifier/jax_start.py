@@ -53,6 +53,22 @@ def host_device() -> Any:
     return None
 
 
+@contextmanager
+def jax_settings(handle: Any) -> Iterator[None]:
+    """JAX's settings are per thread, so the caller's stay as they are."""
+    with (
+        jax.enable_x64(True),
+        jax.default_device(handle),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+        jax.disable_jit(False),
+        jax.transfer_guard("allow"),
+    ):
+        yield
+
+
 def start_jax() -> str | None:
     """Why a platform did not start, if one did not. JAX says so only once, so it is kept."""
     with _lock:

@@ -7,9 +7,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import reduce
 
 from verifier.ir.expr import Call, Expr, Name, Number, call, walk
+from verifier.ir.operations import STEPWISE
 
 ZERO, ONE, NAN = Number(0.0), Number(1.0), Number(math.nan)
-STEPWISE = ("floor", "ceil", "trunc", "lt", "le", "gt", "ge", "eq", "ne", "and", "or", "xor", "not")
+_DIFFERENCE_STEP = 4e-6  # near the cube root of the precision, where a central difference is best
 
 
 def is_number(expr: Expr, value: float) -> bool:
@@ -91,7 +92,9 @@ def _chained(node: Call, slopes: list[Expr]) -> Expr:
 
 
 def partial_derivative(node: Call, index: int) -> Expr:
-    """Of an arithmetic operation or a function, by one of its arguments."""
+    """Of any operation, by one of its arguments. Steps count as flat."""
+    if node.op in (*STEPWISE, "select", "min", "max"):
+        return _chained(node, [ONE if at == index else ZERO for at in range(len(node.args))])
     first, last = node.args[0], node.args[-1]
     match node.op, index:
         case ("add", _) | ("sub" | "rem", 0):
@@ -108,6 +111,8 @@ def partial_derivative(node: Call, index: int) -> Expr:
             return times(last, first if is_number(last, 2) else call("pow", first, minus(last, ONE)))
         case ("pow", _):
             return times(node, call("log", first))
+        case ("arctan2", _):
+            return over(negated(first) if index else last, call("add", _square(first), _square(last)))
     return _SLOPES[node.op](first, node)
 
 
@@ -115,10 +120,26 @@ def _square(expr: Expr) -> Expr:
     return call("mul", expr, expr)
 
 
+def _gamma_slope(x: Expr) -> Expr:
+    """A central difference, good to about nine digits. Its step shrinks towards the poles."""
+    to_pole = call(
+        "select", call("gt", x, 0), call("min", x, 1), call("abs", call("sub", x, call("rint", x)))
+    )
+    step = call("mul", _DIFFERENCE_STEP, to_pole)
+    above, below = call("add", x, step), call("sub", x, step)
+    return call("div", call("sub", call("gamma", above), call("gamma", below)), call("sub", above, below))
+
+
 _SLOPES: dict[str, Callable[[Expr, Expr], Expr]] = {  # from the argument and the value
     "abs": lambda x, _: call("select", call("lt", x, 0), -1, 1),
     "sqrt": lambda _, y: call("div", 0.5, y),
+    "cbrt": lambda _, y: call("div", 1 / 3, _square(y)),
     "exp": lambda _, y: y,
+    "expm1": lambda x, _: call("exp", x),
+    "log1p": lambda x, _: call("div", 1, call("add", 1, x)),
+    "erf": lambda x, _: call("mul", 2 / math.sqrt(math.pi), call("exp", call("neg", _square(x)))),
+    "gamma": lambda x, _: _gamma_slope(x),
+    "factorial": lambda x, _: _gamma_slope(call("add", x, 1)),
     "log": lambda x, _: call("div", 1, x),
     "log10": lambda x, _: call("div", 1 / math.log(10), x),
     "sin": lambda x, _: call("cos", x),

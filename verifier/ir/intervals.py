@@ -130,6 +130,11 @@ def _power(base: Interval, exponent: Interval) -> Interval:
     return _where((base.low < 0) & ~is_whole | spans_zero & (exponent.low < 0), _UNKNOWN, ends)
 
 
+def _angle(y: Interval, x: Interval) -> Interval:
+    meets_the_cut = y.holds(0) & (x.low <= 0)
+    return _where(meets_the_cut, Interval(-np.pi, np.pi), _corners("arctan2", y, x))
+
+
 def _gamma(op: str, bottom: float, value: Interval) -> Interval:
     return _where(value.low < 0, _UNKNOWN, _valley(op, bottom, value))
 
@@ -173,11 +178,13 @@ _GAMMA_BOTTOM = 1.4616321449683623
 _MONOTONE = (
     *("neg", "add", "sub", "mul", "min", "max", "floor", "ceil", "trunc", "sqrt", "exp", "log", "log10"),
     *("arcsin", "arccos", "arctan", "sinh", "tanh", "arcsinh", "arccosh", "arctanh"),
+    *("rint", "cbrt", "expm1", "log1p", "erf"),
 )
 _DOMAINS = {
     **dict.fromkeys(("sqrt", "log", "log10", "factorial"), (0.0, np.inf)),
     **dict.fromkeys(("arcsin", "arccos", "arctanh"), (-1.0, 1.0)),
     "arccosh": (1.0, np.inf),
+    "log1p": (-1.0, np.inf),
 }
 _ARITHMETIC: dict[str, Callable[..., Interval]] = {
     **{op: partial(_corners, op) for op in _MONOTONE},
@@ -188,6 +195,7 @@ _ARITHMETIC: dict[str, Callable[..., Interval]] = {
     "tan": lambda value: _where(_reaches(value, np.pi / 2, np.pi), _UNKNOWN, _corners("tan", value)),
     "rem": _remainder,
     "pow": _power,
+    "arctan2": _angle,
     "gamma": partial(_gamma, "gamma", _GAMMA_BOTTOM),
     "factorial": partial(_gamma, "factorial", _GAMMA_BOTTOM - 1),
 }

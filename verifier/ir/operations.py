@@ -1,4 +1,7 @@
-"""What each operation means, for NumPy or `jax.numpy` given as `xp`."""
+"""The one table of operations: what each means, for NumPy or `jax.numpy` given as `xp`, and its kind.
+
+Their slopes are in `algebra`, and their bounds in `intervals`.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,18 @@ from collections.abc import Callable
 from functools import reduce
 from importlib import import_module
 from typing import Any
+
+ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
+COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+FOLDED = ("add", "mul", "min", "max", "and", "or", "xor")  # in expressions, of any number of arguments
+STEPWISE = ("floor", "ceil", "trunc", "rint", *COMPARISONS, "and", "or", "xor", "not")  # flat between jumps
+# IEEE 754 does not fix their results. With each, how many ULPs apart common libraries can be.
+LIBRARY_FUNCTIONS = {
+    **dict.fromkeys(("exp", "log", "log10", "pow", "cbrt", "sin", "cos", "tan", "tanh", "erf"), 16),
+    **dict.fromkeys(("arcsin", "arccos", "arctan", "arctan2", "expm1"), 16),
+    **dict.fromkeys(("sinh", "cosh", "arcsinh", "arccosh", "arctanh", "log1p"), 1024),
+    "gamma": 4096,
+}
 
 
 def _named(name: str) -> Callable[..., Any]:
@@ -26,18 +41,28 @@ def _logical(test: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     return lambda xp, *args: xp.where(reduce(test, (arg != 0 for arg in args)), 1.0, 0.0)
 
 
-def _gamma(xp: Any, value: Any) -> Any:
-    return import_module("scipy.special" if xp.__name__ == "numpy" else "jax.scipy.special").gamma(value)
+def _extreme(beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    """Libraries differ on which of +0 and -0 is the larger. Here it is the later one, as in NumPy on x86."""
+    return lambda xp, *args: reduce(lambda a, b: xp.where(beats(a, b) | (a != a), a, b), args)
+
+
+def _special(name: str) -> Callable[..., Any]:
+    def apply(xp: Any, value: Any) -> Any:
+        library = import_module("scipy.special" if xp.__name__ == "numpy" else "jax.scipy.special")
+        return getattr(library, name)(value)
+
+    return apply
 
 
 def _factorial(xp: Any, value: Any) -> Any:
     """Rounded at whole numbers, where JAX's gamma is a few ULPs off."""
-    result = _gamma(xp, xp.add(value, 1.0))
+    result = _special("gamma")(xp, xp.add(value, 1.0))
     return xp.where(value < 0, xp.nan, xp.where(value == xp.floor(value), xp.round(result), result))
 
 
 _UNARY = (
-    *("abs", "floor", "ceil", "trunc", "sqrt", "exp", "log", "log10"),
+    *("abs", "floor", "ceil", "trunc", "rint", "sqrt", "cbrt"),
+    *("exp", "expm1", "log", "log1p", "log10"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan"),
     *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
 )
@@ -48,14 +73,16 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "sub": _named("subtract"),
     "div": _named("divide"),
     "pow": _named("power"),
+    "arctan2": _named("arctan2"),
     "rem": _named("fmod"),  # with the sign of the dividend
     "add": _folded("add"),
     "mul": _folded("multiply"),
-    "min": _folded("minimum"),
-    "max": _folded("maximum"),
-    "gamma": _gamma,
+    "min": _extreme(operator.lt),
+    "max": _extreme(operator.gt),
+    "gamma": _special("gamma"),
+    "erf": _special("erf"),
     "factorial": _factorial,
-    **{name: _comparison(getattr(operator, name)) for name in ("lt", "le", "gt", "ge", "eq", "ne")},
+    **{name: _comparison(getattr(operator, name)) for name in COMPARISONS},
     "and": _logical(operator.and_),
     "or": _logical(operator.or_),
     "xor": _logical(operator.xor),

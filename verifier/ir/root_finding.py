@@ -8,7 +8,6 @@ from functools import reduce
 
 from verifier.ir.algebra import (
     ONE,
-    STEPWISE,
     ZERO,
     choice,
     derivatives,
@@ -22,6 +21,7 @@ from verifier.ir.algebra import (
 )
 from verifier.ir.expr import Call, Expr, Name, Number, call, names_in, walk
 from verifier.ir.iteration import Iteration
+from verifier.ir.operations import STEPWISE
 
 _LIMIT = 200  # Newton's method takes over 100 steps to bring a triple root at 0 down to _NEGLIGIBLE
 _TOLERANCE = 1e-13  # of a residual, as a share of its terms' size: some hundred roundings

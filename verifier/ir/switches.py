@@ -10,9 +10,9 @@ from verifier.ir.blocks import Assignment, Loop, Origin
 from verifier.ir.expr import PARAMETERS, STATES, TIME, Call, Expr, Name, Number, Row, walk
 from verifier.ir.intervals import TURNS
 from verifier.ir.model import Model
+from verifier.ir.operations import COMPARISONS
 
 START = Name("<start>")  # the time at which the states have their initial values
-_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _LOGIC = ("and", "or", "xor", "not")
 
 
@@ -104,7 +104,7 @@ class Switches:
         zero = self._number(0.0)
         if op in _LOGIC or op == "select":
             for condition in given[:1] if op == "select" else given:
-                is_noted = isinstance(condition, Call) and condition.op in (*_COMPARISONS, *_LOGIC)
+                is_noted = isinstance(condition, Call) and condition.op in (*COMPARISONS, *_LOGIC)
                 if condition is not None and not is_noted:
                     yield self._call("ne", condition, zero), False
         elif op in ("min", "max"):
@@ -117,7 +117,7 @@ class Switches:
             yield from ((self._call("lt", base, zero), True) for base in squared)
         elif len(free) < len(given):
             return
-        elif op in (*_COMPARISONS, "floor", "ceil", "trunc"):
+        elif op in (*COMPARISONS, "floor", "ceil", "trunc", "rint"):
             yield self._call(op, *free), False
         elif op == "rem":
             yield self._call(TURNS, *free), False

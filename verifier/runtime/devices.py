@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from verifier.errors import VerifierError
-from verifier.jax_start import first_line, local_devices
+from verifier.jax_start import first_line, jax_settings, local_devices
 from verifier.runtime.compile_cache import run_compiled
 from verifier.runtime.memory import SOLVES_IN_FLIGHT, Budget, free_bytes
 from verifier_kernels.ops import Array
@@ -87,22 +87,6 @@ class DevicePool:
 
 def label_of(handle: Any) -> str:
     return f"{handle.platform}:{handle.id}"
-
-
-@contextmanager
-def jax_settings(handle: Any) -> Iterator[None]:
-    """JAX's settings are per thread, so the caller's stay as they are."""
-    with (
-        jax.enable_x64(True),
-        jax.default_device(handle),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-        jax.debug_nans(False),
-        jax.debug_infs(False),
-        jax.disable_jit(False),
-        jax.transfer_guard("allow"),
-    ):
-        yield
 
 
 def working_devices(platform: str) -> tuple[list[Device], list[str]]:

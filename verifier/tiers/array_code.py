@@ -3,32 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from importlib import import_module
 from typing import Any
 
 from verifier.ir.blocks import Array
+from verifier.ir.code import Code, Node
 from verifier.ir.operations import OPERATIONS
-from verifier.tiers.code import Code, Node
 
-
-def _named(name: str) -> Callable[..., Array]:
-    return lambda xp, *args: getattr(xp, name)(*args)
-
-
-def _erf(xp: Any, value: Array) -> Array:
-    return import_module("scipy.special" if xp.__name__ == "numpy" else "jax.scipy.special").erf(value)
-
-
-FUNCTIONS: dict[str, Callable[..., Array]] = {
-    **OPERATIONS,
-    **{name: _named(name) for name in ("rint", "log1p", "expm1", "arctan2", "cbrt")},
-    "erf": _erf,
-    # Libraries differ on which of +0 and -0 is the larger. Here it is the second, as in NumPy on x86.
-    "min": lambda xp, left, right: xp.where((left < right) | (left != left), left, right),
-    "max": lambda xp, left, right: xp.where((left > right) | (left != left), left, right),
-}
-
-Leaves = Mapping[str, Any]  # "y", "p", "out" and "carried" by entry, and "t"
+Leaves = Mapping[str, Any]  # "y", "p", "out", "in" and "carried" by entry, and "t"
 
 
 def leaf(node: Node, leaves: Leaves) -> Array:
@@ -44,7 +25,7 @@ def run_code(
     values: list[Array] = []
     for place, node in enumerate(code.nodes):
         value = (
-            FUNCTIONS[node.op](xp, *[values[arg] for arg in node.args]) if node.args else leaf(node, leaves)
+            OPERATIONS[node.op](xp, *[values[arg] for arg in node.args]) if node.args else leaf(node, leaves)
         )
         values.append(after(place, value))
     return [values[result] for result in code.results]

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import ctypes
-import math
 import os
 import shlex
 import tempfile
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from verifier.codegen.c_dialect import HELPERS, CDialect
+from verifier.codegen.emission import parts
 from verifier.errors import VerifierError
 from verifier.ir.blocks import Array
 from verifier.runtime.c_compiler import find_compiler, run_compiler
-from verifier.tiers.code import ARITHMETIC, COMPARISONS
-from verifier.tiers.emission import parts
 from verifier.tiers.foreign import ForeignCode
 from verifier.tiers.program import Program
 from verifier.tiers.tier import Source, States, Tier
@@ -31,9 +29,7 @@ _HEAD = f"""// Emitted by verifier. layout.json names the entries of y, p and ou
 #include <math.h>
 #include <stddef.h>
 
-static inline double smaller(double a, double b) {{ return a < b || a != a ? a : b; }}
-static inline double larger(double a, double b) {{ return a > b || a != a ? a : b; }}
-"""
+{HELPERS}"""
 _SIGNATURE = (
     "double t, const double *restrict y, const double *restrict p, double *restrict s, double *restrict out"
 )
@@ -57,44 +53,11 @@ void observe_many(size_t count, const double *t, const double *y, const double *
     }}
 }}
 """
-_FORMS = {
-    **{op: f"({{}} {sign} {{}})" for op, sign in ARITHMETIC.items()},
-    **{op: f"(double)({{}} {sign} {{}})" for op, sign in COMPARISONS.items()},
-    **{
-        op: f"(double)(({{}} != 0) {sign} ({{}} != 0))"
-        for op, sign in (("and", "&"), ("or", "|"), ("xor", "^"))
-    },
-    "not": "(double)({} == 0)",
-    "neg": "(-{})",
-    "select": "({} != 0 ? {} : {})",
-}
-_FUNCTIONS = {"abs": "fabs", "rem": "fmod", "gamma": "tgamma", "min": "smaller", "max": "larger"}
-
-
-class _C:
-    def number(self, value: float) -> str:
-        text = repr(abs(value)) if math.isfinite(value) else "HUGE_VAL" if value == value else "(double)NAN"
-        return f"(-{text})" if math.copysign(1, value) < 0 else text
-
-    def operation(self, op: str, args: Sequence[str], all_constant: bool) -> str:
-        if op in _FORMS:
-            return _FORMS[op].format(*args)
-        return f"{_FUNCTIONS.get(op, op.replace('arc', 'a'))}({', '.join(args)})"
-
-    def assign(self, target: str, value: str, *, new: bool = False) -> str:
-        return f"{'double ' * new}{target} = {value};"
-
-    def comment(self, text: str) -> str:
-        return f"// {text}"
-
-    def loop(self, limit: int, before: list[str], stop: str, after: list[str]) -> list[str]:
-        body = [*before, f"if ({stop} != 0) break;", *after]
-        return [f"for (int turn = 0; turn < {limit}; turn++) {{", *(f"    {line}" for line in body), "}"]
 
 
 @lru_cache(maxsize=8)
 def c_source(program: Program) -> str:
-    bodies, scratch = parts(program, _C())
+    bodies, scratch = parts(program.sections, CDialect())
     functions = (
         f"\nstatic void part{number}({_SIGNATURE}) {{\n" + "".join(f"    {line}\n" for line in body) + "}\n"
         for number, body in enumerate(bodies)

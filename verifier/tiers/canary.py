@@ -14,9 +14,8 @@ from verifier.ir.blocks import Array, Assignment, Origin
 from verifier.ir.expr import Name, call
 from verifier.ir.model import Model
 from verifier.ir.start import ScalarStart
-from verifier.jax_start import first_line
+from verifier.jax_start import first_line, jax_settings
 from verifier.runtime.compile_cache import run_compiled
-from verifier.runtime.devices import jax_settings
 from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.program import Program
 from verifier.tiers.tier import States

@@ -8,7 +8,7 @@ from typing import Any
 
 from verifier.ir.blocks import Origin
 from verifier.ir.expr import Call, Expr, Name, Number, Row, walk
-from verifier.tiers.code import ARITHMETIC
+from verifier.ir.operations import ARITHMETIC
 from verifier.wording import exact
 
 _LONGEST = 2000  # shared nodes can make the text grow exponentially

@@ -12,8 +12,9 @@ import numpy as np
 from verifier.errors import VerifierError
 from verifier.extras import install_remedy
 from verifier.ir.blocks import Array
+from verifier.jax_start import jax_settings
 from verifier.runtime.compile_cache import run_compiled
-from verifier.runtime.devices import jax_settings, working_devices
+from verifier.runtime.devices import working_devices
 from verifier.tiers.canary import bitwise_method, exact_function, on_host
 from verifier.tiers.program import Program
 from verifier.tiers.tier import States, Tier

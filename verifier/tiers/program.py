@@ -4,26 +4,20 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
+from verifier.codegen.emission import Section
 from verifier.errors import VerifierError
 from verifier.ir.blocks import Array, Assignment, Block, Loop, Origin, Table, run
+from verifier.ir.code import Builder, Code, Node, size_of
 from verifier.ir.expr import PARAMETERS, STATES, TIME, Expr, Name, Row
+from verifier.ir.lowering import lowered_block
 from verifier.ir.model import Model
-from verifier.tiers.code import Builder, Code, Node
 from verifier.tiers.formula import formula, in_python_source
-
-
-class Rounds(NamedTuple):
-    """An algebraic loop's iteration."""
-
-    start: Code  # the carried values
-    round: Code  # whether to stop, then the next carried values
-    limit: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,33 +46,18 @@ class Step:
     def code(self) -> Code:
         if isinstance(block := self.block, Table):
             return self._scalarised[0]
-        return self._code_of(block.results if isinstance(block, Loop) else (block.expr,))
+        builder = Builder()
+        return builder.finish(lowered_block(builder, block, lambda it: builder.add(self.read(it))))
 
     @cached_property
     def _scalarised(self) -> tuple[Code, list[Any]]:
-        from verifier.tiers.scalarise import scalarised
+        from verifier.codegen.scalarise import scalarised
 
         assert isinstance(self.block, Table)
         return scalarised(self.block, [self._input(name) for name in self.block.inputs])
 
-    @cached_property
-    def rounds(self) -> Rounds | None:
-        if not isinstance(self.block, Loop) or (inner := self.block.iteration) is None:
-            return None
-        return Rounds(self._code_of(inner.start), self._code_of((inner.stop, *inner.step)), inner.limit)
-
-    @property
-    def codes(self) -> tuple[Code, ...]:
-        return (self.code,) if self.rounds is None else (self.rounds.start, self.rounds.round, self.code)
-
     def _input(self, name: str) -> Node | list[Node]:
         return self.tables[name] if name in self.tables else self.read(Name(name))
-
-    def _code_of(self, exprs: Sequence[Expr]) -> Code:
-        inner = self.block.iteration if isinstance(self.block, Loop) else None
-        carried = {name: Node("carried", entry=at) for at, name in enumerate(inner.carried if inner else ())}
-        builder = Builder()
-        return builder.finish(builder.expressions(exprs, lambda it: carried.get(it.name) or self.read(it)))
 
 
 class Program:
@@ -127,11 +106,18 @@ class Program:
 
     @cached_property
     def size(self) -> int:
-        return sum(len(code.nodes) for step in self.steps for code in step.codes)
+        return sum(size_of(step.code) for step in self.steps)
+
+    @property
+    def sections(self) -> list[Section]:
+        """For an emitted function that fills `out`."""
+        return [
+            Section(f"block {it.number}", it.code, [f"out[{row}]" for row in it.rows]) for it in self.steps
+        ]
 
     @cached_property
     def digest(self) -> str:
-        parts = [(step.code, step.rounds) for step in self.steps]
+        parts = [step.code for step in self.steps]
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def run_blocks(

@@ -2,52 +2,24 @@
 
 from __future__ import annotations
 
-import math
 import platform
-import re
-from collections.abc import Sequence
 from functools import lru_cache
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from verifier.codegen.emission import parts
+from verifier.codegen.python_dialect import HELPERS, PythonDialect
 from verifier.errors import VerifierError
 from verifier.extras import install_remedy
 from verifier.ir.blocks import Array
-from verifier.tiers.code import ARITHMETIC, COMPARISONS
-from verifier.tiers.emission import parts
 from verifier.tiers.program import Program
 from verifier.tiers.tier import Source, States, Tier
 
-_HEAD = '''"""Emitted by verifier. layout.json names the entries of y, p and out."""
+_HEAD = f'''"""Emitted by verifier. layout.json names the entries of y, p and out."""
 
-import math
-
-import numpy as np
-
-real = np.float64  # unlike float, it gives inf or NaN and does not raise
-
-
-def select(condition, then, otherwise):
-    return real(then) if condition != 0.0 else real(otherwise)
-
-
-def smaller(left, right):
-    return real(left) if left < right or left != left else real(right)
-
-
-def larger(left, right):
-    return real(left) if left > right or left != left else real(right)
-
-
-def gamma(x):
-    if abs(x) < 1e-300:
-        return 1.0 / real(x)
-    if x < 0.0 and x == np.floor(x):
-        return real(np.nan)
-    return real(np.inf) if x > 171.6243769563027 else real(math.gamma(x))
-'''
+{HELPERS}'''
 _TAIL = """
 
 def observe(t, y, p, w, out):
@@ -60,49 +32,11 @@ def observe_many(t, y, p, out):
     for state in range(len(t)):
         observe(t[state], y[state], p[state if len(p) > 1 else 0], w, out[state])
 """
-_NUMBER = re.compile(r"\(?-?(np\.inf|np\.nan|[-+.e\d]+)\)?")
-_FORMS = {
-    **{op: f"({{}} {sign} {{}})" for op, sign in ARITHMETIC.items()},
-    **{op: f"real({{}} {sign} {{}})" for op, sign in COMPARISONS.items()},
-    **{
-        op: f"real(({{}} != 0.0) {sign} ({{}} != 0.0))"
-        for op, sign in (("and", "&"), ("or", "|"), ("xor", "^"))
-    },
-    "not": "real({} == 0.0)",
-    "neg": "(-{})",
-    "select": "select({}, {}, {})",
-    "gamma": "gamma({})",
-    "min": "smaller({}, {})",
-    "max": "larger({}, {})",
-    "erf": "real(math.erf({}))",
-    "pow": "({} ** {})",
-    "rem": "np.fmod({}, {})",
-}
-
-
-class _Python:
-    def number(self, value: float) -> str:
-        text = repr(abs(value)) if math.isfinite(value) else f"np.{abs(value)}"
-        return f"(-{text})" if math.copysign(1, value) < 0 else text
-
-    def operation(self, op: str, args: Sequence[str], all_constant: bool) -> str:
-        args = [f"real({arg})" for arg in args] if all_constant else args
-        return _FORMS[op].format(*args) if op in _FORMS else f"np.{op}({', '.join(args)})"
-
-    def assign(self, target: str, value: str, *, new: bool = False) -> str:
-        return f"{target} = real({value})" if _NUMBER.fullmatch(value) and new else f"{target} = {value}"
-
-    def comment(self, text: str) -> str:
-        return f"# {text}"
-
-    def loop(self, limit: int, before: list[str], stop: str, after: list[str]) -> list[str]:
-        body = [*before, f"if {stop} != 0.0:", "    break", *after]
-        return [f"for _ in range({limit}):", *(f"    {line}" for line in body)]
 
 
 @lru_cache(maxsize=8)
 def python_source(program: Program) -> str:
-    bodies, scratch = parts(program, _Python())
+    bodies, scratch = parts(program.sections, PythonDialect())
     functions = (
         f"\n\ndef part{number}(t, y, p, s, out):\n" + "".join(f"    {line}\n" for line in body)
         for number, body in enumerate(bodies)

@@ -16,9 +16,10 @@ import numpy as np
 from jax import lax
 
 from verifier.ir.blocks import Array
-from verifier.tiers.array_code import FUNCTIONS, Leaves, leaf, run_code
-from verifier.tiers.code import Builder, Code, Node
-from verifier.tiers.program import Program, Rounds, Step
+from verifier.ir.code import Builder, Code, Node, Rounds, split_at_iteration
+from verifier.ir.operations import OPERATIONS
+from verifier.tiers.array_code import Leaves, leaf, run_code
+from verifier.tiers.program import Program, Step
 
 Traceable = Callable[[Array, Array, Array, Array], tuple[Array]]
 
@@ -58,12 +59,14 @@ def in_written_order(program: Program, *, looped: bool | None = None) -> Traceab
             return _in_groups(run_code(code, leaves, jnp, lambda place, value: guard(value)))
 
         out = jnp.zeros((0, len(t)))
-        for iterates, group in groupby(program.steps, lambda step: step.rounds is not None):
+        for iterates, group in groupby(program.steps, lambda step: any(it.rounds for it in step.code.nodes)):
             for steps in [[step] for step in group] if iterates else [list(group)]:
                 leaves = {"t": t, "y": y, "p": p, "out": out}
-                if (rounds := steps[0].rounds) is not None:
-                    leaves["carried"] = _iterated(rounds, leaves, run)
-                out = jnp.concatenate([out, run(_joined(steps), leaves)])
+                code = _joined(steps)
+                if split := split_at_iteration(code):
+                    leaves["carried"] = _iterated(split.rounds, run(split.before, leaves), run)
+                    code = split.after
+                out = jnp.concatenate([out, run(code, leaves)])
         return (out,)
 
     return observe
@@ -90,14 +93,14 @@ def _joined(steps: Sequence[Step]) -> Code:
     return builder.finish(known.values())
 
 
-def _iterated(rounds: Rounds, leaves: Leaves, run: Callable[[Code, Leaves], Array]) -> Array:
+def _iterated(rounds: Rounds, given: Array, run: Callable[[Code, Leaves], Array]) -> Array:
     def one_round(loop: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         count, _, carried = loop
-        results = run(rounds.round, {**leaves, "carried": carried})
+        results = run(rounds.code, {"in": [*carried, *given[rounds.carried :]]})
         stops = results[0] != 0
         return count + 1, stops.all(), jnp.where(stops, carried, results[1:])
 
-    start = jnp.int64(0), jnp.bool_(False), run(rounds.start, leaves)
+    start = jnp.int64(0), jnp.bool_(False), given[: rounds.carried]
     return lax.while_loop(lambda loop: (loop[0] < rounds.limit) & ~loop[1], one_round, start)[2]
 
 
@@ -124,7 +127,7 @@ def _run_as_loop(code: Code, leaves: Leaves, guard: Callable[[Array], Array], t:
     ]
 
     def apply(op: str, count: int, *args: Array) -> Array:
-        return guard(FUNCTIONS[op](jnp, *args[:count]))
+        return guard(OPERATIONS[op](jnp, *args[:count]))
 
     def turn(rows: Array, instruction: Array) -> tuple[Array, Any]:
         args = [lax.dynamic_index_in_dim(rows, instruction[at], keepdims=False) for at in (2, 3, 4)]

@@ -9,12 +9,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from verifier.errors import VerifierError
+from verifier.ir.code import Code, Split, pruned, split_at_iteration
+from verifier.ir.operations import ARITHMETIC, LIBRARY_FUNCTIONS
 from verifier.jobs.diverge.pairing import Pairing
 from verifier.jobs.diverge.scan import Spot
 from verifier.tiers.array_code import Leaves, run_code
-from verifier.tiers.code import ARITHMETIC, LIBRARY_FUNCTIONS, Code, pruned
 from verifier.tiers.other_version import OtherVersion
-from verifier.tiers.program import Step
 from verifier.wording import listed
 from verifier_kernels.ops import Array
 
@@ -38,17 +38,17 @@ def likely_cause(pairing: Pairing, spot: Spot) -> str | None:
     inputs = {"t": spot.state.t[0], "y": spot.state.y[:, 0], "p": spot.state.p[:, 0]}
     try:
         code = pruned(step.code.nodes, [step.code.results[entry.entry - step.rows.start]])
-        read = sorted(
-            {node.entry for own in (*step.codes[:-1], code) for node in own.nodes if node.op == "out"}
-        )
+        read = sorted({node.entry for node in code.nodes if node.op == "out"})
         sides = [inputs | {"out": {row: own[rows[row]] for row in read}} for own in (spot.left, spot.right)]
     except (VerifierError, KeyError):  # it cannot be written out, or one of its inputs was not compared
         return None
+    if split := split_at_iteration(code):
+        code = split.after
     if len(code.nodes) > _MOST_NODES:
         return None
     values = float(spot.left[spot.row]), float(spot.right[spot.row])
     with np.errstate(all="ignore"):
-        sides = [_with_carried(step, leaves) for leaves in sides]
+        sides = [leaves | {"carried": _carried(split, leaves)} for leaves in sides] if split else sides
         for tier, leaves, value, other in zip(tiers, sides, values, values[::-1], strict=True):
             plain, flushed = (float(run_code(code, leaves, np, *after)[0]) for after in ((), (_flushed,)))
             if _alike(flushed, value) and _alike(plain, other) and not _alike(flushed, plain):
@@ -73,16 +73,14 @@ def likely_cause(pairing: Pairing, spot: Spot) -> str | None:
     return "; or ".join(causes) or None
 
 
-def _with_carried(step: Step, leaves: Leaves) -> dict[str, Array]:
-    known = dict(leaves)
-    if (rounds := step.rounds) is not None:
-        known["carried"] = run_code(rounds.start, known, np)
-        for _ in range(rounds.limit):
-            stop, *following = run_code(rounds.round, known, np)
-            if stop != 0:
-                break
-            known["carried"] = following
-    return known
+def _carried(split: Split, leaves: Leaves) -> list[Array]:
+    given = run_code(split.before, leaves, np)
+    for _ in range(split.rounds.limit):
+        stop, *following = run_code(split.rounds.code, {"in": given}, np)
+        if stop != 0:
+            break
+        given[: len(following)] = following
+    return given
 
 
 def _flushed(place: int, value: Array) -> Array:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from verifier.errors import VerifierError
+from verifier.ir.code import Node
 from verifier.jobs.overlay.rules import Rules
 from verifier.spelling import match_names
-from verifier.tiers.code import Node
 from verifier.tiers.observer import UNWRITTEN
 from verifier.tiers.other_version import OtherVersion
 from verifier.tiers.program import Program

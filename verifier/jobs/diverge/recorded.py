@@ -12,6 +12,7 @@ import numpy as np
 from verifier.checks.options import assemble
 from verifier.errors import VerifierError
 from verifier.ir.blocks import Assignment
+from verifier.ir.code import Node
 from verifier.ir.expr import Call, Name
 from verifier.ir.tape import Tape
 from verifier.jobs.diverge.states import derived_parameters, is_mixture, start_with
@@ -23,7 +24,6 @@ from verifier.results.precision import Rounding, rounding_of
 from verifier.results.snapshot_line import Expectation
 from verifier.runtime.numpy_backend import NumpyBackend
 from verifier.spelling import match_names
-from verifier.tiers.code import Node
 from verifier.tiers.program import Program
 from verifier.tiers.tier import States, Tier
 from verifier.wording import listed

@@ -13,11 +13,12 @@ from modelica.ir.rewrite import names, substitute
 from modelica.lang import unparse_expr
 
 from verifier.errors import VerifierError
-from verifier.ir.algebra import STEPWISE, ZERO, is_number
+from verifier.ir.algebra import ZERO, is_number
 from verifier.ir.blocks import Assignment, Loop, Origin
 from verifier.ir.expr import TIME, Call, Expr, Name, Number, call, names_in, walk
 from verifier.ir.loops import Equation, block_for
 from verifier.ir.model import Model
+from verifier.ir.operations import STEPWISE
 from verifier.models.modelica import operators
 from verifier.models.modelica.flat import Flat, Requirement, Variable, der, made, placed, refusal
 from verifier.models.modelica.lowering import lower

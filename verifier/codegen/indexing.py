@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from jax import lax
 
+from verifier.codegen.symbols import Symbols
 from verifier.ir.blocks import Array
-from verifier.tiers.symbols import Symbols
 
 Choice = tuple[tuple[int, ...], int]  # values for some indices, and the node that says whether they have them
 

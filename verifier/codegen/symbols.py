@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from verifier.ir.blocks import Array
-from verifier.tiers.code import COMPARISONS, Builder
+from verifier.ir.code import Builder
+from verifier.ir.operations import COMPARISONS
 
 _MOST_VALUES = 4096
 # These give the same bits everywhere, so on constants they are done at once. Indices need that.

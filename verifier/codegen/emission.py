@@ -1,0 +1,164 @@
+"""Straight-line code as statements, for Python or C.
+
+Emitted code is made of operators, numbers and indices alone: no text from a model reaches it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from verifier.ir.code import Code, Node, Rounds
+
+_PART_SIZE = 120  # operations in a function: the compilers' time grows faster than a function does
+_DEEPEST = 12
+
+
+class Dialect(Protocol):
+    def number(self, value: float) -> str: ...
+
+    def operation(self, op: str, args: Sequence[str], all_constant: bool) -> str: ...
+
+    def assign(self, target: str, value: str, *, new: bool = False) -> str: ...
+
+    def comment(self, text: str) -> str: ...
+
+    def loop(self, limit: int, before: list[str], stop: str, after: list[str]) -> list[str]:
+        """Up to `limit` times: `before`, then leave if `stop` is not 0, then `after`."""
+
+
+class Section(NamedTuple):
+    """Code whose results are assigned to `targets`. A leaf is written as `t`, or like `y[3]`."""
+
+    heading: str
+    code: Code
+    targets: Sequence[str]
+
+
+class Parts(NamedTuple):
+    """The bodies of functions that are to be called in order, and that share an array `s`."""
+
+    bodies: list[list[str]]
+    scratch: int  # the length of `s`
+
+
+class Piece(NamedTuple):
+    """Statements that must stay in one function."""
+
+    lines: list[str]
+    size: int  # in operations
+
+
+class _Text(NamedTuple):
+    """A value as an expression."""
+
+    text: str
+    depth: int = 0
+    size: int = 0
+
+
+def parts(sections: Iterable[Section], dialect: Dialect) -> Parts:
+    writer = Writer(dialect)
+    bodies: list[list[str]] = []
+    room = 0
+    for section in sections:
+        heading = [dialect.comment(section.heading)]
+        for lines, size in writer.pieces(section.code, section.targets):
+            if size > room:
+                bodies.append([])
+                room = _PART_SIZE
+            bodies[-1] += [*heading, *lines]
+            heading, room = [], room - size
+    return Parts(bodies, max(writer.scratch, 1))
+
+
+class Writer:
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
+        self._locals = 0
+        self._kept = 0  # entries of `s` that the present code uses
+        self.scratch = 0  # the most that any code has used
+
+    def pieces(self, code: Code, targets: Sequence[str]) -> Iterator[Piece]:
+        """Small code is one piece. The pieces of larger code pass their values on in `s`."""
+        size = _operations(code) + len(targets)
+        if size <= _PART_SIZE:
+            yield Piece(self.lines(code, targets), size)
+        else:
+            self._kept = 0
+            yield from self._statements(code, targets, shared=True)
+
+    def lines(
+        self, code: Code, targets: Sequence[str], *, inputs: Sequence[str] = (), new: bool = False
+    ) -> list[str]:
+        """For one function. `inputs` stand for the leaves "in". With `new`, the targets are declared."""
+        return [line for piece in self._statements(code, targets, inputs, new=new) for line in piece.lines]
+
+    def _statements(
+        self,
+        code: Code,
+        targets: Sequence[str],
+        inputs: Sequence[str] = (),
+        *,
+        new: bool = False,
+        shared: bool = False,
+    ) -> Iterator[Piece]:
+        """A value that is read once is written in place. With `shared`, the others are kept in `s`."""
+        uses = Counter([*code.results, *(arg for node in code.nodes for arg in node.args)])
+        texts: list[_Text] = []
+        carried: dict[int, list[str]] = {}  # by the place of an iteration
+        for place, node in enumerate(code.nodes):
+            args = [texts[arg] for arg in node.args]
+            if not args:
+                texts.append(_Text(self._leaf(node, inputs)))
+            elif node.rounds is not None:
+                carried[place] = [self._variable(shared) for _ in range(node.rounds.carried)]
+                yield self._iteration(node.rounds, args, carried[place], shared)
+                texts.append(_Text(""))
+            elif node.op == "carried":
+                texts.append(_Text(carried[node.args[0]][node.entry]))
+            else:
+                all_constant = all(code.nodes[arg].op == "const" for arg in node.args)
+                text = self._dialect.operation(node.op, [arg.text for arg in args], all_constant)
+                depth, size = max(arg.depth for arg in args) + 1, sum(arg.size for arg in args) + 1
+                if uses[place] == 1 and depth <= _DEEPEST and size < _PART_SIZE // 2:
+                    texts.append(_Text(text, depth, size))
+                else:
+                    texts.append(_Text(name := self._variable(shared)))
+                    yield Piece([self._dialect.assign(name, text, new=not shared)], size)
+        for target, result in zip(targets, code.results, strict=True):
+            yield Piece([self._dialect.assign(target, texts[result].text, new=new)], texts[result].size + 1)
+
+    def _iteration(self, rounds: Rounds, args: list[_Text], carried: list[str], shared: bool) -> Piece:
+        assign = self._dialect.assign
+        starts, given = args[: rounds.carried], args[rounds.carried :]
+        fixed = [self._variable() for _ in given]
+        lines = [assign(name, it.text, new=not shared) for name, it in zip(carried, starts, strict=True)]
+        lines += [assign(name, it.text, new=True) for name, it in zip(fixed, given, strict=True)]
+        stop, *following = (self._variable() for _ in rounds.code.results)
+        body = self.lines(rounds.code, [stop, *following], inputs=[*carried, *fixed], new=True)
+        lines += self._dialect.loop(rounds.limit, body, stop, list(map(assign, carried, following)))
+        return Piece(lines, sum(arg.size for arg in args) + _operations(rounds.code))
+
+    def _variable(self, shared: bool = False) -> str:
+        if not shared:
+            self._locals += 1
+            return f"v{self._locals}"
+        self._kept += 1
+        self.scratch = max(self.scratch, self._kept)
+        return f"s[{self._kept - 1}]"
+
+    def _leaf(self, node: Node, inputs: Sequence[str]) -> str:
+        match node.op:
+            case "const":
+                return self._dialect.number(node.value)
+            case "t":
+                return "t"
+            case "in":
+                return inputs[node.entry]
+        return f"{node.op}[{node.entry}]"
+
+
+def _operations(code: Code) -> int:
+    return sum(_operations(node.rounds.code) if node.rounds else bool(node.args) for node in code.nodes)
