@@ -13,6 +13,7 @@ from verifier.ir.algebra import ONE, ZERO, derivatives, is_number, linear_form, 
 from verifier.ir.blocks import Origin
 from verifier.ir.expr import TIME, Call, Expr, Name, names_in, walk
 from verifier.ir.loops import Equation
+from verifier.ir.operations import STEPWISE
 
 
 class Variable(NamedTuple):
@@ -103,7 +104,7 @@ def underived(name: str) -> str:
 def time_derivatives(exprs: Sequence[Expr], constants: Collection[str]) -> list[Expr]:
     """Refuses what may jump: its derivative has an impulse, without which the states would be wrong."""
     for node in walk(*exprs):
-        if isinstance(node, Call) and node.op in (*"rem", "select"):
+        if isinstance(node, Call) and node.op in (*STEPWISE, "rem", "select"):
             read = names_in(node.args[0] if node.op == "select" else node)
             if any(name not in constants for name in read):
                 raise VerifierError(
