@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import platform
 import shutil
 import subprocess
 from importlib import resources
@@ -47,12 +48,24 @@ int main(int count, char **arguments) {
 }
 """
 
+# Stands in for AVX-512, which QEMU lacks, so that the table of the 8-lane exp is tested on any x86 machine.
+WITHOUT_AVX512 = """
+#include <math.h>
+#define __AVX512DQ__ 1
+#undef __AVX__
+#undef __x86_64__
+#define __builtin_ia32_cvtq2mask512(condition) ((void)(condition), 0)
+#define __builtin_ia32_scalefpd512_mask(x, k, ...) \\
+    ({ real y = x; for (int i = 0; i < 8; i++) y[i] = x[i] * exp2l(floor(k[i])); y; })
+"""
+
 # The compiler's command, and the macro that -march=native must define if this machine is to run the result.
 TARGETS = {
     "native": ("gcc -std=gnu11 -march=native", None),
     "native-clang-c++": ("clang++ -x c++ -march=native", None),
     "one-lane": ("gcc -std=gnu11 -march=native -DONE_LANE", None),
     "avx2": ("gcc -std=gnu11 -march=x86-64 -mavx2 -mfma", "__AVX2__"),
+    "eight-lanes": ("gcc -std=gnu11 -march=x86-64 -mavx2 -mfma -Wno-psabi", "__AVX2__"),
     "avx-clang": ("clang -std=gnu11 -march=x86-64 -mavx", "__AVX__"),
     "sse2-c++": ("g++ -x c++ -march=x86-64", "__SSE2__"),
     "aarch64": ("aarch64-linux-gnu-gcc -std=gnu11 -static", None),
@@ -99,11 +112,24 @@ def evaluate(request, tmp_path_factory):
     if macro and macro not in native_macros(compiler):
         pytest.skip(f"this processor lacks {macro}")
     folder = tmp_path_factory.mktemp("maths")
-    (folder / "driver.c").write_text(source())
+    prelude = WITHOUT_AVX512 if request.param == "eight-lanes" else ""
+    (folder / "driver.c").write_text(prelude + source())
     subprocess.run([*line.split(), *FLAGS.split(), "driver.c", "-o", "driver", "-lm"], cwd=folder, check=True)
     function = functools.partial(run, [*emulator, folder / "driver"])
     function.target = request.param
     return function
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs a compiler for x86")
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_avx512_compiles_on_any_x86_machine(compiler, tmp_path):
+    if not shutil.which(compiler):
+        pytest.skip(f"{compiler} is not installed")
+    (tmp_path / "driver.c").write_text(source())
+    subprocess.run(
+        [compiler, "-march=skylake-avx512", *FLAGS.split(), "-c", "driver.c"], cwd=tmp_path, check=True
+    )
 
 
 def positive_doubles(rng, count):

@@ -101,7 +101,17 @@ FUNCTION real exp_in_range(real head, real tail) {
 #endif
 
 // Beyond these limits exp is 0 or infinite. A NaN passes through.
-FUNCTION real within_exp_range(real x) { return at_most(every(710.0), at_least(every(-746.0), x)); }
+FUNCTION real within_exp_range(real x) {
+    const real lowest = every(-746.0), highest = every(710.0);
+#if defined(__AVX__)
+    // GCC 12 makes a comparison and a blend of each limit, which slows exp by a quarter.
+    __asm__("vmaxpd %2, %1, %0" : "=v"(x) : "v"(lowest), "v"(x));
+    __asm__("vminpd %2, %1, %0" : "=v"(x) : "v"(highest), "v"(x));
+    return x;
+#else
+    return at_most(highest, at_least(lowest, x));
+#endif
+}
 
 // For loop bodies. Adding -0.0 changes nothing, so the compiler drops the tail.
 FUNCTION real lanes_exp_inline(real x) { return exp_in_range(within_exp_range(x), every(-0.0)); }
