@@ -31,7 +31,7 @@ def source_digest() -> str:
     kernels, digest = find_spec("verifier_kernels"), hashlib.sha256()
     assert kernels is not None and kernels.origin is not None
     for package in (kernels.origin, __file__):
-        for file in sorted(Path(package).parent.rglob("*.py")):
+        for file in sorted([*Path(package).parent.rglob("*.py"), *Path(package).parent.glob("fused/*.h")]):
             digest.update(file.read_bytes())
     return digest.hexdigest()
 

@@ -12,6 +12,7 @@ from verifier.wording import quoted
 
 _SHARED_FLAGS = (
     "--backend",
+    "--engine",
     "--threads",
     "--scheduler",
     "--json",

@@ -41,6 +41,7 @@ def add_time_flags(parser: Parser) -> None:
 
 def add_solver_flags(parser: Parser) -> None:
     add = parser.add_argument_group("solver").add_argument
+    add("--engine", choices=["auto", "fused", "diffrax"], default="auto", help="default: the fastest")
     add("--method", choices=["auto", "explicit", "stiff"], default="auto", help="default: auto, by stiffness")
     add("--solver-rtol", metavar="X", type=float, help="default: 1e-10 for solve, otherwise 1e-8")
     add("--solver-atol", metavar="X", type=float, help="default: follows the size of each state")
@@ -82,6 +83,7 @@ def solver_options(options: argparse.Namespace) -> SolverOptions:
         "solver_atol": options.solver_atol,
         "max_steps": options.max_steps,
         "backend": options.backend,
+        "engine": options.engine,
         "threads": options.threads,
     }
 

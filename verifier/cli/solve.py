@@ -43,6 +43,7 @@ def run(options: argparse.Namespace) -> int:
         outcome = (
             f"{options.out}: {counted(len(solution.times), 'time')} of {listed(solution.variables)}; "
             f"{listed(solution.solver.methods)} took {counted(solution.steps, 'step')} on {solution.backend}"
+            f" ({solution.engine})"
         )
     else:
         finding = Finding("solve_failed", "inconclusive", "solve", solution.reason or "")
@@ -54,7 +55,12 @@ def run(options: argparse.Namespace) -> int:
         solution.backend,
         solution.backend_reason,
         tuple(options.notes),
-        {**provenance(), "device": solution.device},
+        {
+            **provenance(),
+            "device": solution.device,
+            "engine": solution.engine,
+            "engine_reason": solution.engine_reason,
+        },
         solver=solution.solver,
     )
     write_out(json_pieces(report) if options.json else [printable(outcome), "\n"])

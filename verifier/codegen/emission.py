@@ -24,8 +24,8 @@ class Dialect(Protocol):
 
     def comment(self, text: str) -> str: ...
 
-    def loop(self, limit: int, before: list[str], stop: str, after: list[str]) -> list[str]:
-        """Up to `limit` times: `before`, then leave if `stop` is not 0, then `after`."""
+    def loop(self, limit: int, before: list[str], stop: str, moves: Sequence[tuple[str, str]]) -> list[str]:
+        """Up to `limit` times: `before`, then leave if `stop` is not 0, then assign each target its value."""
 
 
 class Section(NamedTuple):
@@ -138,7 +138,7 @@ class Writer:
         lines += [assign(name, it.text, new=True) for name, it in zip(fixed, given, strict=True)]
         stop, *following = (self._variable() for _ in rounds.code.results)
         body = self.lines(rounds.code, [stop, *following], inputs=[*carried, *fixed], new=True)
-        lines += self._dialect.loop(rounds.limit, body, stop, list(map(assign, carried, following)))
+        lines += self._dialect.loop(rounds.limit, body, stop, list(zip(carried, following, strict=True)))
         return Piece(lines, sum(arg.size for arg in args) + _operations(rounds.code))
 
     def _variable(self, shared: bool = False) -> str:

@@ -71,6 +71,6 @@ class PythonDialect:
     def comment(self, text: str) -> str:
         return f"# {text}"
 
-    def loop(self, limit: int, before: list[str], stop: str, after: list[str]) -> list[str]:
-        body = [*before, f"if {stop} != 0.0:", "    break", *after]
+    def loop(self, limit: int, before: list[str], stop: str, moves: Sequence[tuple[str, str]]) -> list[str]:
+        body = [*before, f"if {stop} != 0.0:", "    break", *(self.assign(*move) for move in moves)]
         return [f"for _ in range({limit}):", *(f"    {line}" for line in body)]

@@ -118,7 +118,7 @@ class Ensemble:
         members, steps = (slice(axis.start, axis.stop) for axis in block)
         tallies = defaultdict[int, FileTally](FileTally)
         times = self.times if len(self.times) == 1 else self.times[members]
-        segments = self._segments(*block, times)
+        segments = self.segments(*block, times)
         previous = np.full((len(times), len(block[1])), np.nan)
         previous[:, steps.start == 0 :] = times[:, max(steps.start - 1, 0) : steps.stop - 1]
         shape = tuple(map(len, block))
@@ -138,7 +138,7 @@ class Ensemble:
                     finish(tallies)
         return tallies[0]
 
-    def _segments(self, members: range, steps: range, times: Array) -> Segments:
+    def segments(self, members: range, steps: range, times: Array) -> Segments:
         length = len(steps)
         numbers = (
             np.arange(members.start, members.stop)

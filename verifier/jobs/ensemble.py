@@ -15,13 +15,13 @@ from verifier.ir.breakpoints import find_breakpoints
 from verifier.ir.expr import STATES, Expr, Name, Row
 from verifier.ir.model import Model
 from verifier.ir.tape import Tape
-from verifier.jobs.estimate import backend_for_solves
+from verifier.jobs.engine_choice import EngineName, backend_for_solves
 from verifier.report.model import SolverReport
 from verifier.runtime.backend import BackendName
-from verifier.runtime.numpy_backend import NumpyBackend
-from verifier.runtime.regrowth import solve_with_regrowth
-from verifier.runtime.solving import Method, Settings, Solved, Solver, Task
+from verifier.runtime.regrowth import settle_regrowth
+from verifier.runtime.solving import Method, Settings, Solved, Solver, Task, times_of
 from verifier.runtime.threads import positive_count, thread_count
+from verifier.runtime.watching import Watch, Watched
 from verifier.tolerance import non_negative_number
 from verifier.wording import listed, nearest, quoted, split_names
 from verifier_kernels.ops import Array
@@ -40,6 +40,7 @@ class SolverOptions(TypedDict, total=False):
     solver_atol: float | None
     max_steps: int | None
     backend: BackendName
+    engine: EngineName
     threads: int | None
 
 
@@ -53,6 +54,8 @@ class Block:
     steps: Array
     atol: Array  # the largest of each member
     statistics: SolverReport
+    watched: Watched | None = None  # in place of the values, which are then None
+    undecided: Sequence[int] = ()  # members that were watched, and whose trajectories are needed after all
 
 
 class EnsembleSolver:
@@ -93,53 +96,77 @@ class EnsembleSolver:
         )
         threads = thread_count(options.get("threads"))
         self.backend = backend_for_solves(
-            options.get("backend", "auto"), model, len(self._rates), members, threads
+            options.get("backend", "auto"), options.get("engine", "auto"), model, members, threads
         )
         self.threads = min(threads, _THREADS_A_GPU * self.backend.accelerators or threads)
-        if isinstance(self.backend, NumpyBackend):  # SciPy's solvers hold the GIL
+        if self.backend.engine == "scipy":  # SciPy's solvers hold the GIL
             self.threads = 1
         self._solver: Solver = self.backend.solver(model, self.settings, members, times)
-        wanted = min(
-            _VALUES_A_BLOCK // (times * max(len(variables), len(model.states))), members // (4 * self.threads)
-        )
-        self.members_a_block = max(self._solver.members_a_call, 1 << max(wanted.bit_length() - 1, 0))
+        self.can_watch = self._solver.can_watch
+        self._members = members
+        self.members_a_block = self.block_size(times * max(len(variables), len(model.states)))
 
-    def block(self, given: Mapping[str, Array], start: Array, times: Array) -> Block:
+    def block_size(self, values_a_member: int) -> int:
+        """Enough members for the solver's calls, and few enough for memory and to keep all threads busy."""
+        wanted = min(_VALUES_A_BLOCK // values_a_member, self._members // (4 * self.threads))
+        return max(self._solver.members_a_call, 1 << max(wanted.bit_length() - 1, 0))
+
+    def block(
+        self, given: Mapping[str, Array], start: Array, times: Array, watch: Watch | None = None
+    ) -> Block:
         """`given` and `start` are (members,), and `times` is (times, members)."""
         with self.backend.scope():
-            initial, parameters = self.model.start.resolve(given, start)
-            failures = self._unfit(initial, start, times)
-            reasons = getattr(self.model.start, "reasons", None)  # some starts can say why they gave NaN
-            if reasons is not None and (failures or np.isnan(parameters).any()):
-                failures |= reasons(given, start)
-            fit = np.delete(np.arange(len(start)), list(failures))
-            breakpoints, problems = self._breakpoints(
-                initial[:, fit], parameters[:, fit], start[fit], times[-1, fit]
-            )
-            failures |= {int(fit[place]): reason for place, reason in problems.items()}
-            fit, breakpoints = np.delete(fit, list(problems)), np.delete(breakpoints, list(problems), axis=1)
-            if failures:
-                start, initial, parameters = (array[..., fit] for array in (start, initial, parameters))
-                times = _times_of(times, fit)
-            span = times[-1] - start
-            atol = self._atols(initial, parameters, start, span)
-            # Error control cannot see a smooth pulse that no stage lands on.
-            longest = span / np.clip(2 * len(times), 200, 2000) if self.model.reads_time else span + np.inf
-            task = Task(
-                start, times, initial, parameters, breakpoints, atol, np.where(span > 0, longest, np.inf)
-            )
-            solved = (
-                solve_with_regrowth(self._solver, task, self.settings.rtol)
-                if initial.size
-                else Solved.blank(task)
-            )
+            task, fit, failures = self._task(given, start, times)
+            solved = self._solver.solve(task, watch) if task.initial.size else Solved.blank(task)
+            is_good, undecided = np.ones(len(fit), np.bool_), np.zeros(len(fit), np.bool_)
+            if solved.watched is None:
+                settle_regrowth(self._solver, task, solved, self.settings.rtol)
+            else:
+                undecided = solved.watched.in_doubt | solved.regrown.any(axis=1)
+            is_good[list(solved.failures)] = undecided[list(solved.failures)] = False
+            is_good &= ~undecided
+            good = slice(None) if is_good.all() else np.flatnonzero(is_good)
             failures |= {int(fit[place]): reason for place, reason in solved.failures.items()}
-            good = np.delete(np.arange(len(fit)), list(solved.failures)) if solved.failures else slice(None)
-            values = self._observe(solved.states[good], _times_of(times, good), parameters[:, good])
-        statistics = _statistics(solved, good, len(failures), self.settings.rtol, atol)
+            values = None
+            if solved.watched is None:
+                values = self._observe(
+                    solved.states[good], times_of(task.times, good), task.parameters[:, good]
+                )
         return Block(
-            fit[good], values, failures, solved.steps[good], atol.max(axis=0, initial=0)[good], statistics
+            solved=fit[good],
+            values=values,
+            failures=failures,
+            steps=solved.steps[good],
+            atol=task.atol.max(axis=0, initial=0)[good],
+            statistics=_statistics(solved, ~undecided, good, len(failures), self.settings.rtol, task.atol),
+            watched=solved.watched and solved.watched.of(good),
+            undecided=fit[undecided].tolist(),
         )
+
+    def _task(
+        self, given: Mapping[str, Array], start: Array, times: Array
+    ) -> tuple[Task, Array, dict[int, str]]:
+        """With the members that are fit to be in it, and why each of the others is not."""
+        initial, parameters = self.model.start.resolve(given, start)
+        failures = self._unfit(initial, start, times)
+        reasons = getattr(self.model.start, "reasons", None)  # some starts can say why they gave NaN
+        if reasons is not None and (failures or np.isnan(parameters).any()):
+            failures |= reasons(given, start)
+        fit = np.delete(np.arange(len(start)), list(failures))
+        breakpoints, problems = self._breakpoints(
+            initial[:, fit], parameters[:, fit], start[fit], times[-1, fit]
+        )
+        failures |= {int(fit[place]): reason for place, reason in problems.items()}
+        fit, breakpoints = np.delete(fit, list(problems)), np.delete(breakpoints, list(problems), axis=1)
+        if failures:
+            start, initial, parameters = (array[..., fit] for array in (start, initial, parameters))
+            times = times_of(times, fit)
+        span = times[-1] - start
+        atol = self._atols(initial, parameters, start, span)
+        # Error control cannot see a smooth pulse that no stage lands on.
+        longest = span / np.clip(2 * len(times), 200, 2000) if self.model.reads_time else span + np.inf
+        longest = np.where(span > 0, longest, np.inf)
+        return Task(start, times, initial, parameters, breakpoints, atol, longest), fit, failures
 
     def least_atols(self, given: Mapping[str, Array], start: Array, end: float) -> Array:
         """For each variable, over these members: its state's atol, or the largest where it is no state."""
@@ -201,14 +228,19 @@ class EnsembleSolver:
         return observe(np.asarray(states), times, parameters)
 
 
-def _statistics(solved: Solved, good: Array, failed: int, rtol: float, atol: Array) -> SolverReport:
-    names, counts = np.unique(solved.methods[good], return_counts=True)
+def _statistics(
+    solved: Solved, counted: Array, good: Array, failed: int, rtol: float, atol: Array
+) -> SolverReport:
+    methods, members = solved.methods[good], {}
+    while len(methods):  # there are few, and sorting their names would take longer than a small model's solve
+        is_same = methods == methods[0]
+        members[str(methods[0] or "none")], methods = int(is_same.sum()), methods[~is_same]
     return SolverReport(
-        {str(name or "none"): int(count) for name, count in zip(names, counts, strict=True)},
+        dict(sorted(members.items())),
         failed,
-        int(solved.steps.sum()),
-        int(solved.rejected.sum()),
-        int(solved.steps.max(initial=0)),
+        int(solved.steps[counted].sum()),
+        int(solved.rejected[counted].sum()),
+        int(solved.steps[counted].max(initial=0)),
         rtol,
         float(atol.max(initial=0)),
     )
@@ -218,13 +250,6 @@ def _observed(variables: Tape, states: Array, times: Array, parameters: Array) -
     xp, shape = states.__array_namespace__(), states.shape[:2]
     columns = variables(xp, xp.broadcast_to(times.T, shape), xp.moveaxis(states, 2, 0), parameters[..., None])
     return xp.stack([xp.broadcast_to(xp.asarray(column, xp.float64), shape) for column in columns], -1)
-
-
-def _times_of(times: Array, members: Array) -> Array:
-    """Times that all members share stay one column in memory."""
-    if isinstance(members, slice) or times.strides[1]:
-        return times[:, members]
-    return times[:, : len(members)]
 
 
 def chosen_variables(model: Model, wanted: str | Iterable[str] | None) -> tuple[str, ...]:

@@ -3,15 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from verifier.checks.spec import CheckSet, Invariant
-from verifier.errors import VerifierError
 from verifier.runtime.backend import Backend, choose_backend
-from verifier.runtime.numpy_backend import NumpyBackend
-
-if TYPE_CHECKING:
-    from verifier.ir.model import Model
 
 MOST_CHUNK_ROWS = 1 << 24
 
@@ -30,23 +24,6 @@ def backend_for_files(
 def backend_for_values(name: str | Backend, values: int, checks: CheckSet, threads: int) -> Backend:
     terms = values * _passes(checks) / threads
     return choose_backend(name, terms * _NUMPY_TERM, terms * _JAX_CPU_TERM)
-
-
-def backend_for_solves(
-    name: str | Backend, model: Model, operations: int, members: int, threads: int
-) -> Backend:
-    """Rough figures for about a thousand evaluations of the rates: only their order of magnitude matters."""
-    if model.needs_numpy:
-        if name in ("cpu", "gpu"):
-            raise VerifierError(
-                "JAX cannot trace this function",
-                "write it with jax.numpy, or use --backend numpy",
-                path=model.path,
-            )
-        return NumpyBackend("JAX cannot trace the model") if name == "auto" else choose_backend(name)
-    size = operations + 10 * len(model.states)
-    in_scipy = 0.4 + members * size * (3e-3 if model.stiff else 8e-4)
-    return choose_backend(name, in_scipy, in_scipy / (100 * threads), 2 + size / 100)
 
 
 def _passes(checks: CheckSet) -> float:

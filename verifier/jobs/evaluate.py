@@ -65,7 +65,7 @@ Finish: TypeAlias = Callable[[Tallies], None]
 def check_times(segments: Segments, times: Array, previous: Array, name: str, tallies: Tallies) -> None:
     """`previous` is NaN at a member's first snapshot. This one runs on the host, which has the times."""
     if np.isfinite(times).all() and not (times < previous).any():
-        _count_passes(segments, TIME_ORDER, tallies)
+        count_passes(segments, TIME_ORDER, tallies)
         return
     limits = np.zeros(len(segments.starts))
     found = NumpyBatch(np.stack([times, previous]), segments.starts).run(
@@ -75,7 +75,7 @@ def check_times(segments: Segments, times: Array, previous: Array, name: str, ta
     def describe(_: Array, rows: Array) -> tuple[list[Any], ...]:
         return [name] * len(rows), times[rows].tolist(), previous[rows].tolist()
 
-    _tally(segments, TIME_ORDER, found, limits, describe, tallies)
+    tally_extremes(segments, TIME_ORDER, found, limits, describe, tallies)
 
 
 def submit_checks(
@@ -103,16 +103,16 @@ def submit_checks(
 
     def finish_finiteness(tallies: Tallies) -> None:
         if finite is None or not (found := finite()).failures.any():
-            _count_passes(segments, FINITENESS, tallies)
+            count_passes(segments, FINITENESS, tallies)
         else:
             describe_first = partial(describe, _first_non_finite, None, 0.0)
-            _tally(segments, FINITENESS, found, limits, describe_first, tallies)
+            tally_extremes(segments, FINITENESS, found, limits, describe_first, tallies)
 
     def submit_sign(number: int, columns: Array, floor: float) -> Finish:
         floors = np.full(count, floor)
         result = batch.submit(KernelCall(kernels.positivity, (floors,), (columns,)))
         describe_lowest = partial(describe, _lowest, columns, floor)
-        return lambda tallies: _tally(segments, number, result(), floors, describe_lowest, tallies)
+        return lambda tallies: tally_extremes(segments, number, result(), floors, describe_lowest, tallies)
 
     waiting: list[Finish] = [finish_finiteness]
     waiting += (submit_sign(one.number, one.columns, one.check.floor) for one in checks.signs(array, alone))
@@ -137,9 +137,7 @@ def _lowest(values: Array) -> Array:
 def _submit_invariant(
     segments: Segments, batch: Batch, array: str, invariant: BoundInvariant, baselines: Array
 ) -> Finish:
-    scale = abs(as_floats(baselines))
-    usable = np.isfinite(scale)
-    limits = np.where(usable, np.minimum(invariant.check.tolerance.limit(scale), sys.float_info.max), 0.0)
+    limits = drift_limits(invariant, as_floats(baselines))
     result = batch.submit(invariant.sum.call(batch.dtype, limits, baselines))
 
     def describe(found: Extremes, drifts: Array, chosen: Array, rows: Array) -> tuple[list[Any], ...]:
@@ -161,10 +159,21 @@ def _submit_invariant(
     def finish(tallies: Tallies) -> None:
         found = result()
         drifts = kernels.score_value(found.worst)
-        relative = np.where(usable, np.where(scale > 0, drifts / scale, 0.0), np.inf)
-        _tally(segments, invariant.number, found, limits, partial(describe, found, drifts), tallies, relative)
+        relative = relative_drifts(drifts, as_floats(baselines))
+        tally_extremes(
+            segments, invariant.number, found, limits, partial(describe, found, drifts), tallies, relative
+        )
 
     return finish
+
+
+def drift_limits(invariant: BoundInvariant, baselines: Array) -> Array:
+    limits = np.minimum(invariant.check.tolerance.limit(baselines), sys.float_info.max)
+    return np.where(np.isfinite(baselines), limits, 0.0)
+
+
+def relative_drifts(drifts: Array, baselines: Array) -> Array:
+    return np.where(np.isfinite(baselines), np.where(baselines != 0, drifts / abs(baselines), 0.0), np.inf)
 
 
 def _shown(number: Any) -> float:
@@ -172,12 +181,12 @@ def _shown(number: Any) -> float:
     return shown
 
 
-def _count_passes(segments: Segments, number: int, tallies: Tallies) -> None:
+def count_passes(segments: Segments, number: int, tallies: Tallies) -> None:
     for source, rows in zip(segments.file_sources, segments.file_rows, strict=True):
         tallies[source].add(number, Tally(rows))
 
 
-def _tally(
+def tally_extremes(
     segments: Segments,
     number: int,
     found: Extremes,

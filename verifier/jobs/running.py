@@ -34,7 +34,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 def abandonable(results: Generator[Result, None, None]) -> Generator[Result, None, None]:
-    """Ctrl-C does not wait for the next one. Nothing stops a jitted solve, so it ends in the background."""
+    """Ctrl-C does not wait for the next one. That ends in the background, or when it is stopped."""
     from concurrent.futures import ThreadPoolExecutor
 
     pool, is_abandoned = ThreadPoolExecutor(1, "verifier"), False
@@ -47,6 +47,11 @@ def abandonable(results: Generator[Result, None, None]) -> Generator[Result, Non
     finally:
         pool.submit(results.close)
         pool.shutdown(wait=not is_abandoned)
+
+
+def hearing_ctrl_c(results: Generator[Result, None, None], backend: Backend) -> Generator[Result, None, None]:
+    """SciPy hears it by itself, in the caller's thread."""
+    return results if backend.engine == "scipy" else abandonable(results)
 
 
 class Finished:
@@ -89,6 +94,7 @@ class Runner(ExitStack):
         self.earlier_makers: dict[Maker, None] = {}
         self.resumed = 0  # files or members
         self.interrupted = False
+        self.callback(self.stop_solving)
         try:
             if resume:
                 from verifier.jobs import journal
@@ -122,6 +128,10 @@ class Runner(ExitStack):
         finished.save(["choice"], choice)
         return choice
 
+    def stop_solving(self) -> None:
+        if self.backend is not None:
+            self.backend.stop()
+
     def commit(self) -> None:
         if self.journal is not None:
             self.journal.commit()
@@ -153,6 +163,14 @@ class Runner(ExitStack):
         devices = sorted({one.device for one in makers} - {"none"})
         named = next((one for one in reversed(makers) if one.device != "none"), makers[-1])
         return named.backend, named.reason, "; ".join(devices) or "none"
+
+    def engine(self) -> dict[str, str]:
+        """For the provenance of a job that solves: the engines that computed the results, and why."""
+        makers = [*self.earlier_makers, *self.makers()]
+        return {
+            "engine": "; ".join(sorted({one.engine for one in makers})) or "none",
+            "engine_reason": makers[-1].engine_reason if makers else "nothing was solved",
+        }
 
     def finish(self, report: Report, unit: str) -> Report:
         """Adds how the job ran to its report, and raises `Interrupted` if it was."""

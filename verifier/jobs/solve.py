@@ -14,6 +14,7 @@ from verifier.errors import VerifierError
 from verifier.ir.model import Model
 from verifier.jobs.ensemble import EnsembleSolver, SolverOptions, chosen_variables
 from verifier.jobs.population import Members, Population, Setting, from_table, single
+from verifier.jobs.running import hearing_ctrl_c
 from verifier.models.loading import ModelSource, load_model
 from verifier.report.model import SolverReport
 from verifier.results.writing import Header, Trajectory, trajectory_file
@@ -40,6 +41,8 @@ class Solution:
     settings: Mapping[str, float]
     device: str
     notes: tuple[str, ...]
+    engine: str = ""
+    engine_reason: str = ""
 
     def __bool__(self) -> bool:
         return self.success
@@ -70,6 +73,8 @@ class EnsembleSolution:
     solver: SolverReport
     device: str
     notes: tuple[str, ...]
+    engine: str = ""
+    engine_reason: str = ""
 
     def __bool__(self) -> bool:
         return not self.reasons
@@ -96,6 +101,8 @@ def solve(
         *(many.backend, many.backend_reason, many.solver, model.hash, population.fixed),
         device=many.device,
         notes=many.notes,
+        engine=many.engine,
+        engine_reason=many.engine_reason,
     )
 
 
@@ -177,12 +184,16 @@ def _solve(
 
     blocks = population.blocks(solver.members_a_block)
     statistics = []
-    for members, (failures, part) in zip(blocks, ordered_map(work, blocks, solver.threads), strict=True):
-        reasons |= {members[place]: reason for place, reason in sorted(failures.items())}
-        statistics.append(part)
+    backend, results = solver.backend, ordered_map(work, blocks, solver.threads)
+    try:
+        for members, (failures, part) in zip(blocks, hearing_ctrl_c(results, backend), strict=True):
+            reasons |= {members[place]: reason for place, reason in sorted(failures.items())}
+            statistics.append(part)
+    except BaseException:
+        backend.stop()
+        raise
     success = np.ones(count, np.bool_)
     success[list(reasons)], values[list(reasons)] = False, np.nan
-    backend = solver.backend
     return EnsembleSolution(
         times,
         variables,
@@ -195,4 +206,6 @@ def _solve(
         SolverReport.of_all(statistics),
         backend.device,
         backend.notes,
+        backend.engine,
+        backend.engine_reason,
     )

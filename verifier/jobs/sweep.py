@@ -22,7 +22,7 @@ from verifier.jobs.ensemble import EnsembleSolver, SolverOptions, chosen_variabl
 from verifier.jobs.findings import Reporter
 from verifier.jobs.model_identity import PortableModel
 from verifier.jobs.population import Members, Population, Range, Sampling, Setting, from_table, sampled
-from verifier.jobs.running import INTERRUPTED, Resume, Runner, abandonable
+from verifier.jobs.running import INTERRUPTED, Resume, Runner, hearing_ctrl_c
 from verifier.jobs.solve import RTOL_FOR_MANY, shared_times
 from verifier.jobs.sweep_blocks import BlockChecker, CheckedBlock, SweepPlan
 from verifier.jobs.sweep_checks import SweepChecks
@@ -31,7 +31,6 @@ from verifier.provenance import provenance
 from verifier.report.margins import Margins
 from verifier.report.model import FileReport, MemberReport, Report, SolverReport
 from verifier.results.writing import Header, Trajectory, check_output, trajectory_file
-from verifier.runtime.numpy_backend import NumpyBackend
 from verifier.runtime.threads import ordered_map
 from verifier.tally import FileTally
 from verifier.verdict import ExitCode, Verdict
@@ -101,7 +100,9 @@ def sweep(
     if bundle is not None:
         refuse_another_model(bundle, model.hash)
     planned = SweepChecks(model, population, shown, bundle, check_options)
-    here: SolverOptions = solver_options if scheduler is None else {**solver_options, "backend": "numpy"}
+    here: SolverOptions = (
+        solver_options if scheduler is None else {**solver_options, "backend": "numpy", "engine": "auto"}
+    )
     solver = EnsembleSolver(model, planned.variables, population.count, len(grid), RTOL_FOR_MANY, here)
     check_set = planned.check_set(
         solver.least_atols(population.given(some), np.full(len(some), start), grid[-1])
@@ -148,6 +149,7 @@ def sweep(
         {
             **provenance(),
             "device": device,
+            **runner.engine(),
             "threads": solver.threads,
             "model": {"path": model.path, "modelHash": model.hash},
             "set": population.fixed,
@@ -168,7 +170,7 @@ def _checked(
     """Every block in order, from the resume state, from threads or from a cluster."""
     cluster, population, start = runner.cluster, plan.population, partial(BlockChecker, plan)
     if cluster is None:
-        runner.backend, size = local.backend, local.solver.members_a_block
+        runner.backend, size = local.backend, local.members_a_block
     else:
         [size] = cluster.map(start, BlockChecker.block_size, [cluster.threads], counts=False)
     blocks = population.blocks(runner.settled(plan.deciding(), size))
@@ -180,7 +182,7 @@ def _checked(
         computed = cluster.map(start, BlockChecker.check, rest)
     else:
         computed = ordered_map(local.check, rest, local.solver.threads)
-        computed = computed if isinstance(local.backend, NumpyBackend) else abandonable(computed)
+        computed = hearing_ctrl_c(computed, local.backend)
     with closing(computed):
         for some in blocks:
             if str(some) in kept:

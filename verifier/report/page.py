@@ -136,6 +136,8 @@ def footer(report: Report) -> str:
 def _provenance(report: Report) -> dict[str, str]:
     known = report.provenance
     facts = {"backend": f"{report.backend} ({report.backend_reason})"}
+    if "engine" in known:
+        facts["engine"] = f"{known['engine']} ({known.get('engine_reason')})"
     if isinstance(model := known.get("model"), Mapping):
         facts["model"] = str(model.get("path"))
     if solver := report.solver:

@@ -154,6 +154,8 @@ def _point(point: Point) -> str:
 def _verdict(report: Report, paint: Callable[..., str]) -> Iterator[str]:
     summary = report.summary
     yield paint(f"backend: {report.backend} ({report.backend_reason})", "dim")
+    if engine := report.provenance.get("engine"):
+        yield paint(f"engine: {engine} ({report.provenance.get('engine_reason')})", "dim")
     word = paint(report.verdict.upper(), report.verdict)
     if solver := report.solver:
         methods = ", ".join(f"{count:,} by {name}" for name, count in solver.methods.items()) or "none solved"

@@ -48,6 +48,8 @@ class Backend(Protocol):
     """For one job. Read its name, device, reason and notes after the work: they then say what happened."""
 
     accelerators: int  # how many of its devices are GPUs
+    engine: str  # what solves on it: "scipy", "diffrax" or "fused"
+    engine_reason: str
 
     @property
     def name(self) -> str: ...
@@ -79,6 +81,11 @@ class Backend(Protocol):
 
     def solver(self, model: Model, settings: Settings, members: int, times: int) -> Solver: ...
 
+    def add_note(self, note: str) -> None: ...
+
+    def stop(self) -> None:
+        """Ends the solves that other threads are in, where that can be done. The job is then over."""
+
 
 def choose_backend(
     name: str | Backend,
@@ -97,7 +104,7 @@ def choose_backend(
     if name == "numpy":
         return NumpyBackend("as asked")
     if name != "auto":
-        return _jax_backend(name, "as asked")
+        return jax_backend(name, "as asked")
     start_up = compile_seconds + (0 if "jax" in sys.modules else _JAX_IMPORT)
     if numpy_seconds <= start_up:
         return NumpyBackend("the job takes less time than loading JAX and compiling")
@@ -108,14 +115,14 @@ def choose_backend(
         no_gpu = "a GPU would take longer to start"
     else:
         try:
-            return _jax_backend("gpu", "the job is large enough to repay starting the GPU")
+            return jax_backend("gpu", "the job is large enough to repay starting the GPU")
         except VerifierError as error:
             no_gpu = "the GPU did not start"
             notes = (f"the GPU did not start, so this ran on the CPU: {error.cause}; see `verifier doctor`",)
     if numpy_seconds <= start_up + cpu_seconds:
         return NumpyBackend(f"{no_gpu}, and on the CPU NumPy finishes this job before JAX would", notes)
     try:
-        return _jax_backend("cpu", f"{no_gpu}, and the job is large enough to repay compiling", notes)
+        return jax_backend("cpu", f"{no_gpu}, and the job is large enough to repay compiling", notes)
     except VerifierError as error:
         return NumpyBackend(f"{no_gpu}, and JAX cannot use the CPU", (*notes, error.cause))
 
@@ -126,7 +133,7 @@ def may_have_gpu() -> bool:
     return not hidden and any(map(os.path.exists, _GPU_DRIVERS))
 
 
-def _jax_backend(platform: str, reason: str, notes: tuple[str, ...] = ()) -> Backend:
+def jax_backend(platform: str, reason: str, notes: tuple[str, ...] = ()) -> Backend:
     from verifier.runtime import devices
     from verifier.runtime.jax_backend import JaxBackend
 

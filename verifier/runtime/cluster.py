@@ -39,10 +39,14 @@ class Maker(NamedTuple):
     reason: str
     device: str
     notes: tuple[str, ...]
+    engine: str = ""
+    engine_reason: str = ""
 
     @classmethod
     def of(cls, backend: Backend) -> Maker:
-        return cls(backend.name, backend.reason, backend.device, backend.notes)
+        return cls(
+            backend.name, backend.reason, backend.device, backend.notes, backend.engine, backend.engine_reason
+        )
 
 
 class Cluster:

@@ -26,6 +26,8 @@ _CELLS_WORTH_A_SHAPE = 1 << 19  # of padding: more takes longer to send, chunk a
 class JaxBackend:
     """Once there are results, `name` and `device` say where those lay, and no longer what was asked for."""
 
+    engine, engine_reason = "diffrax", "as asked"
+
     def __init__(self, devices: Sequence[Device] | Any, reason: str, notes: Sequence[str] = ()) -> None:
         """`devices` may also be one of JAX's own."""
         devices = devices if isinstance(devices, Sequence) else [Device(devices)]
@@ -121,3 +123,9 @@ class JaxBackend:
         from verifier.runtime.jax_solver import JaxSolver
 
         return JaxSolver(model, settings, self.pool, members, times)
+
+    def add_note(self, note: str) -> None:
+        self._notes += (note,)
+
+    def stop(self) -> None:
+        """Nothing stops a jitted solve, so it ends in the background."""

@@ -15,11 +15,10 @@ from verifier.runtime.compile_cache import run_compiled
 from verifier.runtime.devices import Device, DevicePool
 from verifier.runtime.memory import power_above, power_of_two_below, unless_out_of_memory
 from verifier.runtime.resident import Resident
-from verifier.runtime.solving import Settings, Solved, Task, step_too_small, too_many_steps
+from verifier.runtime.solving import EXPLICIT, STIFF, Settings, Solved, Task, step_too_small, too_many_steps
+from verifier.runtime.watching import Watch
 from verifier_kernels.ode import Outcome, Problem, Status
 from verifier_kernels.ops import Array
-
-EXPLICIT, STIFF = "Tsit5", "Rodas5P"
 
 _FEW_LANES = 8
 # Each step of a GPU's loop costs some tens of launches and a wait, however few its lanes. So narrow calls
@@ -29,6 +28,8 @@ _GPU_LANES = 256, 1 << 16
 
 class JaxSolver:
     """Call it inside the backend's scope. On a GPU the states stay there while it has room."""
+
+    can_watch = False
 
     def __init__(self, model: Model, settings: Settings, pool: DevicePool, members: int, times: int) -> None:
         self._model, self._settings, self._pool, self._members = model, settings, pool, members
@@ -53,7 +54,7 @@ class JaxSolver:
         self.members_a_call = min(best, wanted, self._most_lanes)
         self._stiff_first = settings.method == "stiff" or (settings.method == "auto" and model.stiff)
 
-    def solve(self, task: Task) -> Solved:
+    def solve(self, task: Task, watch: Watch | None = None) -> Solved:
         solved, device = Solved.blank(task), self._pool.current
         padded = _padded(task, device.accelerated)
         switches = self._settings.method == "auto"

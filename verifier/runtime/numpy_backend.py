@@ -41,9 +41,11 @@ class NumpyBackend:
     device = "cpu"
     cells_per_chunk = 1 << 19
     accelerators = 0
+    engine, engine_reason = "scipy", "the backend numpy has no other"
 
-    def __init__(self, reason: str, notes: tuple[str, ...] = ()) -> None:
-        self.reason, self.notes = reason, notes
+    def __init__(self, reason: str, notes: tuple[str, ...] = (), patience: float = math.inf) -> None:
+        """`patience` is that of ScipySolver."""
+        self.reason, self.notes, self._patience = reason, notes, patience
         # Freeing one large block raises glibc's thresholds, so temporaries stop being mapped and unmapped.
         np.empty(24 << 20, np.uint8)
 
@@ -62,7 +64,13 @@ class NumpyBackend:
     def solver(self, model: Model, settings: Settings, members: int, times: int) -> Solver:
         from verifier.runtime.scipy_solver import ScipySolver
 
-        return ScipySolver(model, settings)
+        return ScipySolver(model, settings, self._patience)
+
+    def add_note(self, note: str) -> None:
+        self.notes += (note,)
+
+    def stop(self) -> None:
+        """SciPy runs where Ctrl-C reaches it."""
 
 
 def dense_batch(values: Array) -> NumpyBatch:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import warnings
 from typing import Any
@@ -11,7 +12,8 @@ from scipy import integrate
 
 from verifier.ir.model import Model
 from verifier.ir.tape import Tape
-from verifier.runtime.solving import Settings, Solved, Task, step_too_small, too_many_steps
+from verifier.runtime.solving import Settings, Solved, Task, TooSlow, step_too_small, too_many_steps
+from verifier.runtime.watching import Watch
 from verifier_kernels.ode import dips
 from verifier_kernels.ops import Array
 
@@ -31,12 +33,15 @@ class _Failure(Exception):
 
 class ScipySolver:
     members_a_call = 1
+    can_watch = False
 
-    def __init__(self, model: Model, settings: Settings) -> None:
+    def __init__(self, model: Model, settings: Settings, patience: float = math.inf) -> None:
+        """It raises TooSlow, once, when it has evaluated the rates `patience` times."""
+        self._patience = patience
         self._tape = Tape(model, model.rate_exprs)
         self._settings = settings
 
-    def solve(self, task: Task) -> Solved:
+    def solve(self, task: Task, watch: Watch | None = None) -> Solved:
         solved = Solved.blank(task)
         with _one_at_a_time, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # a failure is reported, with its member
@@ -80,6 +85,9 @@ class ScipySolver:
 
     def _step(self, solver: Any, number: int) -> None:
         before = solver.t
+        if self._patience < 0:
+            self._patience = math.inf
+            raise TooSlow
         if number > self._settings.most_steps:
             # LSODA can stall at a jump in the rates, which the other methods step across.
             stalled = solver.step_size * 1000 * number < solver.t_bound - before
@@ -93,6 +101,7 @@ class ScipySolver:
 
     def _solver(self, method: str, task: Task, start: float, y: Array, stop: float) -> Any:
         def rates(t: float, y: Array) -> Array:
+            self._patience -= 1
             p = task.parameters if y.ndim == 1 else task.parameters[:, None]
             return self._tape.rates(np, np.float64(min(t, stop)), y, p)
 

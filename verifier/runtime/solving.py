@@ -1,15 +1,24 @@
-"""What the two solvers take and give. Members are on the last axis until the result."""
+"""The one interface of SciPy, diffrax and the fused kernel. Members are on the last axis until the result."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
 import numpy as np
 
 from verifier_kernels.ops import Array
 
+if TYPE_CHECKING:
+    from verifier.runtime.watching import Watch, Watched
+
 Method: TypeAlias = Literal["auto", "explicit", "stiff"]
+
+EXPLICIT, STIFF = "Tsit5", "Rodas5P"
+
+
+class TooSlow(Exception):
+    """SciPy has done as much work as it was given, and another engine should take the task."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +41,15 @@ class Task:
     longest_step: Array
 
     def of(self, members: Array) -> Task:
-        return Task(*(array[..., members] for array in vars(self).values()))
+        arrays = {name: array[..., members] for name, array in vars(self).items() if name != "times"}
+        return Task(times=times_of(self.times, members), **arrays)
+
+
+def times_of(times: Array, members: Array) -> Array:
+    """Times that all members share stay one column in memory."""
+    if times.strides[1] or np.ndim(members) == 0:
+        return times[:, members]
+    return np.broadcast_to(times[:, :1], (len(times), len(members)))
 
 
 @dataclass
@@ -43,6 +60,7 @@ class Solved:
     methods: Array  # the name of the one that each member ended with
     regrown: Array  # (members, states): it sank below its atol's reach and came back
     failures: dict[int, str] = field(default_factory=dict)
+    watched: Watched | None = None  # in place of the states, which are then None
 
     @classmethod
     def blank(cls, task: Task) -> Solved:
@@ -56,6 +74,16 @@ class Solved:
             np.zeros((members, len(task.initial)), np.bool_),
         )
 
+    def put(self, members: Array, again: Solved) -> None:
+        """Replaces these members' results with those of a second solve of them."""
+        if self.watched is not None and again.watched is not None:
+            self.watched.records[..., members] = again.watched.records
+        else:
+            self.put_states(members, again.states)
+        self.steps[members], self.rejected[members] = again.steps, again.rejected
+        self.methods[members], self.regrown[members] = again.methods, again.regrown
+        self.failures |= {int(members[place]): reason for place, reason in again.failures.items()}
+
     def put_states(self, members: Array, states: Array) -> None:
         if isinstance(self.states, np.ndarray):
             self.states[members] = np.asarray(states)
@@ -67,7 +95,12 @@ class Solver(Protocol):
     @property
     def members_a_call(self) -> int: ...
 
-    def solve(self, task: Task) -> Solved: ...
+    @property
+    def can_watch(self) -> bool:
+        """Whether it can run checks on the way."""
+
+    def solve(self, task: Task, watch: Watch | None = None) -> Solved:
+        """Each member's trajectory, or only its extremes if there is a `watch` and the solver can keep it."""
 
 
 def step_too_small(t: float) -> str:

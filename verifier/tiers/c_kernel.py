@@ -16,7 +16,7 @@ from verifier.codegen.emission import parts
 from verifier.errors import VerifierError
 from verifier.ir.blocks import Array
 from verifier.runtime.c_compiler import find_compiler, run_compiler
-from verifier.tiers.foreign import ForeignCode
+from verifier.runtime.foreign import ForeignCode
 from verifier.tiers.program import Program
 from verifier.tiers.tier import Source, States, Tier
 

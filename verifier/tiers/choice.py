@@ -13,7 +13,7 @@ import numpy as np
 from verifier.errors import VerifierError
 from verifier.ir.blocks import Array
 from verifier.models.loading import is_modelica_object
-from verifier.tiers.foreign import ForeignCode
+from verifier.runtime.foreign import ForeignCode
 from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.observer import Observer, PythonObserver, SharedLibrary, Workspace
 from verifier.tiers.program import Program

@@ -14,8 +14,8 @@ from verifier.errors import VerifierError, unreadable
 from verifier.extras import install_remedy
 from verifier.ir.blocks import Array
 from verifier.ir.model import Model
+from verifier.runtime.foreign import ForeignCode
 from verifier.spelling import match_names
-from verifier.tiers.foreign import ForeignCode
 from verifier.tiers.observer import checked_names
 from verifier.tiers.tier import States, Tier
 from verifier.wording import exact, listed

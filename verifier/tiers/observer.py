@@ -17,7 +17,7 @@ import numpy as np
 
 from verifier.errors import VerifierError, unreadable
 from verifier.ir.blocks import Array
-from verifier.tiers.foreign import ForeignCode
+from verifier.runtime.foreign import ForeignCode
 from verifier.tiers.tier import States, Tier
 from verifier.wording import exact, listed, quoted
 

@@ -1,20 +1,45 @@
 // `real` is a double for each lane, and a lane holds one member. With ONE_LANE it is a plain double: that
 // serves a single solve and a GPU's thread. Every file here is C, and also C++ as NVRTC takes it.
 
+#define PRAGMA(words) _Pragma(#words)
+
 #if defined(__CUDACC_RTC__)
+#define METHOD __device__ __forceinline__
 #define FUNCTION static __device__ __forceinline__
 #define LARGE_FUNCTION static __device__ __noinline__
 #define TABLE static __device__ const
+#define UNROLLED PRAGMA(unroll)
+#define NOT_UNROLLED PRAGMA(unroll 1)
 #define INFINITY __longlong_as_double(0x7ff0000000000000LL)
 #define NAN __longlong_as_double(0x7ff8000000000000LL)
+#define HUGE_VAL INFINITY
 #else
 #include <math.h>
-#define FUNCTION static inline __attribute__((always_inline))
+#define METHOD
+#define FUNCTION static inline __attribute__((always_inline, unused))
 #define LARGE_FUNCTION static __attribute__((noinline, unused))
 #define TABLE static const __attribute__((unused))
+#if defined(__clang__)
+#define UNROLLED PRAGMA(clang loop unroll(full))
+#else
+#define UNROLLED PRAGMA(GCC unroll 64)
+#endif
+#define NOT_UNROLLED
 #endif
 
 typedef long long integer;
+
+#if defined(__CUDACC_RTC__)
+FUNCTION integer bits_of_double(double value) { return __double_as_longlong(value); }
+FUNCTION double double_of_bits(integer bits) { return __longlong_as_double(bits); }
+#else
+typedef union {
+    double value;
+    integer bits;
+} DoubleOrBits;
+FUNCTION integer bits_of_double(double value) { return (DoubleOrBits){.value = value}.bits; }
+FUNCTION double double_of_bits(integer bits) { return (DoubleOrBits){.bits = bits}.value; }
+#endif
 
 #if defined(ONE_LANE)
 #define LANES 1
@@ -39,6 +64,12 @@ FUNCTION real every(double value) { return value; }
 FUNCTION real pick(mask condition, real then, real otherwise) { return condition ? then : otherwise; }
 FUNCTION real absolute(real value) { return fabs(value); }
 FUNCTION unsigned lanes_where(mask condition) { return condition != 0; }
+FUNCTION int count_of(mask condition) { return condition != 0; }
+FUNCTION real load(const double *from) { return *from; }
+FUNCTION void store(double *to, real value) { *to = value; }
+FUNCTION integer bits_of(real value) { return bits_of_double(value); }
+FUNCTION real real_of(integer bits) { return double_of_bits(bits); }
+#define FOR_EACH_LANE(lane, lanes) for (int lane = 0; lane < 1 && (lanes); lane++)
 
 #else
 
@@ -66,14 +97,30 @@ FUNCTION unsigned lanes_where(mask condition) {
 #endif
 }
 
+typedef double unaligned_real __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
+FUNCTION int count_of(mask condition) { return __builtin_popcount(lanes_where(condition)); }
+FUNCTION real load(const double *from) { return *(const unaligned_real *)from; }
+FUNCTION void store(double *to, real value) { *(unaligned_real *)to = value; }
+FUNCTION mask bits_of(real value) { return (mask)value; }
+FUNCTION real real_of(mask bits) { return (real)bits; }
+#define FOR_EACH_LANE(lane, lanes) \
+    for (int left = lanes, lane; left && (lane = __builtin_ctz(left), 1); left &= left - 1)
+
 #endif
 
+#define NO_LANE (every(0) != 0)
+
+FUNCTION real truth(mask condition) { return pick(condition, every(1), every(0)); }
 FUNCTION int any(mask condition) { return lanes_where(condition) != 0; }
 FUNCTION mask is_finite(real value) { return absolute(value) < (double)INFINITY; }
 
 // Both give `right` if either is NaN, as one instruction of x86 does.
 FUNCTION real at_least(real left, real right) { return pick(left > right, left, right); }
 FUNCTION real at_most(real left, real right) { return pick(left < right, left, right); }
+
+// A model's min and max, which keep a NaN.
+FUNCTION real smaller(real left, real right) { return pick((left < right) | (left != left), left, right); }
+FUNCTION real larger(real left, real right) { return pick((left > right) | (left != left), left, right); }
 
 // A product that is rounded by itself. The compiler may fuse any other with the sum that it enters.
 FUNCTION real rounded_product(real left, real right) {

@@ -24,6 +24,7 @@ class Status(IntEnum):
     STIFF = 2  # the explicit method gave up
     STEP_TOO_SMALL = 3
     TOO_MANY_STEPS = 4
+    BAD_PIVOT = 5  # the fused kernel's LU needs to pivot for this member
 
 
 class Problem(NamedTuple):

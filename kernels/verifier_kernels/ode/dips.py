@@ -10,10 +10,11 @@ from typing import Any
 from verifier_kernels.ops import Array
 
 SMALL_SO_FAR, LARGE, SUNK, REGROWN = 0.0, 1.0, 2.0, 3.0
+SUNK_BELOW = 100.0  # a state has sunk when it is this many times below where atol takes over
 
 
 def next_phase(xp: Any, phase: Array, before: Array, after: Array, scale: Array) -> Array:
     """After one accepted step. `scale` is atol / rtol, below which the absolute tolerance takes over."""
     size = xp.maximum(abs(before), abs(after))
-    sunk = xp.where((phase == LARGE) & (100 * size < scale), SUNK, phase)
+    sunk = xp.where((phase == LARGE) & (SUNK_BELOW * size < scale), SUNK, phase)
     return xp.where(size > scale, xp.where(phase >= SUNK, REGROWN, LARGE), sunk)

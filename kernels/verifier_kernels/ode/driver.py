@@ -14,15 +14,9 @@ import diffrax
 import jax
 import jax.numpy as jnp
 
-from verifier_kernels.ode import Outcome, Problem, Rates, Status, dips
+from verifier_kernels.ode import Outcome, Problem, Rates, Status, control, dips
 from verifier_kernels.ode.quartic import polynomial
 from verifier_kernels.ops import Array
-
-_FIRST_STEP = 1e-6  # of the span
-_SAFETY, _MOST_SHRINK, _MOST_GROWTH = 0.9, 0.2, 8.0
-_SMALLEST_STEP = 2.0**-49  # of the time: eight units in its last place
-# An accurate step has h*|eigenvalue| well below 1. If it stays above, stability is what limits the step.
-_STIFF_STEPS, _STEPS_WORTH_SWITCHING = 15, 500
 
 
 class _Lanes(NamedTuple):
@@ -52,7 +46,8 @@ class Driver:
         start = _Lanes(
             problem.start,
             jnp.minimum(
-                (problem.times[-1] - problem.start) * _FIRST_STEP + abs(problem.start) * 1e-12,
+                (problem.times[-1] - problem.start) * control.FIRST_STEP
+                + abs(problem.start) * control.FIRST_STEP_OF_START,
                 problem.longest_step,
             ),
             y,
@@ -120,7 +115,7 @@ class Driver:
             stop = jnp.minimum(
                 end, jnp.take_along_axis(problem.breakpoints, lanes.next_breakpoint[None], 0)[0]
             )
-        arrives = t + 1.01 * lanes.h >= stop
+        arrives = t + control.STRETCH * lanes.h >= stop
         t1 = jnp.where(arrives, stop, t + lanes.h)
         terms = diffrax.ODETerm(self.rates)
         y1, error, dense, state, _ = self.solver.step(
@@ -135,12 +130,16 @@ class Driver:
         accepted = running & (squared <= 1)
         h = (t1 - t) * _step_factor(squared)
         h = jnp.minimum(jnp.where(accepted & arrives, jnp.maximum(h, lanes.h), h), problem.longest_step)
-        status = jnp.where(h > abs(t) * _SMALLEST_STEP + 1e-290, lanes.status, Status.STEP_TOO_SMALL.value)
+        status = jnp.where(
+            h > abs(t) * control.SMALLEST_STEP + control.SHORTEST_SPAN,
+            lanes.status,
+            Status.STEP_TOO_SMALL.value,
+        )
         stiff_steps = lanes.stiff_steps
         if state is not None:
             limited = (t1 - t) ** 2 * _sum_of_squares(state[1]) > _sum_of_squares(state[2])
             stiff_steps = jnp.where(limited, stiff_steps + 1, jnp.maximum(stiff_steps - 1, 0))
-            stiff = (stiff_steps >= _STIFF_STEPS) & (end - t > _STEPS_WORTH_SWITCHING * h)
+            stiff = (stiff_steps >= control.STIFF_STEPS) & (end - t > control.STEPS_WORTH_SWITCHING * h)
             status = jnp.where(stiff & problem.gives_up_if_stiff, Status.STIFF.value, status)
             state = jnp.where(accepted, state[0], lanes.solver[0]), *lanes.solver[1:]
         status = jnp.where(accepted & (t1 == end), Status.DONE.value, status)
@@ -181,8 +180,10 @@ def _squared_error(problem: Problem, y0: Array, y1: Array, error: Array) -> Arra
 def _step_factor(squared: Array) -> Array:
     """About error^(-1/5), from square roots: XLA vectorises those, and not `pow`."""
     root = jnp.sqrt(jnp.sqrt(jnp.sqrt(jnp.sqrt(squared))))
-    factor = _SAFETY / (root * jnp.sqrt(root))
-    return jnp.where(factor > _MOST_SHRINK, jnp.minimum(factor, _MOST_GROWTH), _MOST_SHRINK)
+    factor = control.SAFETY / (root * jnp.sqrt(root))
+    return jnp.where(
+        factor > control.MOST_SHRINK, jnp.minimum(factor, control.MOST_GROWTH), control.MOST_SHRINK
+    )
 
 
 def _interpolate(

@@ -70,7 +70,7 @@ def reader() -> str:
 
 
 def cache() -> Cache:
-    from verifier.runtime.compile_cache import cache_folder, own_folder
+    from verifier.runtime.cache_entries import cache_folder, own_folder
 
     folder = cache_folder()
     if folder is None:

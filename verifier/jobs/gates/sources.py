@@ -75,6 +75,8 @@ class Producer:
         wanted += self._gate.audit.keywords.get("variables", ()) if self._gate.audit else ()
         variables = dict.fromkeys([*model.default_outputs, *match_names(wanted, model.variables).values()])
         keywords: dict[str, Any] = self.solving.keywords(problem) | {"backend": self.backend}
+        if self.backend != "numpy":  # baselines name the versions of JAX and diffrax that made them
+            keywords["engine"] = "diffrax"
         self.solution = solution = solve(
             model,
             np.linspace(extent.t_start or 0.0, extent.t_end, extent.points),

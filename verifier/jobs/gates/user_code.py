@@ -12,7 +12,7 @@ from typing import Any, TextIO
 
 from verifier.jobs.gates.spec import Gate
 from verifier.report.gates import without_sentinels
-from verifier.tiers.foreign import ForeignCode
+from verifier.runtime.foreign import ForeignCode
 
 
 @contextmanager

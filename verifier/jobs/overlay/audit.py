@@ -146,6 +146,7 @@ def overlay(
         {
             **provenance(),
             "device": device,
+            **({} if model is None else runner.engine()),
             "threads": threads,
             "reference": os.fspath(reference) if reference is not None else None,
             "seconds": time.perf_counter() - began,

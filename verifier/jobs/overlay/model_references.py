@@ -23,7 +23,6 @@ from verifier.jobs.overlay.run import Run
 from verifier.results.inputs import Source
 from verifier.results.names import match_names
 from verifier.runtime.backend import Backend
-from verifier.runtime.numpy_backend import NumpyBackend
 from verifier.snapshots import MemberLabel
 from verifier.wording import listed
 from verifier_kernels.ops import Array
@@ -252,8 +251,8 @@ class ModelReferences:
         if atol:
             options["solver_atol"] = atol
         if is_second:  # LSODA, or Radau where LSODA made the reference
-            by_lsoda = isinstance(self._backend, NumpyBackend) and options.get("method", "auto") == "auto"
-            options |= {"backend": "numpy", "method": "stiff" if by_lsoda else "auto"}
+            by_lsoda = self._backend.engine == "scipy" and options.get("method", "auto") == "auto"
+            options |= {"backend": "numpy", "engine": "auto", "method": "stiff" if by_lsoda else "auto"}
         with self._locks[is_second]:
             if (key := (variables, rtol, length, is_second)) not in self._solvers:
                 self._solvers[key] = EnsembleSolver(

@@ -6,9 +6,9 @@ from copy import copy
 from dataclasses import dataclass, replace
 
 from verifier.checks.spec import CheckSet
-from verifier.ir.tape import Tape
+from verifier.jobs.engine_choice import backend_for_solves
 from verifier.jobs.ensemble import SolverOptions
-from verifier.jobs.estimate import backend_for_files, backend_for_solves
+from verifier.jobs.estimate import backend_for_files
 from verifier.jobs.model_identity import PortableModel, identity
 from verifier.jobs.overlay.file_references import FileReferences
 from verifier.jobs.overlay.member_settings import MemberSettings
@@ -69,7 +69,7 @@ class Plan:
         model = source.model.model
         is_large = self.size > self.files * 16 * _BYTES_A_MEMBER
         count = self.size // _BYTES_A_MEMBER if is_large else self.files
-        backend = backend_for_solves(asked, model, len(Tape(model, model.rate_exprs)), 2 * count, threads)
+        backend = backend_for_solves(asked, self.options.get("engine", "auto"), model, 2 * count, threads)
         comparer = NumpyBackend("") if asked == "auto" and not backend.accelerators else backend
         order = expected.order or tuple(one.name for one in model.species) or model.default_outputs
         expected = replace(

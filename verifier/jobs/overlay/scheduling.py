@@ -14,7 +14,6 @@ from verifier.jobs.running import Runner, abandonable
 from verifier.jobs.stamps import Sent, as_seen_here, for_workers, names, stamp
 from verifier.results.inputs import Source
 from verifier.runtime.cluster import worker_threads
-from verifier.runtime.numpy_backend import NumpyBackend
 from verifier.runtime.threads import ordered_map
 
 _FILES_A_SHARD, _BYTES_A_SHARD = 512, 32 << 20  # a whole number of solver calls
@@ -78,7 +77,7 @@ def _computed(
     shards = list(_shards(plan, sources, threads))
     audit = partial(auditor.audit, threads=max(1, threads // len(shards)))
     results = ordered_map(audit, shards, threads, may_block=_has_pipe)
-    hears_ctrl_c = isinstance(auditor.backend, NumpyBackend) and min(threads, len(shards)) == 1
+    hears_ctrl_c = auditor.backend.engine == "scipy" and min(threads, len(shards)) == 1
     yield from results if hears_ctrl_c or _has_pipe(sources) else abandonable(results)
 
 

@@ -21,7 +21,6 @@ from verifier.jobs.overlay.verdicts import explain, trace
 from verifier.report.model import Finding, Trace
 from verifier.results.inputs import Source
 from verifier.runtime.backend import Backend
-from verifier.runtime.numpy_backend import NumpyBackend
 from verifier.runtime.threads import ordered_map
 from verifier.snapshots import MemberLabel
 from verifier.tally import FileTally
@@ -65,7 +64,7 @@ class ShardAuditor:
     @property
     def is_serial(self) -> bool:
         """SciPy's solvers hold the interpreter's lock."""
-        return isinstance(self.references, ModelReferences) and isinstance(self.backend, NumpyBackend)
+        return isinstance(self.references, ModelReferences) and self.backend.engine == "scipy"
 
     def audit(self, sources: Mapping[int, Source], threads: int = 1) -> AuditedShard:
         """The threads share out the members of a large file."""

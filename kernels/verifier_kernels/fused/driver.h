@@ -1,0 +1,82 @@
+// Steps every lane at once, each with its own step size, until the job has no members left.
+// The rules are those of driver.py, with the constants of control.py.
+
+#define IDLE_STEP 1e-30                      // of a lane with no member: it must not divide by 0
+#define STEPS_A_LOOK (STATES > 32 ? 1 : 64)  // at the host's flag, which a GPU is slow to read
+
+// About error^(-1/5), from square roots.
+FUNCTION real step_factor(real squared_error) {
+    real root = lanes_sqrt(lanes_sqrt(lanes_sqrt(lanes_sqrt(squared_error))));
+    return at_most(at_least(SAFETY / (root * lanes_sqrt(root)), every(MOST_SHRINK)), every(MOST_GROWTH));
+}
+
+// Moves the accepted lanes to `next`, and follows each state's dips as dips.py does.
+FUNCTION void accept(Course *course, Stages *stages, const Job *job, mask accepted) {
+    FOR_EACH_STATE(i) {
+        real size = job->rtol * at_least(absolute(course->y[i]), absolute(course->next[i]));
+        real phase = course->phases[i];
+        real if_small = pick((phase == LARGE) & (SUNK_BELOW * size < course->atol[i]), every(SUNK), phase);
+        real if_large = pick(phase >= SUNK, every(REGROWN), every(LARGE));
+        course->phases[i] = pick(accepted, pick(size > course->atol[i], if_large, if_small), phase);
+        course->y[i] = pick(accepted, course->next[i], course->y[i]);
+        carry_over(stages, accepted, i);
+    }
+}
+
+FUNCTION mask proves_stiff(Progress *progress, real stiffness) {
+    real steps = progress->stiff_steps;
+    progress->stiff_steps = pick(stiffness > 1, steps + 1, at_least(steps - 1, every(0)));
+    return (progress->stiff_steps >= STIFF_STEPS) & (progress->end - progress->t > STEPS_WORTH_SWITCHING * progress->h);
+}
+
+FUNCTION void step(Progress *progress, Course *course, Stages *stages, Watcher *watchers, const Job *job) {
+    mask running = progress->status == RUNNING;
+    mask arrives = progress->t + STRETCH * progress->h >= progress->stop;
+    real t = progress->t, t1 = pick(arrives, progress->stop, t + progress->h);
+    real h = pick(running, t1 - t, every(IDLE_STEP));
+    Attempt tried = attempt(course, stages, job, t, t1, h);
+    mask accepted = running & (tried.squared_error <= 1) & NOT(tried.bad_pivot);
+
+    real next_h = h * step_factor(tried.squared_error);
+    next_h = pick(accepted & arrives, at_least(next_h, progress->h), next_h);
+    progress->h = at_most(next_h, progress->longest_step);
+
+    unsigned with_outputs = lanes_where(accepted & (progress->next_output <= t1));
+    if (with_outputs) interpolant(course, stages, h);
+    FOR_EACH_LANE(lane, with_outputs) {
+        pass_outputs(progress, course, watchers + lane, job, lane, LANE(t1, lane), LANE(h, lane), 0);
+    }
+    accept(course, stages, job, accepted);
+    progress->t = pick(accepted, t1, t);
+    progress->covered = pick(accepted, t1, progress->covered);
+    progress->accepted += truth(accepted);
+    progress->rejected += truth(NOT(accepted));
+
+    // Each line overrules those before it.
+    real status = pick(accepted & arrives, every(AT_BREAKPOINT), every(RUNNING));
+    status = pick(progress->accepted + progress->rejected >= (double)job->most_steps, every(TOO_MANY_STEPS), status);
+    status = pick(progress->h > absolute(t) * SMALLEST_STEP + SHORTEST_SPAN, status, every(STEP_TOO_SMALL));
+    if (job->gives_up_if_stiff) status = pick(proves_stiff(progress, tried.stiffness), every(STIFF), status);
+    status = pick(tried.bad_pivot, every(BAD_PIVOT), status);
+    status = pick(accepted & (t1 == progress->end), every(DONE), status);
+    progress->status = pick(running, status, progress->status);
+}
+
+FUNCTION void solve_members(const Job *job, Course *course, Stages *stages, Watcher *watchers) {
+    Progress progress = {every(0)};
+    progress.status = every(EMPTY);
+    // A lane that never gets a member works on a copy of the first, so that it meets no NaN or subnormal.
+    for (int lane = 0; lane < LANES && LANES > 1; lane++) load_member(&progress, course, job, lane, 0);
+
+    for (unsigned steps = 1; steps % STEPS_A_LOOK || !*job->stop; steps++) {
+        unsigned waiting = lanes_where((progress.status != RUNNING) & (progress.status != (double)IDLE));
+        if (waiting) {
+            FOR_EACH_LANE(lane, waiting) attend(&progress, course, watchers + lane, job, lane);
+            if (!any(progress.status == RUNNING)) return;
+            if (any(progress.restarts == 2)) prepare(course->model);
+            if (any(progress.restarts > 0)) restart(course, stages, progress.t, progress.restarts > 0);
+            progress.restarts = every(0);
+        }
+        step(&progress, course, stages, watchers, job);
+    }
+}

@@ -1,0 +1,77 @@
+// What the host gives one call of the kernel, and where the call keeps its members while it solves them.
+
+// Every field has eight bytes. An array has the members on its last axis, unless its comment says otherwise.
+typedef struct {
+    integer members;
+    integer times;         // output times for each member
+    integer padded_times;  // that many, and then copies of the last up to a multiple of LANES
+    integer times_apart;   // from one member's output times to the next member's: 0 if they share them
+    integer breakpoints;
+    integer most_steps;
+    integer gives_up_if_stiff;
+    double rtol;
+
+    const double *start;
+    const double *output_times;      // (members, padded_times)
+    const double *initial;           // (STATES, members), as is atol
+    const double *parameters;        // (PARAMETERS, members)
+    const double *breakpoint_times;  // (breakpoints, members), ascending; the rates jump just after each
+    const double *atol;
+    const double *longest_step;
+    const double *given;  // for the watcher: see its file
+
+    double *found;           // by the watcher
+    double *endings;         // (4, members): the status, the time reached, accepted steps, rejected steps
+    unsigned char *regrown;  // (STATES, members)
+
+    integer *taken;                // how many members the lanes have taken
+    const volatile integer *stop;  // set by the host on Ctrl-C
+} Job;
+
+// A slot holds a `real` in a workspace. Where GPU threads keep their workspaces in an allocated array, the slots
+// of a warp's threads lie side by side, so that the warp reads them in one piece.
+#if defined(INTERLEAVED)
+struct slot {
+    double value, of_other_threads[INTERLEAVED - 1];
+    METHOD operator double() const { return value; }
+    METHOD void operator=(double other) { value = other; }
+    METHOD void operator=(const slot &other) { value = other.value; }
+};
+typedef slot number;
+#else
+typedef real slot;
+typedef double number;  // one double in a workspace
+#endif
+
+#if FEW_POSITIONS
+typedef unsigned short position;  // in an index table
+#else
+typedef unsigned position;
+#endif
+
+// A small model's loops are written out, so that their tables become constants and their arrays registers.
+#if SMALL_MODEL
+#define UNROLLED_IF_SMALL UNROLLED
+#define INLINE_IF_SMALL FUNCTION
+#else
+#define UNROLLED_IF_SMALL NOT_UNROLLED
+#define INLINE_IF_SMALL LARGE_FUNCTION
+#endif
+#if SMALL_MODEL && defined(THREADS)
+#define MODEL_FUNCTION FUNCTION  // a call would move the thread's arrays from registers to memory
+#else
+#define MODEL_FUNCTION LARGE_FUNCTION
+#endif
+#define FOR_EACH_STATE(state) UNROLLED_IF_SMALL for (int state = 0; state < STATES; state++)
+
+// m[target] = sum of weight * m[source], for each row of a table. A large model's generated code calls this.
+LARGE_FUNCTION void weighted_sums(slot *m, int rows, const position *at, const double *weights) {
+    for (int row = 0; row < rows; row++) {
+        int target = at[0], terms = at[1];
+        real total = weights[0] * m[at[2]];
+        for (int term = 1; term < terms; term++) total += weights[term] * m[at[2 + term]];
+        m[target] = total;
+        at += 2 + terms;
+        weights += terms;
+    }
+}

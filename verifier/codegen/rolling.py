@@ -1,0 +1,170 @@
+"""Rolls long straight-line code into tables of like statements, so that it compiles as a few short loops.
+
+The code is cut into statements at each value that is read more than once. Statements of one shape that do not
+depend on each other are the rows of a table. Sums of any length, with constant weights, are one shape.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypeAlias
+
+from verifier.ir.code import Builder, Code, Node
+
+# A tree of operations: (op, *arguments). Its leaves are the number of an input, and None for a constant.
+Shape: TypeAlias = Any
+
+COPY = "copy"
+SUM = ("sum",)  # the shape of every weighted sum
+WRITTEN_OUT = ("written out",)  # in place of a shape that is not worth a loop
+
+_LARGEST_TREE = 32  # operations
+_FEWEST_ROWS = 4
+_FEWEST_TERMS = 4  # of a sum that is taken out of a larger formula
+
+
+class Statement(NamedTuple):
+    place: int  # of the node that it computes
+    shape: Shape
+    inputs: list[int]  # places of leaves and of other statements
+    constants: list[float]  # in the order of the shape's leaves, or a sum's weights
+    size: int  # in operations
+
+
+class Batch(NamedTuple):
+    """Statements that read only leaves and earlier batches."""
+
+    shape: Shape
+    statements: list[Statement]
+
+
+def batches(code: Code, most_written_out: int) -> list[Batch]:
+    """Each result is a statement. Rare shapes stay straight code if that has at most so many operations."""
+    cutter = _Cutter(code)
+    statements = cutter.statements()
+    counts = Counter(statement.shape for statement in statements)
+    rare = {shape for shape, count in counts.items() if count < _FEWEST_ROWS} - {SUM, WRITTEN_OUT}
+    if sum(statement.size for statement in statements if statement.shape in rare) > most_written_out:
+        # Single operations have few shapes, whatever the model.
+        cutter.cut_to_pieces(statement for statement in statements if statement.shape in rare)
+        statements, rare = cutter.statements(), set()
+    levels: dict[int, int] = {}
+    by_level: dict[int, dict[Shape, list[Statement]]] = {}
+    for statement in statements:
+        level = levels[statement.place] = 1 + max([levels.get(it, 0) for it in statement.inputs], default=0)
+        shape = WRITTEN_OUT if statement.shape in rare else statement.shape
+        by_level.setdefault(level, {}).setdefault(shape, []).append(statement)
+    return [Batch(*item) for level in sorted(by_level) for item in by_level[level].items()]
+
+
+def formula_of(shape: Shape) -> Code:
+    """Its leaves are entries of "in": first the statement's constants, then its inputs."""
+    builder, constants = Builder(), count_constants(shape)
+    taken = iter(range(constants))
+
+    def build(tree: Shape) -> int:
+        if isinstance(tree, tuple):
+            return builder.apply(tree[0], *map(build, tree[1:]))
+        return builder.add(Node("in", entry=next(taken) if tree is None else constants + tree))
+
+    return builder.finish([build(shape)])
+
+
+def count_constants(shape: Shape) -> int:
+    return sum(map(count_constants, shape[1:])) if isinstance(shape, tuple) else int(shape is None)
+
+
+class _Cutter:
+    def __init__(self, code: Code) -> None:
+        self._nodes, self._results = code
+        uses = Counter([arg for node in code.nodes for arg in node.args])
+        self._cuts = {*code.results, *(place for place, count in uses.items() if count > 1)}
+        for place, node in enumerate(code.nodes):
+            if node.op == "carried":
+                self._cuts.add(place)
+            elif node.op == "iterate":
+                self._cuts.update(node.args)
+        self._cut_long_sums_and_large_trees()
+
+    def statements(self) -> list[Statement]:
+        """Each after those that it reads."""
+        needed, found = set(self._results), []
+        for place in reversed(range(len(self._nodes))):
+            node = self._nodes[place]
+            if place in needed and (node.args or node.op == "const"):
+                found.append(self._statement(place))
+                needed.update(found[-1].inputs)
+        return found[::-1]
+
+    def cut_to_pieces(self, statements: Iterable[Statement]) -> None:
+        waiting = [statement.place for statement in statements]
+        while waiting:
+            inner = [arg for arg in self._nodes[waiting.pop()].args if not self._is_leaf(arg)]
+            self._cuts.update(inner)
+            waiting += inner
+
+    def _cut_long_sums_and_large_trees(self) -> None:
+        inside_sum: set[int] = set()
+        for place in reversed(range(len(self._nodes))):
+            if self._nodes[place].op in ("add", "sub") and place not in inside_sum:
+                terms, passed = self._terms(place)
+                if len(terms) >= _FEWEST_TERMS:
+                    self._cuts.update([place, *(term for term, _ in terms)])
+                    inside_sum.update(passed)
+        sizes: list[int] = []
+        for place, node in enumerate(self._nodes):
+            size = 1 + sum([sizes[arg] for arg in node.args])
+            if size > _LARGEST_TREE and node.op != "iterate" and place not in inside_sum:
+                self._cuts.add(place)
+            sizes.append(0 if self._is_leaf(place) or place in inside_sum else size)
+
+    def _is_leaf(self, place: int) -> bool:
+        """To the statement that reads it."""
+        return place in self._cuts or not self._nodes[place].args
+
+    def _terms(self, place: int) -> tuple[list[tuple[int, float]], list[int]]:
+        """The node as a weighted sum, from left to right, and the partial sums on the way."""
+        terms, passed, rest = [], [], place
+        while (node := self._nodes[rest]).op in ("add", "sub") and (rest == place or rest not in self._cuts):
+            terms.append(self._weighted(node.args[1], 1.0 if node.op == "add" else -1.0))
+            passed.append(rest)
+            rest = node.args[0]
+        return [self._weighted(rest, 1.0), *reversed(terms)], passed
+
+    def _weighted(self, place: int, sign: float) -> tuple[int, float]:
+        node = self._nodes[place]
+        if node.op in ("neg", COPY):
+            return node.args[0], sign if node.op == COPY else -sign
+        if node.op == "mul" and (factor := self._nodes[node.args[0]]).op == "const":
+            return node.args[1], sign * factor.value
+        return place, sign
+
+    def _statement(self, place: int) -> Statement:
+        nodes = self._nodes
+        if nodes[place].op == "const":
+            return Statement(place, (COPY, None), [], [nodes[place].value], 1)
+        if nodes[place].op == "carried":
+            given = [arg for arg in nodes[nodes[place].args[0]].args if nodes[arg].op != "const"]
+            return Statement(place, WRITTEN_OUT, given, [], 1)
+        terms, _ = self._terms(place)
+        is_plain = all(self._is_leaf(term) and nodes[term].op != "const" for term, _ in terms)
+        if terms[0][0] != place and (is_plain or len(terms) >= _FEWEST_TERMS):
+            return Statement(place, SUM, [term for term, _ in terms], [it for _, it in terms], len(terms))
+        inputs: dict[int, int] = {}
+        constants: list[float] = []
+        size = 0
+
+        def shape_at(at: int) -> Shape:
+            nonlocal size
+            node = nodes[at]
+            if node.op == "const":
+                constants.append(node.value)
+                return None
+            if at != place and self._is_leaf(at):
+                return inputs.setdefault(at, len(inputs))
+            size += 1
+            return (node.op, *[shape_at(arg) for arg in node.args])
+
+        shape = shape_at(place)
+        return Statement(place, shape, list(inputs), constants, size)

@@ -1,0 +1,171 @@
+"""Writes code as the fused kernel's C functions, each of which works in one array of slots, `m`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from verifier.codegen.c_dialect import LanesDialect, c_number
+from verifier.codegen.emission import Writer
+from verifier.codegen.rolling import (
+    COPY,
+    SUM,
+    WRITTEN_OUT,
+    Batch,
+    Shape,
+    Statement,
+    batches,
+    count_constants,
+    formula_of,
+)
+from verifier.ir.code import Builder, Code, Node, size_of
+
+_OPERATIONS_A_PART = 150  # the compiler's time grows faster than a function does
+_MOST_INLINED = 60  # operations in a function that every stage of a step calls
+_NUMBERS_A_LINE = 16
+
+
+def c_table(kind: str, name: str, numbers: Iterable[float]) -> str:
+    """C has no empty arrays, so an empty table gets a 0."""
+    texts = list(map(c_number if kind == "double" else str, numbers)) or ["0"]
+    lines = (", ".join(texts[at : at + _NUMBERS_A_LINE]) for at in range(0, len(texts), _NUMBERS_A_LINE))
+    return f"TABLE {kind} {name}[] = {{\n    " + ",\n    ".join(lines) + "\n};\n"
+
+
+class Routines:
+    """The generated functions of one kernel. They share their loops, and the tables that those run over."""
+
+    def __init__(self, most_written_out: int) -> None:
+        """A routine with more operations than that becomes loops."""
+        self._most_written_out = most_written_out
+        self._functions: list[str] = []
+        self._loops: dict[Shape, str] = {SUM: "weighted_sums"}
+        self._positions: list[int] = []
+        self._constants: list[float] = []
+
+    @property
+    def largest_position(self) -> int:
+        return max(self._positions, default=0)
+
+    def text(self) -> str:
+        tables = (
+            c_table("position", "POSITIONS", self._positions),
+            c_table("double", "CONSTANTS", self._constants),
+        )
+        return "\n".join([*tables, *self._functions])
+
+    def add(self, name: str, code: Code, targets: Sequence[int], first_spare: int) -> int:
+        """The code's leaves are entries of "m", as the targets are. Gives how many slots it needs in all."""
+        if size_of(code) <= self._most_written_out:
+            self._straight_function(name, code, targets, is_inlined=size_of(code) <= _MOST_INLINED)
+            return first_spare
+        code = _with_a_node_for_each_result(code)
+        steps = batches(code, self._most_written_out)
+        slots = {place: node.entry for place, node in enumerate(code.nodes) if node.op == "m"}
+        slots |= dict(zip(code.results, targets, strict=True))
+        needed = _allot_spare_slots(steps, slots, first_spare)
+        self._function(
+            "LARGE_FUNCTION", name, [call for it in steps for call in self._calls(code, it, slots)]
+        )
+        return needed
+
+    def _calls(self, code: Code, batch: Batch, slots: dict[int, int]) -> Iterator[str]:
+        if batch.shape == WRITTEN_OUT:
+            for some in _in_parts(batch.statements):
+                name = f"part{len(self._functions)}"
+                targets = [slots[statement.place] for statement in some]
+                self._straight_function(name, _code_of(code, some, slots), targets, is_inlined=False)
+                yield f"{name}(m);"
+            return
+        if batch.shape not in self._loops:
+            self._loop(batch.shape, len(batch.statements[0].inputs))
+        tables = f"POSITIONS + {len(self._positions)}, CONSTANTS + {len(self._constants)}"
+        # Sums of one length go together, so that the processor foresees where each ends.
+        for statement in sorted(batch.statements, key=lambda statement: len(statement.inputs)):
+            length = [len(statement.inputs)] if batch.shape == SUM else []
+            self._positions += [slots[statement.place], *length, *[slots[it] for it in statement.inputs]]
+            self._constants += statement.constants
+        yield f"{self._loops[batch.shape]}(m, {len(batch.statements)}, {tables});"
+
+    def _loop(self, shape: Shape, inputs: int) -> None:
+        """Each row has its target and its inputs in `at`, and its constants in `c`."""
+        name = self._loops[shape] = f"loop{len(self._loops)}"
+        constants = count_constants(shape)
+        leaves = [
+            *(f"every(c[{at}])" for at in range(constants)),
+            *(f"m[at[{at + 1}]]" for at in range(inputs)),
+        ]
+        body = Writer(LanesDialect(in_loop=True)).lines(formula_of(shape), ["m[at[0]]"], inputs=leaves)
+        self._function(
+            "LARGE_FUNCTION",
+            name,
+            [f"for (; rows > 0; rows--, at += {inputs + 1}, c += {constants}) {{", *_indented(body), "}"],
+            "slot *m, int rows, const position *at, const double *c",
+        )
+
+    def _straight_function(self, name: str, code: Code, targets: Sequence[int], *, is_inlined: bool) -> None:
+        lines = Writer(LanesDialect()).lines(code, [f"m[{target}]" for target in targets])
+        self._function("FUNCTION" if is_inlined else "MODEL_FUNCTION", name, lines)
+
+    def _function(self, kind: str, name: str, lines: list[str], arguments: str = "slot *m") -> None:
+        self._functions.append("\n".join([f"{kind} void {name}({arguments}) {{", *_indented(lines), "}\n"]))
+
+
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def _with_a_node_for_each_result(code: Code) -> Code:
+    """A result that is a leaf, or that another result is too, becomes a copy."""
+    nodes, results = list(code.nodes), dict[int, None]()
+    for result in code.results:
+        if result in results or not nodes[result].args:
+            nodes.append(Node(COPY, (result,)))
+            result = len(nodes) - 1
+        results[result] = None
+    return Code(tuple(nodes), tuple(results))
+
+
+def _allot_spare_slots(steps: Sequence[Batch], slots: dict[int, int], first_spare: int) -> int:
+    """Gives a slot to each statement that has none. A slot is used again once its last reader has run."""
+    last_read = {
+        it: number for number, batch in enumerate(steps) for own in batch.statements for it in own.inputs
+    }
+    freed: list[list[int]] = [[] for _ in steps]
+    free: list[int] = []
+    end = first_spare
+    for number, batch in enumerate(steps):
+        for statement in batch.statements:
+            if statement.place not in slots:
+                if not free:
+                    free.append(end)
+                    end += 1
+                slots[statement.place] = free.pop()
+                freed[last_read[statement.place]].append(slots[statement.place])
+        free += reversed(freed[number])
+    return end
+
+
+def _in_parts(statements: Sequence[Statement]) -> Iterator[list[Statement]]:
+    part: list[Statement] = []
+    size = 0
+    for statement in statements:
+        if size > _OPERATIONS_A_PART:
+            yield part
+            part, size = [], 0
+        part.append(statement)
+        size += statement.size
+    yield part
+
+
+def _code_of(code: Code, statements: Sequence[Statement], slots: dict[int, int]) -> Code:
+    """The statements alone, reading their inputs from slots."""
+    builder = Builder()
+    inputs = {it for statement in statements for it in statement.inputs}
+
+    def build(place: int) -> int:
+        if place in inputs:
+            return builder.add(Node("m", entry=slots[place]))
+        node = code.nodes[place]
+        return builder.add(node._replace(args=tuple(map(build, node.args))))
+
+    return builder.finish([build(statement.place) for statement in statements])

@@ -1,0 +1,128 @@
+"""Makes a model's rates cheaper for the fused kernel, which need not keep the order of operations."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+
+from verifier.ir.code import Builder, Code, Node, pruned
+from verifier.ir.operations import STEPWISE
+
+ROUNDED_PRODUCT = "rounded_mul"  # a product that the compiler may not fuse with a sum
+
+_ON_CONSTANTS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "neg": operator.neg}
+_HIGHEST_WHOLE_POWER = 16
+
+
+class Simplifier(Builder):
+    """Drops factors of 1, multiplies out whole powers, and divides by a constant through its reciprocal."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._is_fixed: list[bool] = []
+
+    def is_fixed(self, place: int) -> bool:
+        """Whether the node is the same throughout a member's solve."""
+        known = self._is_fixed
+        for node in self.nodes[len(known) : place + 1]:
+            known.append(all(known[arg] for arg in node.args) if node.args else node.op in ("const", "p"))
+        return known[place]
+
+    def value(self, place: int) -> float | None:
+        node = self.nodes[place]
+        return node.value if node.op == "const" else None
+
+    def apply(self, op: str, *args: int) -> int:
+        values = [self.value(arg) for arg in args]
+        if op in _ON_CONSTANTS and None not in values:
+            return self.constant(_ON_CONSTANTS[op](*values))  # type: ignore[operator]
+        if op == "mul" and 1 in values:
+            return args[1 - values.index(1)]
+        if op == "div" and values[1] == 1:
+            return args[0]
+        if op == "div" and self.is_fixed(args[1]) and not self.is_fixed(args[0]):
+            return self.apply("mul", args[0], self._reciprocal(args[1]))
+        if op == "pow" and (exponent := values[1]) is not None and abs(exponent) <= _HIGHEST_WHOLE_POWER:
+            if exponent == 0.5:
+                return self.apply("sqrt", args[0])
+            if exponent.is_integer():
+                return self._whole_power(args[0], int(exponent))
+        if op in ("add", "mul"):
+            return self.add(Node(op, self._in_usual_order(op, *args)))
+        return self.add(Node(op, args))
+
+    def simplified(self, code: Code) -> list[int]:
+        """Adds the code, and gives its results.
+
+        What decides a switch in time stays as written: the host has located that switch to the last bit.
+        """
+        as_written = _deciding_switches(code)
+        places: list[int] = []
+        for place, node in enumerate(code.nodes):
+            args = tuple([places[arg] for arg in node.args])
+            if place in as_written:
+                places.append(self.add(with_rounded_product(node._replace(args=args))))
+            elif not args or node.op in ("iterate", "carried"):
+                places.append(self.add(node._replace(args=args)))
+            else:
+                places.append(self.apply(node.op, *args))
+        return [places[result] for result in code.results]
+
+    def _in_usual_order(self, op: str, left: int, right: int) -> tuple[int, int]:
+        """A constant factor comes first, so that like products have one shape."""
+        return (right, left) if op == "mul" and self.value(right) is not None else (left, right)
+
+    def _reciprocal(self, place: int) -> int:
+        value = self.value(place)
+        if value and math.isfinite(1 / value):
+            return self.constant(1 / value)
+        return self.add(Node("div", (self.constant(1), place)))
+
+    def _whole_power(self, base: int, exponent: int) -> int:
+        if exponent < 0:
+            return self.apply("div", self.constant(1), self._whole_power(base, -exponent))
+        if exponent < 2:
+            return base if exponent else self.constant(1)
+        half = self._whole_power(base, exponent // 2)
+        square = self.apply("mul", half, half)
+        return self.apply("mul", square, base) if exponent % 2 else square
+
+
+def with_rounded_product(node: Node) -> Node:
+    return node._replace(op=ROUNDED_PRODUCT) if node.op == "mul" else node
+
+
+def _deciding_switches(code: Code) -> set[int]:
+    """The nodes that read no state and that a comparison or a rounding depends on."""
+    reads_state: list[bool] = []
+    for node in code.nodes:
+        reads_state.append(node.op == "y" or any(reads_state[arg] for arg in node.args))
+    deciding: set[int] = set()
+    for place in reversed(range(len(code.nodes))):
+        node = code.nodes[place]
+        if place in deciding or node.op in STEPWISE or node.op == "rem":
+            deciding.update(arg for arg in node.args if not reads_state[arg])
+    return deciding
+
+
+def hoisted(
+    simplifier: Simplifier, routines: Sequence[Sequence[int]], parameters: int
+) -> tuple[Code, list[Code]]:
+    """Takes what is fixed out of the routines, each of which is given by its results.
+
+    Gives the code of those values, and the routines, which read them as further entries of "p".
+    """
+    nodes = list(simplifier.nodes)
+    needed = {result for results in routines for result in results}
+    fixed: list[int] = []
+    for place in reversed(range(len(nodes))):
+        node = nodes[place]
+        if place not in needed or not node.args:
+            continue
+        if simplifier.is_fixed(place):
+            nodes[place] = Node("p", entry=parameters + len(fixed))
+            fixed.append(place)
+        else:
+            needed.update(node.args)
+    return simplifier.finish(fixed), [pruned(nodes, results) for results in routines]

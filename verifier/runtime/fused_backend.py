@@ -1,0 +1,25 @@
+"""The backend of a job that the fused kernel solves. It needs no JAX: stored arrays are checked in NumPy."""
+
+from __future__ import annotations
+
+from verifier.ir.model import Model
+from verifier.runtime.fused_device import FusedDevice
+from verifier.runtime.fused_solver import FusedSolver
+from verifier.runtime.numpy_backend import NumpyBackend
+from verifier.runtime.solving import Settings, Solver
+
+
+class FusedBackend(NumpyBackend):
+    engine, engine_reason = "fused", "as asked"
+
+    def __init__(self, device: FusedDevice, reason: str, notes: tuple[str, ...] = ()) -> None:
+        super().__init__(reason, notes)
+        self._device = device
+        self.name, self.device = device.platform, device.name
+        self.accelerators = int(device.platform == "gpu")
+
+    def solver(self, model: Model, settings: Settings, members: int, times: int) -> Solver:
+        return FusedSolver(model, settings, self._device, members)
+
+    def stop(self) -> None:
+        self._device.stop()

@@ -1,0 +1,94 @@
+"""Solves with the fused kernel: explicitly first, then the stiff members, then those whose LU must pivot."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from verifier.codegen.kernel_source import KernelChoice
+from verifier.ir.model import Model
+from verifier.runtime.fused_device import JOB, FusedDevice
+from verifier.runtime.solving import EXPLICIT, STIFF, Settings, Solved, Task, step_too_small, too_many_steps
+from verifier.runtime.watching import RECORD_FIELDS, Watch, Watched
+from verifier_kernels.ode import Status
+from verifier_kernels.ops import Array
+
+
+class FusedSolver:
+    """A member's result depends on neither the other members nor the lane that it falls to."""
+
+    can_watch = True
+
+    def __init__(self, model: Model, settings: Settings, device: FusedDevice, members: int) -> None:
+        self._model, self._settings, self._device = model, settings, device
+        self._layout = device.layout(members)
+        self.members_a_call = device.members_a_call(self._layout)
+
+    def solve(self, task: Task, watch: Watch | None = None) -> Solved:
+        method = self._settings.method
+        is_stiff = method == "stiff" or (method == "auto" and self._model.stiff)
+        choice = KernelChoice(is_stiff, self._layout, watch and watch.checks)
+        solved, status, reached = self._call(choice, task, watch)
+
+        def again(members: Array, choice: KernelChoice) -> None:
+            if len(members):
+                part, status[members], reached[members] = self._call(choice, task.of(members), watch)
+                solved.put(members, part)
+
+        if method == "auto" and not is_stiff:
+            again(np.flatnonzero(status != Status.DONE), replace(choice, is_stiff=True))
+        pivoting = replace(choice, is_stiff=True, pivots=True, layout=self._device.layout(1))
+        again(np.flatnonzero(status == Status.BAD_PIVOT), pivoting)
+        for member in np.flatnonzero(status != Status.DONE).tolist():
+            if status[member] == Status.TOO_MANY_STEPS:
+                solved.failures[member] = too_many_steps(reached[member], self._settings.most_steps)
+            else:
+                solved.failures[member] = step_too_small(reached[member])
+        return solved
+
+    def _call(self, choice: KernelChoice, task: Task, watch: Watch | None) -> tuple[Solved, Array, Array]:
+        """With each member's status, and the time that it reached."""
+        kernel = self._device.kernel(self._model, choice)
+        (states, members), times = task.initial.shape, len(task.times)
+        padded = -(-times // kernel.lanes) * kernel.lanes
+        shares_times = task.times.strides[1] == 0
+        own_times = task.times[:, :1] if shares_times else task.times
+
+        job = np.zeros((), JOB)
+        job["members"], job["breakpoints"] = members, len(task.breakpoints)
+        job["times"], job["padded_times"], job["times_apart"] = times, padded, 0 if shares_times else padded
+        job["rtol"], job["most_steps"] = self._settings.rtol, self._settings.most_steps
+        job["gives_up_if_stiff"] = self._settings.method == "auto" and not choice.is_stiff
+        inputs = {
+            "start": task.start,
+            "output_times": own_times.T[:, np.minimum(np.arange(padded), times - 1)],
+            "initial": task.initial,
+            "parameters": task.parameters,
+            "breakpoint_times": task.breakpoints,
+            "atol": task.atol,
+            "longest_step": task.longest_step,
+            "given": np.empty(0) if watch is None else watch.limits,
+        }
+        shape = (members, states, padded) if watch is None else (len(watch.limits), RECORD_FIELDS, members)
+        found, endings, regrown = (
+            np.empty(shape),
+            np.zeros((4, members)),
+            np.zeros((states, members), np.bool_),
+        )
+        kernel.run(
+            job,
+            {name: np.ascontiguousarray(array, np.float64) for name, array in inputs.items()},
+            {"found": found, "endings": endings, "regrown": regrown},
+        )
+
+        status, reached, accepted, rejected = endings
+        solved = Solved(
+            states=found[..., :times].transpose(0, 2, 1) if watch is None else None,
+            steps=accepted.astype(np.int64),
+            rejected=rejected.astype(np.int64),
+            methods=np.full(members, STIFF if choice.is_stiff else EXPLICIT, "U12"),
+            regrown=regrown.T,
+            watched=None if watch is None else Watched(found),
+        )
+        return solved, status, reached
