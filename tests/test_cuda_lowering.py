@@ -49,13 +49,11 @@ TRACED = {
         f"kernels/verifier_kernels/ode/{name}.py"
         for name in ("driver", "linear", "quartic", "rodas5p", "tsit5")
     ),
-    *(
-        f"kernels/verifier_kernels/{name}.py"
-        for name in ("jax_ops", "kinetics/jacobian", "kinetics/block_lu")
-    ),
+    *(f"kernels/verifier_kernels/{name}.py" for name in ("jax_ops", "kinetics/block_lu")),
+    "verifier/models/mechanism/jacobian.py",
     *(f"verifier/codegen/{name}.py" for name in ("indexing", "scalarise")),
     "verifier/tiers/traced.py",
-    "verifier/ir/iteration.py",
+    "verifier/ir/evaluation.py",
     "verifier/jobs/doctor/device_canaries.py",
     "verifier/jobs/doctor/solve_canaries.py",
     "verifier/live/jittable.py",
@@ -129,7 +127,7 @@ def test_solvers(name, method, lowerings):
     assert faults(program, scatters=name in ("gri", "mechanism at constant pressure")) == []
     if name == "mechanism at constant pressure":
         used = {Path(file).name for file in source_files(program)}
-        assert {"jacobian.py", "block_lu.py", "rodas5p.py", "driver.py", "rate_constants.py"} <= used
+        assert {"jacobian.py", "block_lu.py", "rodas5p.py", "driver.py", "tables.py"} <= used
 
 
 def test_there_is_no_other_solver_or_file_of_jax_kernels():

@@ -10,7 +10,8 @@ import pytest
 
 import verifier
 from verifier.ir.algebra import ONE, derivatives, linear_form
-from verifier.ir.blocks import Assignment, Origin, evaluate, run
+from verifier.ir.blocks import Assignment, Origin
+from verifier.ir.evaluation import evaluate, run
 from verifier.ir.expr import Name, Number, call
 from verifier.ir.loops import Equation, block_for
 from verifier.ir.operations import OPERATIONS, STEPWISE

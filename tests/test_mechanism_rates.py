@@ -15,8 +15,8 @@ from mechanisms import EVERY_FORM, HEAD, NASA9, REACTIONS, gas_of, written  # no
 from verifier.ir.expr import Name  # noqa: E402
 from verifier.ir.tape import Tape  # noqa: E402
 from verifier.models.mechanism import find_mechanism, load_mechanism  # noqa: E402
+from verifier.models.mechanism.jacobian import jacobian  # noqa: E402
 from verifier_kernels.kinetics.block_lu import factorise  # noqa: E402
-from verifier_kernels.kinetics.jacobian import jacobian  # noqa: E402
 
 REACTORS = ("constant-volume", "constant-pressure")
 # Below, at, between and above the PLOG pressures; on both sides of the polynomials' middle, and on it.
@@ -92,7 +92,7 @@ def test_the_jacobian_is_autodiffs_even_at_zero_and_negative_fractions(reactor):
     model = load_mechanism(written(EVERY_FORM), reactor=reactor)
     y, p = mixtures(model, [(700.0, 5e4), (1500.0, 4e5), (2900.0, 5e6), (1200.0, 2e5), (1200.0, 2e5)])
     y[[1, 3, 8], 3], y[[1, 3, 8], 4] = 0.0, -1e-12
-    ours = jax.jit(lambda y, p: jacobian(model.start.reactor, y, p))(y, p)
+    ours = jax.jit(lambda y, p: jacobian(model.start.reactor, model.blocks, y, p))(y, p)
     slopes = jax.jacfwd(lambda y, p: table(model, "rates", y, p, jnp))
     expected = np.asarray(jax.jit(jax.vmap(slopes, in_axes=1))(y, p))
     assert (abs(ours - expected) <= 1e-10 * abs(expected) + 1e-13 * abs(expected).max(2, keepdims=True)).all()

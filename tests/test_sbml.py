@@ -27,7 +27,7 @@ from sbml_samples import (
 
 import verifier
 from verifier.errors import VerifierError
-from verifier.ir.blocks import evaluate
+from verifier.ir.evaluation import evaluate
 
 T = np.linspace(0, 2, 5)
 

@@ -1,4 +1,4 @@
-"""A table's array code as scalar operations: JAX traces it, and each primitive is written out in order."""
+"""A user's function as scalar operations: JAX traces it, and each primitive is written out in order."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ import numpy as np
 from verifier.codegen import indexing
 from verifier.codegen.symbols import Symbols
 from verifier.errors import VerifierError
-from verifier.ir.blocks import Array, Table
+from verifier.ir.blocks import Array, Function
 from verifier.ir.code import Code, Node
 from verifier.ir.operations import COMPARISONS
 from verifier.jax_start import host_device, jax_settings
@@ -49,7 +49,7 @@ _MOVES = ("rev", "pad", "split", "tile", "stack", "unstack")
 _Rule = Callable[..., Any]  # (symbols, equation, *arrays of nodes)
 
 
-def scalarised(table: Table, inputs: Sequence[Node | list[Node]]) -> tuple[Code, list[Any]]:
+def scalarised(function: Function, inputs: Sequence[Node | list[Node]]) -> tuple[Code, list[Any]]:
     """With the traceback of the operation that completed each row, if one did."""
     symbols = Symbols()
     arrays = [
@@ -60,7 +60,7 @@ def scalarised(table: Table, inputs: Sequence[Node | list[Node]]) -> tuple[Code,
     try:
         with jax_settings(host_device()), np.errstate(all="ignore"):
             examples = [np.zeros(array.shape) for array in arrays]
-            traced = jax.make_jaxpr(partial(table.compute, jnp))(*examples)
+            traced = jax.make_jaxpr(partial(function.compute, jnp))(*examples)
             [rows] = _follow(symbols, traced, arrays, made_by)
     except NotImplementedError as problem:
         cause = f"it uses {problem}, which cannot be written as scalar operations"
@@ -69,11 +69,11 @@ def scalarised(table: Table, inputs: Sequence[Node | list[Node]]) -> tuple[Code,
         cause = "JAX cannot trace it, so it cannot be written as scalar operations"
         remedy = "write it with jax.numpy, or compare the tier numpy with your own"
     else:
-        results = np.broadcast_to(rows, len(table.rows)).tolist()
+        results = np.broadcast_to(rows, len(function.rows)).tolist()
         return symbols.finish(results), [
             made_by[place] if place < len(made_by) else None for place in results
         ]
-    origin = table.rows[0]
+    origin = function.rows[0]
     raise VerifierError(f"{origin.text}: {cause}", remedy, path=origin.path, line=origin.line)
 
 

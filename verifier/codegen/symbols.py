@@ -1,4 +1,4 @@
-"""Arrays of nodes, and the operations on them that scalarising a table needs."""
+"""Arrays of nodes, and the operations on them that scalarising a function needs."""
 
 from __future__ import annotations
 

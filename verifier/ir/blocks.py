@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple, TypeAlias
 
 from verifier.errors import VerifierError
-from verifier.ir.expr import Call, Expr, Name, Number, Row, names_in, walk
-from verifier.ir.iteration import Flattened, Iteration
-from verifier.ir.operations import OPERATIONS
+from verifier.ir.expr import Expr, names_in
 from verifier.wording import listed
 
 Array: TypeAlias = Any  # NumPy's or JAX's. A scalar is (*members), and a table is (rows, *members)
@@ -39,9 +37,26 @@ class Assignment:
         return (self.output,)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    """Many like equations as one array operation, which compiles far faster than as many scalars."""
+    """Many like equations as one formula, which compiles far faster than as many scalars."""
+
+    output: str
+    formula: Expr  # see `verifier.ir.tables`
+    rows: Sequence[Origin]  # one for each row of the output
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(sorted(names_in(self.formula)))
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return (self.output,)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Function:
+    """A user's Python function, whose output is a table. Only tracing it shows what it computes."""
 
     output: str
     inputs: tuple[str, ...]
@@ -51,6 +66,20 @@ class Table:
     @property
     def outputs(self) -> tuple[str, ...]:
         return (self.output,)
+
+    def on_arrays(self, xp: Any, members: tuple[int, ...], *inputs: Array) -> Array:
+        return self.compute(xp, *inputs)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Iteration:
+    """Means `carried = start`, then at most `limit` times: `if stop: break`, `carried = step` all at once."""
+
+    carried: tuple[str, ...]  # known only inside their loop
+    start: tuple[Expr, ...]
+    stop: Expr
+    step: tuple[Expr, ...]
+    limit: int
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,46 +108,8 @@ class Loop:
     def inputs(self) -> tuple[str, ...]:
         return tuple(sorted(names_in(*self.exprs) - {*(self.iteration.carried if self.iteration else ())}))
 
-    @cached_property
-    def _results(self) -> Flattened:
-        return Flattened(self.results)
 
-    def compute(self, xp: Any, *inputs: Array) -> list[Array]:
-        """A value for each output."""
-        values = dict(zip(self.inputs, inputs, strict=True))
-        return self._results(xp, values | self.iteration.run(xp, values) if self.iteration else values)
-
-
-Block: TypeAlias = Assignment | Table | Loop
-
-
-def evaluate(expr: Expr, values: Mapping[str, Array], xp: Any) -> Array:
-    results: dict[int, Array] = {}
-    for node in walk(expr):
-        match node:
-            case Number(value):
-                result = value
-            case Name(name):
-                result = values[name]
-            case Row(name, index):
-                result = values[name][index]
-            case Call(op, args):
-                result = OPERATIONS[op](xp, *(results[id(arg)] for arg in args))
-        results[id(node)] = result
-    return results[id(expr)]
-
-
-def run(blocks: Iterable[Block], values: dict[str, Array], xp: Any) -> dict[str, Array]:
-    """Adds each block's output to `values`."""
-    for block in blocks:
-        if isinstance(block, Table):
-            values[block.output] = block.compute(xp, *(values[name] for name in block.inputs))
-        elif isinstance(block, Loop):
-            found = block.compute(xp, *(values[name] for name in block.inputs))
-            values.update(zip(block.outputs, found, strict=True))
-        else:
-            values[block.output] = evaluate(block.expr, values, xp)
-    return values
+Block: TypeAlias = Assignment | Loop | Table | Function
 
 
 def needed_for(names: Iterable[str], blocks: Sequence[Block]) -> list[Block]:

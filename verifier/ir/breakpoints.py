@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from verifier.errors import place
-from verifier.ir.blocks import Array, evaluate
+from verifier.ir.blocks import Array
+from verifier.ir.evaluation import evaluate
 from verifier.ir.expr import PARAMETERS, STATES, TIME, Call, walk
 from verifier.ir.intervals import Interval, bounds
 from verifier.ir.model import Model

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from verifier.ir.expr import RowOperation
+
 
 class Node(NamedTuple):
     """A leaf, or an operation on earlier nodes.
@@ -16,6 +18,8 @@ class Node(NamedTuple):
     - "iterate" runs `rounds`. Its arguments are the carried values' starts and then the fixed inputs.
     - "carried" is the last carried value number `entry` of its argument, which is an "iterate". To a
       derivative it is a constant.
+
+    Code that still holds whole tables has three more: see `verifier.ir.lowering.ArrayCode`.
     """
 
     op: str
@@ -48,6 +52,7 @@ class Builder:
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
+        self.operations: dict[RowOperation, int] = {}  # the entries of its nodes "across"
         self._known: dict[object, int] = {}
 
     def add(self, node: Node) -> int:
@@ -63,6 +68,9 @@ class Builder:
 
     def apply(self, op: str, *args: int) -> int:
         return self.add(Node(op, args))
+
+    def across(self, operation: RowOperation, *args: int) -> int:
+        return self.add(Node("across", args, self.operations.setdefault(operation, len(self.operations))))
 
     def include(self, code: Code, known: Mapping[Node, int]) -> list[int]:
         """Its results. `known` holds what stands for some of its leaves."""

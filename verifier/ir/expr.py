@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +29,25 @@ class Row:
 class Call:
     op: str  # a key of verifier.ir.operations.OPERATIONS
     args: tuple[Expr, ...]
+
+
+class RowOperation(Protocol):
+    """What takes or makes whole tables. `verifier.ir.tables` has these."""
+
+    @property
+    def on_arrays(self) -> Callable[..., Any]:
+        """Takes `xp`, the shape of a scalar, and the arguments."""
+
+
+@dataclass(frozen=True, slots=True)
+class Across(Call):
+    """An operation across rows. Only the formula of a table holds one."""
+
+    operation: RowOperation
+
+    @classmethod
+    def of(cls, operation: RowOperation, *args: Expr) -> Across:
+        return cls("across", args, operation)
 
 
 Expr: TypeAlias = Number | Name | Row | Call

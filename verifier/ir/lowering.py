@@ -5,36 +5,87 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from verifier.ir.blocks import Assignment, Loop
-from verifier.ir.code import Builder, Node, Rounds
-from verifier.ir.expr import Call, Expr, Name, Number, Row, names_in, walk
-from verifier.ir.iteration import Iteration
+from verifier.ir.blocks import Assignment, Block, Iteration, Loop, Table
+from verifier.ir.code import Builder, Code, Node, Rounds
+from verifier.ir.expr import (
+    Across,
+    Call,
+    Expr,
+    Name,
+    Number,
+    Row,
+    RowOperation,
+    names_in,
+    walk,
+)
 from verifier.ir.operations import FOLDED
 
 Read: TypeAlias = Callable[[Name | Row], int]  # the place of the node that holds a variable
+
+
+class ArrayCode(NamedTuple):
+    """Code in which a value may be a whole table. It has three more kinds of node.
+
+    "table" is a leaf, "row" is the row `entry` of its argument, and "across" is `operations[entry]`.
+    """
+
+    code: Code
+    operations: tuple[RowOperation, ...]
+
+
+class Lowering:
+    """Adds blocks and expressions to one piece of code. A block's outputs hide what had their names."""
+
+    def __init__(self, leaf: Callable[[Name | Row], Node]) -> None:
+        """`leaf` stands for what no block defines."""
+        self._builder, self._leaf = Builder(), leaf
+        self._defined: dict[str, int] = {}
+
+    def expressions(self, exprs: Sequence[Expr]) -> list[int]:
+        return lowered(self._builder, exprs, self._read)
+
+    def block(self, block: Block) -> list[int]:
+        """The place of each output."""
+        if isinstance(block, Assignment):
+            places = self.expressions([block.expr])
+        elif isinstance(block, Table):
+            places = self.expressions([block.formula])
+        elif isinstance(block, Loop):
+            if block.iteration is not None:
+                self._defined |= _iterated(self._builder, block.iteration, self._read)
+            places = self.expressions(block.results)
+        else:
+            places = [self._builder.across(block, *self.expressions([*map(Name, block.inputs)]))]
+        self._defined.update(zip(block.outputs, places, strict=True))
+        return places
+
+    def finish(self, results: Sequence[int]) -> ArrayCode:
+        return ArrayCode(self._builder.finish(results), tuple(self._builder.operations))
+
+    def _read(self, variable: Name | Row) -> int:
+        if variable.name not in self._defined:
+            return self._builder.add(self._leaf(variable))
+        place = self._defined[variable.name]
+        return (
+            self._builder.add(Node("row", (place,), variable.index)) if isinstance(variable, Row) else place
+        )
 
 
 def lowered(builder: Builder, exprs: Sequence[Expr], read: Read) -> list[int]:
     """Adds the expressions' nodes, and gives the place of each."""
     places: dict[int, int] = {}
     for node in walk(*exprs):
-        if isinstance(node, Call):
+        if isinstance(node, Across):
+            places[id(node)] = builder.across(node.operation, *(places[id(arg)] for arg in node.args))
+        elif isinstance(node, Call):
             places[id(node)] = applied(builder, node.op, [places[id(arg)] for arg in node.args])
         elif isinstance(node, Number):
             places[id(node)] = builder.constant(node.value)
         else:
             places[id(node)] = read(node)
     return [places[id(expr)] for expr in exprs]
-
-
-def lowered_block(builder: Builder, block: Assignment | Loop, read: Read) -> list[int]:
-    """Adds the block's nodes, and gives the place of each output."""
-    if isinstance(block, Assignment):
-        return lowered(builder, [block.expr], read)
-    carried = {} if block.iteration is None else _iterated(builder, block.iteration, read)
-    return lowered(builder, block.results, lambda it: carried[it.name] if it.name in carried else read(it))
 
 
 def applied(builder: Builder, op: str, args: Sequence[int]) -> int:

@@ -19,8 +19,8 @@ from verifier.ir.algebra import (
     substituted,
     times,
 )
+from verifier.ir.blocks import Iteration
 from verifier.ir.expr import Call, Expr, Name, Number, call, names_in, walk
-from verifier.ir.iteration import Iteration
 from verifier.ir.operations import STEPWISE
 
 _LIMIT = 200  # Newton's method takes over 100 steps to bring a triple root at 0 down to _NEGLIGIBLE

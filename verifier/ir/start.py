@@ -9,7 +9,8 @@ from typing import Protocol
 import numpy as np
 
 from verifier.errors import VerifierError
-from verifier.ir.blocks import Array, Assignment, Block, evaluate, in_order, needed_for
+from verifier.ir.blocks import Array, Assignment, Block, in_order, needed_for
+from verifier.ir.evaluation import evaluate
 from verifier.ir.expr import GIVEN, TIME
 from verifier.wording import listed, quoted
 

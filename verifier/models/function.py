@@ -18,7 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from verifier.errors import VerifierError, read_bytes
-from verifier.ir.blocks import Array, Assignment, Origin, Table
+from verifier.ir.blocks import Array, Assignment, Function, Origin
 from verifier.ir.expr import GIVEN, PARAMETERS, STATES, TIME, Name, Number, Row
 from verifier.ir.model import Model
 from verifier.ir.start import ScalarStart
@@ -38,11 +38,6 @@ class _Rates:
     traceable: bool = True
     traced: Any = None  # kept, since the function's globals may change after it was fingerprinted
     reads_time: bool = True  # if not, the time is not among its table's inputs
-
-    @property
-    def is_jitted(self) -> bool:
-        """Even where it is called with NumPy."""
-        return self.traceable
 
     def one(self, t: Array, y: Array, p: Array) -> Array:
         if self.traced is not None:
@@ -113,7 +108,7 @@ def load_function(source: Callable[..., Any] | str, initial: Any, parameters: An
     code = getattr(source, "__code__", None)
     origin = Origin(f"{name}(t, y, params)", code.co_filename if code else path, code and code.co_firstlineno)
     inputs = (TIME.name,) * rates.reads_time + (STATES.name, PARAMETERS.name)
-    table = Table(_RATES.name, inputs, rates, [origin] * len(states))
+    block = Function(_RATES.name, inputs, rates, [origin] * len(states))
     return Model(
         name=name,
         path=path,
@@ -127,7 +122,7 @@ def load_function(source: Callable[..., Any] | str, initial: Any, parameters: An
             [Assignment(key, Number(value), origin) for key, value in (states | constants).items()],
             {key: Assignment(key, GIVEN, origin) for key in states | constants},
         ),
-        blocks=(table,),
+        blocks=(block,),
         rates=_RATES,
         outputs={
             key: Row(rows.name, index)

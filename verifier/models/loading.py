@@ -115,7 +115,7 @@ def _mechanism(path: str, reactor: str) -> Model:
     with missing_extra("cantera", "cantera", "reading it"):
         from verifier.models.mechanism import find_mechanism, load_mechanism
 
-        if not os.path.lexists(path) and not os.path.dirname(path):
+        if not os.path.lexists(path) and not path.startswith(os.curdir):  # ./name means this folder alone
             path = find_mechanism(path) or path
         read_bytes(path)
         return load_mechanism(path, reactor=reactor)

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from verifier.codegen.emission import Section
+from verifier.codegen.unrolling import unrolled
 from verifier.errors import VerifierError
-from verifier.ir.blocks import Array, Assignment, Block, Loop, Origin, Table, run
+from verifier.ir.blocks import Array, Assignment, Block, Function, Loop, Origin, Table
 from verifier.ir.code import Builder, Code, Node, size_of
+from verifier.ir.evaluation import Evaluator
 from verifier.ir.expr import PARAMETERS, STATES, TIME, Expr, Name, Row
-from verifier.ir.lowering import lowered_block
+from verifier.ir.lowering import Lowering
 from verifier.ir.model import Model
+from verifier.ir.tape import model_leaves, model_lowering
 from verifier.tiers.formula import formula, in_python_source
 
 
@@ -37,27 +43,49 @@ class Step:
         if isinstance(self.block, Loop):
             return self.block.origins[row - self.rows.start]
         origin = self.block.rows[row - self.rows.start]
-        if (origin.path or "").endswith(".py"):
+        if isinstance(self.block, Function) and (origin.path or "").endswith(".py"):
             with suppress(VerifierError):
                 return in_python_source(origin, self._scalarised[1][row - self.rows.start])
         return origin
 
+    @property
+    def has_rows(self) -> bool:
+        """Whether its one output is a table."""
+        return isinstance(self.block, Table | Function)
+
     @cached_property
     def code(self) -> Code:
-        if isinstance(block := self.block, Table):
+        """On scalars. It reads earlier variables as entries of "out"."""
+        if isinstance(self.block, Function):
             return self._scalarised[0]
-        builder = Builder()
-        return builder.finish(lowered_block(builder, block, lambda it: builder.add(self.read(it))))
+        tables = [name for name in self.block.inputs if name in self.tables]
+
+        def leaf(variable: Name | Row) -> Node:
+            if isinstance(variable, Name) and variable.name in tables:
+                return Node("table", entry=tables.index(variable.name))
+            return self.read(variable)
+
+        lowering = Lowering(leaf)
+        source = lowering.finish(lowering.block(self.block))
+        return unrolled(source, [self.tables[name] for name in tables]) if self.has_rows else source.code
 
     @cached_property
     def _scalarised(self) -> tuple[Code, list[Any]]:
         from verifier.codegen.scalarise import scalarised
 
-        assert isinstance(self.block, Table)
-        return scalarised(self.block, [self._input(name) for name in self.block.inputs])
+        assert isinstance(self.block, Function)
+        inputs = [self.tables[it] if it in self.tables else self.read(Name(it)) for it in self.block.inputs]
+        return scalarised(self.block, inputs)
 
-    def _input(self, name: str) -> Node | list[Node]:
-        return self.tables[name] if name in self.tables else self.read(Name(name))
+
+def joined(steps: Sequence[Step]) -> Code:
+    """The code of successive steps, with all their variables as its results."""
+    builder = Builder()
+    known: dict[Node, int] = {}
+    for step in steps:
+        places = builder.include(step.code, known)
+        known.update(zip((Node("out", entry=row) for row in step.rows), places, strict=True))
+    return builder.finish(known.values())
 
 
 class Program:
@@ -120,28 +148,32 @@ class Program:
         parts = [step.code for step in self.steps]
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
-    def run_blocks(
-        self, xp: Any, t: Array, y: Array, p: Array, table: Callable[[Step, list[Array]], Array] | None = None
-    ) -> list[Array]:
-        """Every variable, from the IR itself. `table` replaces the tables' own array code."""
-        values = {TIME.name: t, STATES.name: y, PARAMETERS.name: p}
-        values |= {name: y[at] for at, name in enumerate(self.model.states)}
-        values |= {name: p[at] for at, name in enumerate(self.model.parameters)}
+    def as_solves_do(self, xp: Any, t: Array, y: Array, p: Array) -> list[Array]:
+        """Every variable, with tables and functions run on whole arrays."""
+        found = iter(self._on_arrays(xp, model_leaves(t, y, p), y.shape[1:]))
         out: list[Array] = []
         for step in self.steps:
-            if table is not None and isinstance(step.block, Table):
-                values[step.block.output] = table(step, out)
-            else:
-                run([step.block], values, xp)
-            found = [values[name] for name in step.block.outputs]
-            out += list(found[0]) if isinstance(step.block, Table) else found
+            out.extend(next(found) if step.has_rows else islice(found, len(step.rows)))
         return out
+
+    def written_out(self, t: Array, y: Array, p: Array) -> list[Array]:
+        """Every variable, from the steps' code on scalars, in NumPy."""
+        return self._on_scalars(np, model_leaves(t, y, p))
+
+    @cached_property
+    def _on_arrays(self) -> Evaluator:
+        lowering = model_lowering(self.model)
+        return Evaluator(*lowering.finish([it for step in self.steps for it in lowering.block(step.block)]))
+
+    @cached_property
+    def _on_scalars(self) -> Evaluator:
+        return Evaluator(joined(self.steps))
 
     def _read(self, expr: Name | Row) -> Node:
         return self._tables[expr.name][expr.index] if isinstance(expr, Row) else self._scalars[expr.name]
 
     def _add(self, block: Block, made_by: str | None = None, name: str | None = None) -> None:
-        names = list(_row_names(block)) if isinstance(block, Table) else [name] if name else block.outputs
+        names = [name] if name else _variable_names(block)
         rows = range(len(self._names), len(self._names) + len(names))
         # A block may take the name of a state or a parameter, so it keeps what its inputs mean now.
         scalars = {read: self._scalars[read] for read in block.inputs if read in self._scalars}
@@ -152,7 +184,7 @@ class Program:
         self.steps.append(Step(len(self.steps), block, rows, read, self._tables, made_by))
         self._names += names
         nodes = [Node("out", entry=row) for row in rows]
-        if isinstance(block, Table):
+        if isinstance(block, Table | Function):
             self._tables[block.output] = nodes
         else:
             self._scalars.update(zip(block.outputs, nodes, strict=True))
@@ -166,7 +198,7 @@ class Program:
 
     def _name_rows(self, public: dict[str, Node]) -> None:
         """A variable goes by the name that users know it by. No two share a name."""
-        unnamed = {row for step in self.steps if isinstance(step.block, Table) for row in step.rows}
+        unnamed = {row for step in self.steps if step.has_rows for row in step.rows}
         # With --amounts, SBML's block S is known as [S].
         for row, name in enumerate(self._names):
             if name in public and public[name] != Node("out", entry=row):
@@ -187,7 +219,8 @@ def program_of(model: Model) -> Program:
     return Program(model)
 
 
-def _row_names(table: Table) -> Iterator[str]:
+def _variable_names(block: Block) -> Sequence[str]:
     """Rows that name themselves keep their names when others are added or removed."""
-    names = getattr(table.rows, "names", None)
-    return iter(names) if names else (f"{table.output}[{row}]" for row in range(len(table.rows)))
+    if not isinstance(block, Table | Function):
+        return block.outputs
+    return getattr(block.rows, "names", None) or [f"{block.output}[{row}]" for row in range(len(block.rows))]

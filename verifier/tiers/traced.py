@@ -16,10 +16,10 @@ import numpy as np
 from jax import lax
 
 from verifier.ir.blocks import Array
-from verifier.ir.code import Builder, Code, Node, Rounds, split_at_iteration
+from verifier.ir.code import Code, split_at_iteration
+from verifier.ir.evaluation import Evaluator, Leaves, iterated, leaf_value
 from verifier.ir.operations import OPERATIONS
-from verifier.tiers.array_code import Leaves, leaf, run_code
-from verifier.tiers.program import Program, Step
+from verifier.tiers.program import Program, joined
 
 Traceable = Callable[[Array, Array, Array, Array], tuple[Array]]
 
@@ -36,7 +36,7 @@ def optimised(program: Program) -> Traceable:
     """The IR as solves trace it."""
 
     def observe(t: Array, y: Array, p: Array, zero: Array) -> tuple[Array]:
-        return (_stacked(program.run_blocks(jnp, t, y, jnp.broadcast_to(p, (len(p), len(t)))), t),)
+        return (_stacked(program.as_solves_do(jnp, t, y, jnp.broadcast_to(p, (len(p), len(t)))), t),)
 
     return observe
 
@@ -56,15 +56,16 @@ def in_written_order(program: Program, *, looped: bool | None = None) -> Traceab
         def run(code: Code, leaves: Leaves) -> Array:
             if looped:
                 return _run_as_loop(code, leaves, guard, t)
-            return _in_groups(run_code(code, leaves, jnp, lambda place, value: guard(value)))
+            return _in_groups(Evaluator(code)(jnp, leaves, after=lambda place, value: guard(value)))
 
         out = jnp.zeros((0, len(t)))
         for iterates, group in groupby(program.steps, lambda step: any(it.rounds for it in step.code.nodes)):
             for steps in [[step] for step in group] if iterates else [list(group)]:
                 leaves = {"t": t, "y": y, "p": p, "out": out}
-                code = _joined(steps)
+                code = joined(steps)
                 if split := split_at_iteration(code):
-                    leaves["carried"] = _iterated(split.rounds, run(split.before, leaves), run)
+                    given, one_round = list(run(split.before, leaves)), partial(run, split.rounds.code)
+                    leaves["carried"] = iterated(jnp, split.rounds, given, one_round)
                     code = split.after
                 out = jnp.concatenate([out, run(code, leaves)])
         return (out,)
@@ -83,27 +84,6 @@ def _in_groups(rows: Sequence[Array]) -> Array:
     return jnp.concatenate([kept_apart(jnp.stack(group)) for group in groups])
 
 
-def _joined(steps: Sequence[Step]) -> Code:
-    builder = Builder()
-    known: dict[Node, int] = {}
-    for step in steps:
-        known.update(
-            zip((Node("out", entry=row) for row in step.rows), builder.include(step.code, known), strict=True)
-        )
-    return builder.finish(known.values())
-
-
-def _iterated(rounds: Rounds, given: Array, run: Callable[[Code, Leaves], Array]) -> Array:
-    def one_round(loop: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        count, _, carried = loop
-        results = run(rounds.code, {"in": [*carried, *given[rounds.carried :]]})
-        stops = results[0] != 0
-        return count + 1, stops.all(), jnp.where(stops, carried, results[1:])
-
-    start = jnp.int64(0), jnp.bool_(False), given[: rounds.carried]
-    return lax.while_loop(lambda loop: (loop[0] < rounds.limit) & ~loop[1], one_round, start)[2]
-
-
 def _run_as_loop(code: Code, leaves: Leaves, guard: Callable[[Array], Array], t: Array) -> Array:
     """One operation a turn, on a row for each node: the time to compile does not grow with the code."""
     nodes = code.nodes
@@ -115,7 +95,7 @@ def _run_as_loop(code: Code, leaves: Leaves, guard: Callable[[Array], Array], t:
     rows = jnp.concatenate(
         [
             jnp.broadcast_to(values[:, None], (len(values), len(t))),
-            *(jnp.broadcast_to(leaf(nodes[place], leaves), (1, len(t))) for place in read),
+            *(jnp.broadcast_to(leaf_value(nodes[place], leaves), (1, len(t))) for place in read),
             jnp.zeros((len(computed), len(t))),
         ]
     )

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import lu_factor, lu_solve
 
-from verifier_kernels.kinetics.layout import Array
+from verifier_kernels.ops import Array
 
 _WIDTH = 14  # of a block, at most
 _LARGEST = 160  # beyond this size LAPACK is about as fast, and compiles sooner

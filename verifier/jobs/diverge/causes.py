@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
 from verifier.errors import VerifierError
 from verifier.ir.code import Code, Split, pruned, split_at_iteration
+from verifier.ir.evaluation import Evaluator, Leaves, iterated
 from verifier.ir.operations import ARITHMETIC, LIBRARY_FUNCTIONS
 from verifier.jobs.diverge.pairing import Pairing
 from verifier.jobs.diverge.scan import Spot
-from verifier.tiers.array_code import Leaves, run_code
 from verifier.tiers.other_version import OtherVersion
 from verifier.wording import listed
 from verifier_kernels.ops import Array
@@ -46,14 +47,15 @@ def likely_cause(pairing: Pairing, spot: Spot) -> str | None:
         code = split.after
     if len(code.nodes) > _MOST_NODES:
         return None
+    evaluator = Evaluator(code)
     values = float(spot.left[spot.row]), float(spot.right[spot.row])
     with np.errstate(all="ignore"):
         sides = [leaves | {"carried": _carried(split, leaves)} for leaves in sides] if split else sides
         for tier, leaves, value, other in zip(tiers, sides, values, values[::-1], strict=True):
-            plain, flushed = (float(run_code(code, leaves, np, *after)[0]) for after in ((), (_flushed,)))
+            plain, flushed = (float(evaluator(np, leaves, after=after)[0]) for after in (None, _flushed))
             if _alike(flushed, value) and _alike(plain, other) and not _alike(flushed, plain):
                 return f"{tier.label} flushes a subnormal number to zero here"
-        expected = [float(run_code(code, leaves, np)[0]) for leaves in sides]
+        expected = [float(evaluator(np, leaves)[0]) for leaves in sides]
         effects = _effects(code, sides[0])
     gap, reach = values[1] - values[0], sum(effects.values())
     if not math.isfinite(gap + reach):
@@ -74,13 +76,8 @@ def likely_cause(pairing: Pairing, spot: Spot) -> str | None:
 
 
 def _carried(split: Split, leaves: Leaves) -> list[Array]:
-    given = run_code(split.before, leaves, np)
-    for _ in range(split.rounds.limit):
-        stop, *following = run_code(split.rounds.code, {"in": given}, np)
-        if stop != 0:
-            break
-        given[: len(following)] = following
-    return given
+    given = Evaluator(split.before)(np, leaves)
+    return iterated(np, split.rounds, given, partial(Evaluator(split.rounds.code), np))
 
 
 def _flushed(place: int, value: Array) -> Array:
@@ -101,7 +98,7 @@ def _effects(code: Code, leaves: Leaves) -> Mapping[str, float]:
             values[place] += LIBRARY_FUNCTIONS.get(op, _ROUNDING) * np.spacing(values[place])
         return values
 
-    [results] = run_code(code, leaves, np, disturbed)
+    [results] = Evaluator(code)(np, leaves, after=disturbed)
     effects: dict[str, float] = {}
     for node, result in zip(code.nodes, results.tolist(), strict=False):
         effects[node.op] = effects.get(node.op, 0.0) + abs(result - float(results[-1]))

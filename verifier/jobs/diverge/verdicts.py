@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from verifier.errors import place
-from verifier.ir.blocks import Origin, Table
+from verifier.ir.blocks import Origin
 from verifier.jobs.diverge.causes import likely_cause
 from verifier.jobs.diverge.pairing import Compared, Pairing
 from verifier.jobs.diverge.scan import Outcome, Scanner, Spot
@@ -127,5 +127,5 @@ def _source(program: Program, compared: Compared) -> tuple[int | None, Origin, s
     origin = step.origin(entry.entry)
     if origin.line is not None:
         return step.number, origin, None
-    maker = f"the table {step.block.output}" if isinstance(step.block, Table) else "the model's compiler"
+    maker = f"the table {step.block.outputs[0]}" if step.has_rows else "the model's compiler"
     return step.number, origin, step.made_by or maker

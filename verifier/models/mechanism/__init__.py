@@ -1,4 +1,4 @@
-"""Cantera YAML mechanisms. Cantera parses them and converts their units; our kernels evaluate them."""
+"""Cantera YAML mechanisms. Cantera parses them and converts their units; we lower them to tables."""
 
 from verifier.models.mechanism.lowering import load_mechanism
 from verifier.models.mechanism.source import find_mechanism

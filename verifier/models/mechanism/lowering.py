@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -12,16 +11,18 @@ from typing import Any
 import numpy as np
 
 from verifier.errors import VerifierError
+from verifier.ir.algebra import times
 from verifier.ir.blocks import Array, Assignment, Block, Origin, Table
-from verifier.ir.expr import PARAMETERS, STATES, Expr, Name, Row
+from verifier.ir.expr import STATES, Across, Call, Expr, Name, Row, walk
 from verifier.ir.model import Law, Model, Species
+from verifier.ir.tables import stacked
+from verifier.models.mechanism.families import GIBBS, C, Family, families_of
+from verifier.models.mechanism.reactor import ENTHALPY, HEAT_CAPACITY, PRODUCTION, RATES, D, Reactor
 from verifier.models.mechanism.reading import read_gas
 from verifier.models.mechanism.source import Source
 from verifier.models.mechanism.start import MixtureStart
-from verifier.models.mechanism.tables import tabulate
+from verifier.models.mechanism.thermo import T, thermo_of
 from verifier.wording import quoted
-from verifier_kernels.kinetics.rate_constants import rate_constants
-from verifier_kernels.kinetics.reactor import Reactor
 
 REACTORS = ("constant-volume", "constant-pressure")
 ATOL_SCALE = 1e-6  # radicals decide an ignition while their mass fractions are still tiny
@@ -32,8 +33,14 @@ def load_mechanism(path: str, *, reactor: str) -> Model:
         raise VerifierError(f"there is no reactor {quoted(reactor)}", f"choose {' or '.join(REACTORS)}")
     source = Source(path)
     gas = read_gas(source)
-    tables, groups = tabulate(gas, constant_pressure=reactor == "constant-pressure")
+    vessel = Reactor(
+        molar_masses=gas.molecular_weights,
+        thermo=thermo_of(gas),
+        families=families_of(gas, gas.reactions()),
+        constant_pressure=reactor == "constant-pressure",
+    )
     names = tuple(gas.species_names)
+    blocks = _blocks(vessel, source, names, gas.reaction_equations())
     mass_fractions = tuple(f"Y_{name}" for name in names)
     outputs: dict[str, Expr] = {
         "T": Name("T"),
@@ -45,29 +52,31 @@ def load_mechanism(path: str, *, reactor: str) -> Model:
         name=os.path.splitext(os.path.basename(path))[0],
         path=path,
         hash="sha256:" + hashlib.sha256(source.document.content).hexdigest(),
-        fingerprint=hashlib.sha256(b"\0".join(_numbers((names, tables)))).hexdigest(),
+        fingerprint=_fingerprint(names, blocks),
         states=(*mass_fractions, "T"),
-        parameters=("P" if tables.constant_pressure else "D",),
-        start=MixtureStart(tables, names, gas.T, gas.P, gas.Y),
-        blocks=_blocks(tables, groups, source, names, gas.reaction_equations()),
-        rates=Name("rates"),
+        parameters=("P" if vessel.constant_pressure else "D",),
+        start=MixtureStart(vessel, names, gas.T, gas.P, gas.Y),
+        blocks=blocks,
+        rates=RATES,
         outputs={**outputs, "D": Name("D")},
         default_outputs=tuple(outputs),
         species=tuple(Species(name, name) for name in mass_fractions),
         laws=tuple(_element_laws(gas)),
         stiff=True,
         atol_scale=ATOL_SCALE,
-        linearize=partial(_linearize, tables),
+        linearize=partial(_linearize, vessel, blocks),
         lanes=16 if len(names) < 200 else 4,  # each lane holds several square matrices
     )
 
 
-def _linearize(reactor: Reactor, t: Array, y: Array, p: Array, shift: Array) -> Callable[[Array], Array]:
-    # Imported late: a NumPy solve never loads JAX.
+def _linearize(
+    reactor: Reactor, blocks: Sequence[Block], t: Array, y: Array, p: Array, shift: Array
+) -> Callable[[Array], Array]:
+    # Imported late: only the diffrax engine loads JAX.
+    from verifier.models.mechanism.jacobian import jacobian
     from verifier_kernels.kinetics.block_lu import factorise
-    from verifier_kernels.kinetics.jacobian import jacobian
 
-    return factorise(shift[:, None, None] * np.eye(len(y)) - jacobian(reactor, y, p))
+    return factorise(shift[:, None, None] * np.eye(len(y)) - jacobian(reactor, blocks, y, p))
 
 
 def _element_laws(gas: Any) -> Iterator[Law]:
@@ -83,19 +92,23 @@ def _element_laws(gas: Any) -> Iterator[Law]:
             yield Law(f"element_{element}", weights)
 
 
-def _numbers(value: Any) -> Iterator[bytes]:
-    """Everything in nested tables, with its type and shape."""
-    if isinstance(value, np.ndarray):
-        yield f"{value.dtype}{value.shape}".encode() + value.tobytes()
-    elif dataclasses.is_dataclass(value):
-        yield type(value).__name__.encode()
-        yield from _numbers(tuple(getattr(value, field.name) for field in dataclasses.fields(value)))
-    elif isinstance(value, tuple):
-        yield str(len(value)).encode()
-        for part in value:
-            yield from _numbers(part)
-    else:
-        yield repr(value).encode()
+def _fingerprint(names: Sequence[str], blocks: Sequence[Block]) -> str:
+    """Of every formula, with its constants and index arrays."""
+    digest = hashlib.sha256(repr(names).encode())
+    places: dict[int, int] = {}
+    for node in walk(*(block.formula for block in blocks if isinstance(block, Table))):
+        places[id(node)] = len(places)
+        parts: list[Any] = (
+            [node.op, [places[id(arg)] for arg in node.args]] if isinstance(node, Call) else [node]
+        )
+        if isinstance(node, Across):
+            parts += [type(node.operation).__name__, *vars(node.operation).values()]
+        for part in parts:
+            if isinstance(part, np.ndarray):
+                digest.update(f"{part.dtype}{part.shape}".encode() + part.tobytes())
+            else:
+                digest.update(repr(part).encode())
+    return digest.hexdigest()
 
 
 class _Rows(Sequence[Origin]):
@@ -120,56 +133,44 @@ class _Rows(Sequence[Origin]):
 
 
 def _blocks(
-    reactor: Reactor,
-    groups: dict[str, list[int]],
-    source: Source,
-    names: Sequence[str],
-    equations: Sequence[str],
+    reactor: Reactor, source: Source, names: Sequence[str], equations: Sequence[str]
 ) -> tuple[Block, ...]:
     def of_phase(text: str) -> Origin:
         return Origin(text, source.phase.path, source.phase.line)
 
     find_reactions = cache(partial(source.reactions, equations))
-    by_family = []
-    for (kind, numbers), (family, law) in zip(groups.items(), reactor.families, strict=True):
-        k, ratio, progress = (
-            _Rows(find_reactions, numbers, [f"{quantity}[{equations[number]}]" for number in numbers])
-            for quantity in ("k", "1/Kc", "progress")
-        )
-        by_family += [
-            Table(f"k {kind}", ("T", "C"), partial(rate_constants, family), k),
-            Table(f"1/Kc {kind}", ("g/RT",), law.reverse_ratios, ratio),
-            Table(f"progress {kind}", ("C", f"k {kind}", f"1/Kc {kind}"), law.progress, progress),
-        ]
     find_species = cache(partial(source.species, names))
 
-    def species(quantity: str) -> _Rows:
-        return _Rows(find_species, range(len(names)), [f"{quantity}[{name}]" for name in names])
+    def of_reactions(family: Family, quantity: str) -> _Rows:
+        shown = [f"{quantity}[{equations[number]}]" for number in family.numbers]
+        return _Rows(find_reactions, family.numbers, shown)
 
+    def of_species(output: str, formula: Expr) -> Table:
+        rows = _Rows(find_species, range(len(names)), [f"{output}[{name}]" for name in names])
+        return Table(output, formula, rows)
+
+    by_family = []
+    for family in reactor.families:
+        by_family += [
+            Table(family.k.name, family.rate_constants(), of_reactions(family, "k")),
+            Table(family.ratio.name, family.reverse_ratios(), of_reactions(family, "1/Kc")),
+            Table(
+                family.progress.name, times(family.k, family.imbalance()), of_reactions(family, "progress")
+            ),
+        ]
     balances = _Rows(lambda: [*find_species(), of_phase("the energy balance")], range(len(names) + 1))
-    state = (STATES.name, PARAMETERS.name)
-    thermo = reactor.thermo
     return (
-        Assignment("T", Row(STATES.name, len(names)), of_phase("the temperature")),
-        Table("density", state, partial(_one_row, reactor.density), [of_phase("the ideal gas law")]),
-        Table("pressure", state, partial(_one_row, reactor.pressure), [of_phase("the ideal gas law")]),
-        Assignment("D", Row("density", 0), of_phase("the density")),
+        Assignment(T.name, Row(STATES.name, len(names)), of_phase("the temperature")),
+        Table("density", stacked((reactor.density(), None)), [of_phase("the ideal gas law")]),
+        Table("pressure", stacked((reactor.pressure(), None)), [of_phase("the ideal gas law")]),
+        Assignment(D.name, Row("density", 0), of_phase("the density")),
         Assignment("P", Row("pressure", 0), of_phase("the pressure")),
-        Table("X", (STATES.name,), reactor.mole_fractions, species("X")),
-        Table("C", (STATES.name, "D"), reactor.concentrations, species("C")),
-        Table("cp/R", ("T",), thermo.heat_capacity, species("cp/R")),
-        Table("h/RT", ("T",), thermo.enthalpy, species("h/RT")),
-        Table("g/RT", ("T",), thermo.gibbs, species("g/RT")),
+        of_species("X", reactor.mole_fractions()),
+        of_species(C.name, reactor.concentrations()),
+        of_species(HEAT_CAPACITY.name, reactor.thermo.heat_capacity),
+        of_species(ENTHALPY.name, reactor.thermo.enthalpy),
+        of_species(GIBBS.name, reactor.thermo.gibbs),
         *by_family,
-        Table(
-            "production",
-            tuple(f"progress {kind}" for kind in groups),
-            reactor.production,
-            species("production"),
-        ),
-        Table("rates", ("T", "D", "C", "production", "cp/R", "h/RT"), reactor.balances, balances),
+        of_species(PRODUCTION.name, reactor.production()),
+        Table(RATES.name, reactor.balances(), balances),
     )
-
-
-def _one_row(compute: Callable[..., Array], xp: Any, *inputs: Array) -> Array:
-    return compute(xp, *inputs)[None]

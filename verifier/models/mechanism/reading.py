@@ -1,4 +1,4 @@
-"""Has Cantera parse a mechanism, and refuses what the kernels do not evaluate."""
+"""Has Cantera parse a mechanism, and refuses what we do not evaluate."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from typing import Any
 import cantera
 
 from verifier.errors import VerifierError
+from verifier.models.mechanism.rate_constants import RATE_LAWS
 from verifier.models.mechanism.source import Source
-from verifier.models.mechanism.tables import FAMILIES, POLYNOMIALS
+from verifier.models.mechanism.thermo import POLYNOMIALS
 from verifier.wording import quoted
 
 
@@ -64,7 +65,7 @@ def _require_known_rates(gas: Any, source: Source) -> None:
             f"the phase {quoted(gas.name)} has no reactions", "give it `kinetics: gas` and some reactions"
         )
     for index, reaction in enumerate(gas.reactions()):
-        if reaction.reaction_type not in FAMILIES:
+        if reaction.reaction_type not in RATE_LAWS:
             origin = source.reactions(gas.reaction_equations())[index]
             raise VerifierError(
                 f"the rate type {reaction.reaction_type} of {origin.text} is not supported",

@@ -12,9 +12,9 @@ import numpy as np
 from verifier.errors import VerifierError
 from verifier.ir.blocks import Array
 from verifier.ir.start import parse_number
+from verifier.models.mechanism.reactor import Reactor
+from verifier.models.mechanism.thermo import GAS_CONSTANT
 from verifier.wording import listed, quoted
-from verifier_kernels.kinetics.reactor import Reactor
-from verifier_kernels.kinetics.thermo import GAS_CONSTANT
 
 # A species' name may hold commas, as C4H8OOH1-3,2 does, so a pair ends at its number.
 _PAIR = re.compile(r"\s*([^\s,]\S*?)\s*:\s*([^\s,;:]+)\s*(?:[,;]|(?<=\s)|$)\s*")
@@ -68,7 +68,7 @@ class MixtureStart:
         with np.errstate(all="ignore"):
             masses = self._masses(given, len(times))
             states = np.vstack([masses / masses.sum(axis=0), T])
-            density = P / (GAS_CONSTANT * T * self.reactor.moles(np, states))
+            density = P / (GAS_CONSTANT * T * ((1 / self.reactor.molar_masses) @ states[:-1]))
         sound = (masses >= 0).all(axis=0) & (T > 0) & (density > 0) & np.isfinite(density)
         held = P if self.reactor.constant_pressure else density
         return np.where(sound, states, np.nan), np.where(sound, held, np.nan)[None]

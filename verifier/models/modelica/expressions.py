@@ -13,7 +13,7 @@ from modelica import ir
 from modelica.ir import nodes
 
 from verifier.errors import VerifierError
-from verifier.ir.blocks import evaluate
+from verifier.ir.evaluation import evaluate
 from verifier.ir.expr import TIME, Expr, Name, call, names_in
 from verifier.models.modelica import operators
 from verifier.models.modelica.flat import placed, time_derivatives, underived

@@ -9,7 +9,8 @@ import numpy as np
 
 from verifier.errors import VerifierError
 from verifier.ir.algebra import ZERO
-from verifier.ir.blocks import Array, Block, Loop, Origin, evaluate, needed_for, run
+from verifier.ir.blocks import Array, Block, Loop, Origin, needed_for
+from verifier.ir.evaluation import evaluate, run
 from verifier.ir.expr import TIME, Expr, Name, call, names_in
 from verifier.ir.loops import Equation
 from verifier.ir.start import parse_number

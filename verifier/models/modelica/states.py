@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from verifier.ir.algebra import ONE, derivatives
+from verifier.ir.evaluation import Calculation
 from verifier.ir.expr import TIME, names_in
-from verifier.ir.iteration import Flattened
 from verifier.ir.loops import Equation
 from verifier.models.modelica.flat import (
     Flat,
@@ -133,7 +133,7 @@ def _dummies(equations: Sequence[Equation], candidates: list[str], constants: se
     chosen, rows = [], list(range(len(equations)))
     with np.errstate(all="ignore"):
         for column, name in zip(slopes, candidates, strict=True):
-            for row, slope in enumerate(Flattened(derivatives(residuals, {name: ONE}))(np, values)):
+            for row, slope in enumerate(Calculation(derivatives(residuals, {name: ONE}))(np, values)):
                 column[row] = slope
         while rows:
             is_present = (slopes[:, rows] != 0).any(axis=2)

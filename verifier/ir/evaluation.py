@@ -1,0 +1,189 @@
+"""The one evaluator: it runs code on arrays, in NumPy or `jax.numpy` given as `xp`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from verifier.ir.blocks import Array, Block
+from verifier.ir.code import Code, Node, Rounds
+from verifier.ir.expr import Expr, Name, Row, RowOperation
+from verifier.ir.lowering import Lowering
+from verifier.ir.operations import OPERATIONS
+
+Leaves: TypeAlias = Mapping[str, Any]  # the time as "t", and for each other kind of leaf its entries
+Step: TypeAlias = tuple[
+    int, Callable[..., Array], tuple[int, ...]
+]  # a slot, a function, its arguments' slots
+
+# On NumPy's scalars these are many times as fast as its functions, and they give the same bits.
+_OPERATORS = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "neg": operator.neg,
+}
+_MEMBERS = 0  # the slot that holds the members' shape
+
+
+class Evaluator:
+    """Prepared once, so that each evaluation is a plain loop. A value is dropped after its last use."""
+
+    def __init__(self, code: Code, operations: Sequence[RowOperation] = ()) -> None:
+        self._code, self._operations = code, operations
+        self._slots, self._size = _slots_for(code)
+        self._computed = [place for place, node in enumerate(code.nodes) if not _is_leaf(node)]
+        leaves = [(slot, node) for slot, node in zip(self._slots, code.nodes, strict=True) if _is_leaf(node)]
+        self._constants = [(slot, node.value) for slot, node in leaves if node.op == "const"]
+        self._read = [(slot, node) for slot, node in leaves if node.op != "const"]
+        self._results = [self._slots[result] for result in code.results]
+        self._prepared: dict[str, tuple[list[Any], list[Step]]] = {}  # by library
+
+    def __len__(self) -> int:
+        """How many calls an evaluation makes, apart from the rounds of iterations."""
+        return len(self._computed) + len(self._read)
+
+    def __call__(
+        self,
+        xp: Any,
+        leaves: Leaves,
+        members: tuple[int, ...] = (),
+        after: Callable[[int, Array], Array] | None = None,
+    ) -> list[Array]:
+        """A constant comes back as a plain number. Only tables need `members`, the shape of a scalar.
+
+        `after` gets each node's place and value, and gives the value to go on with.
+        """
+        if xp.__name__ not in self._prepared:
+            self._prepared[xp.__name__] = self._prepare(xp)
+        blank, steps = self._prepared[xp.__name__]
+        values = blank.copy()
+        values[_MEMBERS] = members
+        for slot, node in self._read:
+            value = leaf_value(node, leaves)
+            # Python's own numbers would raise where NumPy's give inf.
+            values[slot] = np.float64(value) if xp is np and type(value) in (float, int) else value
+        if after is None:
+            for slot, function, arguments in steps:
+                values[slot] = function(*[values[argument] for argument in arguments])
+        else:
+            for place, node in enumerate(self._code.nodes):
+                if _is_leaf(node):
+                    values[self._slots[place]] = after(place, values[self._slots[place]])
+            for place, (slot, function, arguments) in zip(self._computed, steps, strict=True):
+                values[slot] = after(place, function(*[values[argument] for argument in arguments]))
+        return [values[slot] for slot in self._results]
+
+    def _prepare(self, xp: Any) -> tuple[list[Any], list[Step]]:
+        blank: list[Any] = [None] * self._size
+        for slot, value in self._constants:
+            blank[slot] = np.float64(value) if xp is np else value
+        steps: list[Step] = []
+        for place in self._computed:
+            node = self._code.nodes[place]
+            arguments = tuple(self._slots[arg] for arg in node.args)
+            if node.op == "across":
+                arguments = (_MEMBERS, *arguments)
+            steps.append((self._slots[place], self._function(xp, node), arguments))
+        return blank, steps
+
+    def _function(self, xp: Any, node: Node) -> Callable[..., Array]:
+        if (rounds := node.rounds) is not None:
+            one_round = partial(Evaluator(rounds.code), xp)
+            return lambda *args: iterated(xp, rounds, args, one_round)
+        if node.op in ("row", "carried"):
+            return operator.itemgetter(node.entry)
+        if node.op == "across":
+            return partial(self._operations[node.entry].on_arrays, xp)
+        if xp is np and node.op in _OPERATORS:
+            return _OPERATORS[node.op]  # type: ignore[return-value]
+        return partial(OPERATIONS[node.op], xp)
+
+
+def _is_leaf(node: Node) -> bool:
+    return not node.args and node.op != "across"
+
+
+def _slots_for(code: Code) -> tuple[list[int], int]:
+    """Where each node's value is kept, and how many slots that takes. Leaves have slots of their own."""
+    last_use = {arg: place for place, node in enumerate(code.nodes) for arg in node.args}
+    kept = set(code.results)
+    slots: list[int] = []
+    free: list[int] = []
+    size = _MEMBERS + 1
+    for place, node in enumerate(code.nodes):
+        free += [slots[arg] for arg in set(node.args) if last_use[arg] == place and arg not in kept]
+        if free and not _is_leaf(node):
+            slots.append(free.pop())
+        else:
+            slots.append(size)
+            size += 1
+    return slots, size
+
+
+def leaf_value(node: Node, leaves: Leaves) -> Array:
+    """Of a leaf that is not a constant."""
+    return leaves["t"] if node.op == "t" else leaves[node.op][node.entry]
+
+
+def iterated(
+    xp: Any, rounds: Rounds, args: Sequence[Array], one_round: Callable[[Leaves], Sequence[Array]]
+) -> list[Array]:
+    """The last carried values, where `one_round` runs `rounds.code`. Each member stops by itself."""
+    if xp is not np:
+        from jax import lax
+
+        args = lax.stop_gradient(list(args))
+    starts, fixed = args[: rounds.carried], args[rounds.carried :]
+    shape = xp.broadcast_shapes(*map(xp.shape, args))
+
+    def goes_on(state: tuple[Any, Any, list[Array]]) -> Any:
+        count, is_unfinished, _ = state
+        return (count < rounds.limit) & is_unfinished
+
+    def advance(state: tuple[Any, Any, list[Array]]) -> tuple[Any, Any, list[Array]]:
+        count, _, old = state
+        stop, *new = one_round({"in": [*old, *fixed]})
+        kept = [xp.where(stop != 0, *pair) for pair in zip(old, new, strict=True)]
+        return count + 1, xp.any(stop == 0), kept
+
+    state = 0, True, [xp.broadcast_to(xp.asarray(value, "float64"), shape) for value in starts]
+    if xp is np:
+        while goes_on(state):
+            state = advance(state)
+    else:
+        state = lax.while_loop(goes_on, advance, state)
+    return state[2]
+
+
+class Calculation:
+    """Expressions after some blocks, from values that are given by name."""
+
+    def __init__(self, exprs: Sequence[Expr], blocks: Sequence[Block] = ()) -> None:
+        self._inputs: dict[Name | Row, int] = {}
+        lowering = Lowering(lambda it: Node("in", entry=self._inputs.setdefault(it, len(self._inputs))))
+        for block in blocks:
+            lowering.block(block)
+        self._evaluator = Evaluator(*lowering.finish(lowering.expressions(exprs)))
+
+    def __call__(self, xp: Any, values: Mapping[str, Array], members: tuple[int, ...] = ()) -> list[Array]:
+        inputs = [
+            values[it.name][it.index] if isinstance(it, Row) else values[it.name] for it in self._inputs
+        ]
+        return self._evaluator(xp, {"in": inputs}, members)
+
+
+def evaluate(expr: Expr, values: Mapping[str, Array], xp: Any) -> Array:
+    return Calculation([expr])(xp, values)[0]
+
+
+def run(blocks: Sequence[Block], values: dict[str, Array], xp: Any) -> dict[str, Array]:
+    """Adds each block's outputs to `values`."""
+    names = [name for block in blocks for name in block.outputs]
+    values.update(zip(names, Calculation([*map(Name, names)], blocks)(xp, values), strict=True))
+    return values

@@ -1,0 +1,157 @@
+"""What a table's formula has beyond scalar operations: constant columns, index arrays and sums of rows.
+
+A formula is an expression whose value has a row for each of many like equations. The operations of
+`OPERATIONS` work row by row, and a scalar stands for itself in every row. Those here are plain data, so NumPy
+and JAX run them on whole arrays, and `verifier.codegen.unrolling` writes them out as scalars.
+
+As arrays, a scalar has the shape `members` and a table has `(rows, *members)`. Either may have the length 1
+on an axis along which it does not vary.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from verifier.ir.expr import Across, Expr
+
+Array: TypeAlias = Any  # NumPy's or JAX's
+Shape: TypeAlias = tuple[int, ...]
+
+_MOST_DENSE_WEIGHTS = 100_000  # up to here a matrix product beats a sparse one, in NumPy and in XLA
+
+
+def _for_members(constants: Array, members: Shape) -> Array:
+    return constants.reshape(constants.shape + (1,) * len(members)) if members else constants
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A constant for each row."""
+
+    values: Array
+
+    def on_arrays(self, xp: Any, members: Shape) -> Array:
+        return _for_members(self.values, members)
+
+
+@dataclass(frozen=True, eq=False)
+class Gather:
+    """Some rows of a table, in any order and any number of times."""
+
+    index: Array | slice
+
+    def on_arrays(self, xp: Any, members: Shape, table: Array) -> Array:
+        return xp.asarray(table)[self.index]
+
+
+@dataclass(frozen=True, eq=False)
+class Total:
+    """The sum of a table's rows, as a scalar."""
+
+    def on_arrays(self, xp: Any, members: Shape, table: Array) -> Array:
+        return table.sum(axis=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Tables one after another."""
+
+    counts: tuple[int | None, ...]  # of each part's rows; None for a scalar, which becomes one row
+
+    def on_arrays(self, xp: Any, members: Shape, *parts: Array) -> Array:
+        tables = []
+        for count, part in zip(self.counts, parts, strict=True):
+            shape = (1 if count is None else count, *members)
+            tables.append(part if getattr(part, "shape", None) == shape else xp.full(shape, part, "float64"))
+        return xp.concatenate(tables)
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedSums:
+    """A sparse matrix times a table. Term k adds `weights[k] * table[sources[k]]` to the row `targets[k]`."""
+
+    count: int  # of the result's rows
+    width: int  # of the table's rows
+    targets: Array
+    sources: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, rows: Sequence[Mapping[int, float]], width: int) -> WeightedSums:
+        """From each row's weights by source, in the order in which they are to be added."""
+        terms = [(target, *term) for target, row in enumerate(rows) for term in row.items() if term[1]]
+        targets, sources, weights = np.array(terms, np.float64).reshape(-1, 3).T
+        return cls(len(rows), width, targets.astype(np.int32), sources.astype(np.int32), weights.copy())
+
+    def transposed(self) -> WeightedSums:
+        return WeightedSums(self.width, self.count, self.sources, self.targets, self.weights)
+
+    def on_arrays(self, xp: Any, members: Shape, table: Array) -> Array:
+        flat = table.reshape(self.width, -1) if table.ndim > 2 else table
+        if self.count * self.width <= _MOST_DENSE_WEIGHTS:
+            sums = self._dense @ flat
+        elif xp is np:
+            sums = self._sparse @ flat
+        else:
+            terms = _for_members(self.weights, flat.shape[1:]) * flat[self.sources]
+            sums = xp.zeros((self.count, *flat.shape[1:]), flat.dtype).at[self.targets].add(terms)
+        return sums.reshape(self.count, *table.shape[1:]) if table.ndim > 2 else sums
+
+    @cached_property
+    def _dense(self) -> Array:
+        matrix = np.zeros((self.count, self.width))
+        np.add.at(matrix, (self.targets, self.sources), self.weights)
+        return matrix
+
+    @cached_property
+    def _sparse(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((self.weights, (self.targets, self.sources)), (self.count, self.width))
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """Columns whose constants depend on the range that a scalar lies in, one column after another."""
+
+    starts: Array  # (ranges - 1, rows): where each later range starts, rising; inf for one that a row lacks
+    options: Array  # (ranges, columns, rows). A range that a row lacks repeats its last one
+
+    def on_arrays(self, xp: Any, members: Shape, value: Array) -> Array:
+        ranges, columns, rows = self.options.shape
+        has_started = _for_members(self.starts, members) <= value
+        if ranges == 2:
+            found = xp.where(has_started, *_for_members(self.options[::-1], members))
+        else:
+            places = has_started.sum(axis=0) * rows + _for_members(np.arange(rows), members)
+            found = xp.asarray(self.options.swapaxes(0, 1).reshape(columns, -1))[:, places]
+        return found.reshape(columns * rows, *found.shape[2:])
+
+
+def column(values: Any) -> Expr:
+    return Across.of(Column(np.array(values, np.float64)))
+
+
+def gathered(table: Expr, index: Array | slice) -> Expr:
+    return Across.of(Gather(index), table)
+
+
+def total(table: Expr) -> Expr:
+    return Across.of(Total(), table)
+
+
+def stacked(*parts: tuple[Expr, int | None]) -> Expr:
+    """Each part comes with its number of rows, or with None if it is a scalar."""
+    return Across.of(Stack(tuple(count for _, count in parts)), *(part for part, _ in parts))
+
+
+def looked_up(value: Expr, starts: Array, options: Array) -> list[Expr]:
+    """The columns of a `Lookup`."""
+    _, columns, rows = options.shape
+    together = Across.of(Lookup(starts, options), value)
+    return [gathered(together, slice(number * rows, (number + 1) * rows)) for number in range(columns)]
