@@ -6,39 +6,7 @@ typedef struct {
     Watcher watchers[LANES];
 } Workspace;
 
-#if defined(__cplusplus)
-extern "C" {
-#endif
-
-#if defined(THREADS)
-
-#if defined(__CUDACC_RTC__)
-#define KERNEL __global__
-#define THREAD_NUMBER ((integer)blockIdx.x * blockDim.x + threadIdx.x)
-#else  // the tests run the threads one after another on the CPU
-#define KERNEL
-#define THREAD_NUMBER thread_number
-integer thread_number;
-#endif
-
-// Each thread takes members until none is left. The allocated array has a Workspace for each group of
-// INTERLEAVED threads.
-KERNEL void solve(const Job job, Workspace *allocated) {
-#if defined(INTERLEAVED)
-    integer thread = THREAD_NUMBER;
-    Workspace *own = (Workspace *)((double *)(allocated + thread / INTERLEAVED) + thread % INTERLEAVED);
-    solve_members(&job, &own->course, &own->stages, own->watchers);
-#else
-    Course course = {{0}};
-    Stages stages = {{{0}}};
-    Watcher watcher = {{0}};
-    solve_members(&job, &course, &stages, &watcher);
-#endif
-}
-
-KERNEL void measure(integer *workspace_bytes) { *workspace_bytes = sizeof(Workspace); }
-
-#else
+#if !defined(THREADS)
 
 integer lanes(void) { return LANES; }
 integer workspace_bytes(void) { return sizeof(Workspace); }
@@ -49,8 +17,54 @@ void solve(const Job *shared, Workspace *workspace) {
     solve_members(&job, &workspace->course, &workspace->stages, workspace->watchers);
 }
 
-#endif
+#else
 
-#if defined(__cplusplus)
+#define WHOLE_WARP 0xffffffffu
+
+// solve_members for a GPU. A warp runs one instruction at a time for all its threads, so they take their members
+// together: they then read neighbouring addresses, and pass about as many output times in each step.
+// Every thread comes to every vote, and the votes keep the warp together.
+FUNCTION void solve_in_warp(const Job *job, Course *course, Stages *stages, Watcher *watcher) {
+    Progress progress = {every(0)};
+    progress.status = EMPTY;
+    for (unsigned steps = 1;; steps++) {
+        int has_ended = progress.status != RUNNING && progress.status != AT_BREAKPOINT;
+        if (__all_sync(WHOLE_WARP, progress.status == IDLE)) return;
+        if (steps % STEPS_A_LOOK == 0 && __any_sync(WHOLE_WARP, *job->stop != 0)) return;
+        int all_have_ended = __all_sync(WHOLE_WARP, has_ended);
+        if (progress.status == AT_BREAKPOINT || (all_have_ended && progress.status != IDLE)) {
+            attend(&progress, course, watcher, job, 0);
+            if (progress.status == RUNNING) {
+                if (progress.restarts == 2) prepare(course->model);
+                restart(course, stages, progress.t, 1);
+            }
+            progress.restarts = 0;
+        }
+        __syncwarp(WHOLE_WARP);
+        if (progress.status == RUNNING) step(&progress, course, stages, watcher, job);
+    }
 }
+
+extern "C" {
+
+// Each warp takes members until none is left. A block has whole warps, and `allocated` has a Workspace, filled
+// with zeros, for each warp. A small model needs none: its arrays are registers.
+__global__ void solve(const __grid_constant__ Job job, Workspace *allocated) {
+#if defined(INTERLEAVED)
+    integer thread = (integer)blockIdx.x * blockDim.x + threadIdx.x;
+    Workspace *own = (Workspace *)((double *)(allocated + thread / INTERLEAVED) + thread % INTERLEAVED);
+    solve_in_warp(&job, &own->course, &own->stages, own->watchers);
+#else
+    Workspace own = {};
+    solve_in_warp(&job, &own.course, &own.stages, own.watchers);
+#endif
+}
+
+#if defined(INTERLEAVED)
+__device__ integer bytes_a_warp = sizeof(Workspace);
+#else
+__device__ integer bytes_a_warp = 0;
+#endif
+}
+
 #endif

@@ -13,6 +13,7 @@
 #define INFINITY __longlong_as_double(0x7ff0000000000000LL)
 #define NAN __longlong_as_double(0x7ff8000000000000LL)
 #define HUGE_VAL INFINITY
+#define any any_lane  // CUDA has an `any`, which asks the whole warp
 #else
 #include <math.h>
 #define METHOD
