@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, TypeAlias
@@ -9,6 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 MemberLabel: TypeAlias = int | float | str
+
+_ALIGNMENT = 64  # bytes
 
 
 class Form(IntEnum):
@@ -53,5 +56,13 @@ class Chunk:
         self.times = np.empty(capacity, np.float64)
         self.lines = np.empty(capacity, np.int64)
         self.forms = np.empty(capacity, np.uint8)
-        self.floats = np.empty((layout.width, capacity), np.float64)
-        self.counts = np.empty((layout.width, capacity), np.int64)
+        self.floats = aligned_empty((layout.width, capacity), np.float64)
+        self.counts = aligned_empty((layout.width, capacity), np.int64)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Any:
+    """As `np.empty`, but at an address from which JAX's CPU takes it without a copy."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    block = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -block.ctypes.data % _ALIGNMENT
+    return block[start : start + size].view(dtype).reshape(shape)

@@ -20,6 +20,7 @@ from verifier_kernels.summation import rounded_sums, settled_sums
 INFINITY_BITS = 0x7FF << 52
 MAGNITUDE_BITS = 2**63 - 1
 LARGEST_INTEGER_SUM = 2**61  # so that a difference of two sums cannot wrap
+_IN_DOUBT = 2**63 - 1  # a score above that of infinity
 
 
 class Extremes(NamedTuple):
@@ -44,6 +45,8 @@ def extremes(ops: Ops, scores: Array, limit: Array, doubt: Array = None) -> Extr
     """A row passes only if its score is at most its segment's limit, a finite double of 0 or more."""
     xp = ops.xp
     limit = limit.view(xp.int64)
+    if doubt is not None:  # XLA would run through all columns again for a second result a row
+        scores = xp.where(doubt, _IN_DOUBT, scores)
     worst = ops.along("maximum", scores)
     none = xp.zeros_like(worst)
 
@@ -52,15 +55,15 @@ def extremes(ops: Ops, scores: Array, limit: Array, doubt: Array = None) -> Extr
         return ops.along("add", failing.astype(xp.int64)), ops.first(failing)
 
     failures, first_row = ops.when((worst > limit).any(), locate, (none, none))
-    in_doubt = False
-    if doubt is not None:  # by segment, which leaves padding out
-        in_doubt = ops.when(doubt.any(), lambda: ops.along("add", doubt.astype(xp.int64)), none).any()
+    in_doubt = doubt is not None and (worst == _IN_DOUBT).any()  # by segment, which leaves padding out
     return Extremes(failures, first_row, worst, ops.first(scores == ops.spread(worst)), in_doubt)
 
 
 def finiteness(ops: Ops, values: Array, limit: Array) -> Extremes:
     """Scores 1 for a row with a NaN or an infinity."""
-    return extremes(ops, (~_all_finite(ops, values)).astype(ops.xp.int64), limit)
+    lowest, highest = ops.bounds(values)
+    finite = ops.xp.isfinite(lowest) & ops.xp.isfinite(highest)
+    return extremes(ops, (~finite).astype(ops.xp.int64), limit)
 
 
 def time_order(ops: Ops, times: Array, limit: Array) -> Extremes:
@@ -87,7 +90,8 @@ def float_drift(
         total, doubt = settled_sums(terms, ops), None
     else:
         total, doubt = rounded_sums(ops, terms)
-        doubt = (doubt | ops.unsafe(values)) & _all_finite(ops, values)
+        fails_anyway = ops.any(lambda some: ~ops.xp.isfinite(some), values)
+        doubt = (doubt | ops.unsafe(values)) & ~fails_anyway
     return extremes(ops, _drift_scores(ops, total - ops.spread(baseline)), limit, doubt)
 
 
@@ -122,11 +126,6 @@ def _may_wrap(ops: Ops, values: Array, weights: Array) -> Array:
     bound = LARGEST_INTEGER_SUM // abs(weights).sum()
     lowest, highest = ops.bounds(values)
     return (highest > bound) | (lowest < -bound)
-
-
-def _all_finite(ops: Ops, values: Array) -> Array:
-    lowest, highest = ops.bounds(values)
-    return ops.xp.isfinite(lowest) & ops.xp.isfinite(highest)
 
 
 def _select(values: Array, columns: Array) -> Array:

@@ -1,10 +1,14 @@
-"""`Ops` under jit, for ragged segments and for members of equal length."""
+"""`Ops` under jit, for ragged segments and for members of equal length.
+
+On the CPU, XLA makes one vectorised loop of elementwise operations that end in a single result. A scan or a
+reduction ends that loop, and sends its operands through memory. So up to a limit, columns are unrolled.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -14,8 +18,10 @@ from verifier_kernels.ops import Array, Reduction
 from verifier_kernels.summation import SMALLEST_SAFE_BITS
 
 T = TypeVar("T")
+Pair: TypeAlias = tuple[Array, Array]
 
-_UNROLLED_COLUMNS = 12
+_UNROLLED_COLUMNS = 64  # compiling a sum takes about 10 ms for each
+_UNROLLED_BOUNDS = 12  # beyond that a reduction of both bounds at once is as fast, and compiles sooner
 _REDUCE: dict[str, Any] = {"add": jnp.sum, "maximum": jnp.max, "minimum": jnp.min}
 _SCATTER: dict[str, Any] = {
     "add": jax.ops.segment_sum,
@@ -29,6 +35,15 @@ def _in_order(bits: Array) -> Array:
     return bits ^ ((bits >> 63) & MAGNITUDE_BITS)
 
 
+def _is_tiny(values: Array) -> Array:
+    """Subtracting 1 wraps a true zero round to the largest uint64."""
+    return (values.view(jnp.uint64) << 1) - 1 < 2 * SMALLEST_SAFE_BITS - 1
+
+
+def _wider(one: Pair, other: Pair) -> Pair:
+    return jnp.minimum(one[0], other[0]), jnp.maximum(one[1], other[1])
+
+
 class _JaxOps:
     xp: Any = jnp
 
@@ -36,19 +51,33 @@ class _JaxOps:
         self._zero = zero
 
     def across(self, reduction: Reduction, values: Array) -> Array:
-        if len(values) <= _UNROLLED_COLUMNS:  # elementwise operations fuse; a reduction ends a fusion
-            return reduce(getattr(jnp, reduction), values)
-        return _REDUCE[reduction](values, axis=0)
+        if len(values) <= _UNROLLED_COLUMNS:
+            return reduce(getattr(jnp, reduction), self._columns(values))
+        return _REDUCE[reduction](*self._as_stored(values))
 
     def fold(self, step: Callable[[T, Array], T], start: T, values: Array) -> T:
         if len(values) <= _UNROLLED_COLUMNS:
-            return reduce(step, values, start)
+            return reduce(step, self._columns(values), start)
         return jax.lax.scan(lambda carry, column: (step(carry, column), None), start, values)[0]
 
-    def bounds(self, values: Array) -> tuple[Array, Array]:
+    def any(self, test: Callable[[Array], Array], values: Array) -> Array:
+        if len(values) <= _UNROLLED_COLUMNS:
+            return reduce(jnp.logical_or, map(test, self._columns(values)))
+        stored, axis = self._as_stored(values)
+        return test(stored).any(axis)
+
+    def bounds(self, values: Array) -> Pair:
+        def keys(array: Array) -> Pair:
+            key = array if array.dtype == jnp.int64 else _in_order(array.view(jnp.int64))
+            return key, key
+
+        if len(values) <= _UNROLLED_BOUNDS:
+            lowest, highest = reduce(_wider, map(keys, self._columns(values)))
+        else:
+            stored, axis = self._as_stored(values)
+            lowest, highest = jax.lax.reduce(keys(stored), (2**63 - 1, -(2**63)), _wider, (axis,))
         if values.dtype == jnp.int64:
-            return self.across("minimum", values), self.across("maximum", values)
-        lowest, highest = self.bounds(_in_order(values.view(jnp.int64)))
+            return lowest, highest
         return _in_order(lowest).view(jnp.float64), _in_order(highest).view(jnp.float64)
 
     def along(self, reduction: Reduction, per_row: Array) -> Array:
@@ -66,9 +95,15 @@ class _JaxOps:
         return (products.view(jnp.int64) | self._zero).view(jnp.float64)
 
     def unsafe(self, values: Array) -> Array:
-        # XLA reads subnormals as zero. Subtracting 1 wraps a true zero round to the largest uint64.
-        magnitudes = (values.view(jnp.uint64) << 1) - 1
-        return self.across("minimum", magnitudes) < 2 * SMALLEST_SAFE_BITS - 1
+        return self.any(_is_tiny, values)  # XLA reads subnormals as zero
+
+    def _columns(self, values: Array) -> list[Array]:
+        stored, axis = self._as_stored(values)
+        return [jax.lax.index_in_dim(stored, column, axis, keepdims=False) for column in range(len(values))]
+
+    def _as_stored(self, values: Array) -> tuple[Array, int]:
+        """The values as they lie in memory, and the axis of their columns."""
+        return values, 0
 
 
 class RaggedOps(_JaxOps):
@@ -97,6 +132,19 @@ class DenseOps(_JaxOps):
         return jnp.repeat(per_segment, self._length)
 
 
+class _MemberOps(DenseOps):
+    """For (members, times, columns), which a kernel takes as `by_column`."""
+
+    def __init__(self, zero: Array, values: Array) -> None:
+        super().__init__(zero, values.shape[1])
+        self._by_row = values.reshape(-1, values.shape[2])
+        self.by_column = self._by_row.T
+
+    def _as_stored(self, values: Array) -> tuple[Array, int]:
+        # XLA would write out the transpose before reading it, which takes longer than a check.
+        return (self._by_row, 1) if values is self.by_column else (values, 0)
+
+
 def traceable(kernel: Kernel) -> Any:
     """`kernel` on (columns, rows) values with a segment for each row, or on (members, times, columns)."""
 
@@ -107,7 +155,7 @@ def traceable(kernel: Kernel) -> Any:
             raise TypeError(f"kernels need float64 or int64, not {values.dtype}: is x64 on in this thread?")
         if segments is not None:
             return kernel(RaggedOps(zero, segments, len(per_segment[0])), values, *per_segment, *shared)
-        by_column = values.reshape(-1, values.shape[2]).T
-        return kernel(DenseOps(zero, values.shape[1]), by_column, *per_segment, *shared)
+        ops = _MemberOps(zero, values)
+        return kernel(ops, ops.by_column, *per_segment, *shared)
 
     return run

@@ -25,6 +25,9 @@ class Ops(Protocol):
     def fold(self, step: Callable[[T, Array], T], start: T, values: Array) -> T:
         """Apply `step` to each column in turn."""
 
+    def any(self, test: Callable[[Array], Array], values: Array) -> Array:
+        """Rows with a value for which the elementwise `test` holds."""
+
     def bounds(self, values: Array) -> tuple[Array, Array]:
         """Each row's lowest and highest value. Where a row has a NaN, so has one of the two."""
 
@@ -69,6 +72,9 @@ class NumpyOps:
 
     def fold(self, step: Callable[[T, Array], T], start: T, values: Array) -> T:
         return reduce(step, values, start)
+
+    def any(self, test: Callable[[Array], Array], values: Array) -> Array:
+        return test(values).any(axis=0)
 
     def along(self, reduction: Reduction, per_row: Array) -> Array:
         return getattr(np, reduction).reduceat(per_row, self._starts)

@@ -26,6 +26,7 @@ class KernelCall(NamedTuple):
 class WeightedSum:
     def __init__(self, columns: Array, weights: Sequence[float]) -> None:
         self._columns = columns
+        self.has_every_column = columns is None and 0 not in weights
         self._weights = None if set(weights) == {1} else np.array(weights, np.float64)
         self._has_tiny_weight = min(map(abs, weights)) < summation.SMALLEST_SAFE_WEIGHT
         self._scale = max(weight.as_integer_ratio()[1] for weight in weights)

@@ -30,6 +30,7 @@ from verifier.wording import listed
 from verifier_kernels.ops import Array
 
 PATH = "<arrays>"
+_CHUNKS_A_JITTED_CALL = 4  # on the CPU, the Python around a call takes as long as checking one chunk
 
 
 def check_arrays(
@@ -74,8 +75,10 @@ def check_arrays(
         )
     ensemble = Ensemble(member_times, arrays, BoundChecks(check_set, Layout(width)), chosen)
     found = FileTally(members * length, members)
-    blocks = ensemble.blocks(rows_per_chunk(chosen, width, chunk_rows))
-    for part in ordered_map(ensemble.check, blocks, threads):
+    rows = rows_per_chunk(chosen, width, chunk_rows)
+    if chosen.name == "cpu" and not chosen.accelerators and chunk_rows is None:
+        rows *= _CHUNKS_A_JITTED_CALL
+    for part in ordered_map(ensemble.check, ensemble.blocks(rows), threads):
         found.absorb(part)
     reporter = Reporter(check_set, length)
     report = reporter.file(PATH, found)

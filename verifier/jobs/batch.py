@@ -19,7 +19,7 @@ from verifier.jobs.batch_groups import grouped_by_checks, with_model
 from verifier.jobs.estimate import MOST_CHUNK_ROWS, backend_for_files
 from verifier.jobs.findings import Reporter
 from verifier.jobs.running import INTERRUPTED, Resume, Runner
-from verifier.jobs.shard_checks import FileOutcome, ShardChecker, expectation
+from verifier.jobs.shard_checks import FileOutcome, ShardChecker, expectation, head_start
 from verifier.provenance import provenance
 from verifier.report.model import FileReport, Finding, Report
 from verifier.results import scanner
@@ -87,12 +87,18 @@ def batch(
         choose = partial(
             backend_for_files, backend, total, merged.checks, cluster.threads if cluster else threads
         )
-        runner.backend = None if cluster else choose()
+        begun = None
+        if backend == "cpu" and groups and not (cluster or resume or chunk_rows):
+            with head_start(*groups[0], threads, time_column) as begun:
+                runner.backend = choose()
+        elif not cluster:
+            runner.backend = choose()
         for group, (check_set, members) in enumerate(groups):
             how = chunk_rows, fail_fast, time_column
             checker: ShardChecker | RemoteChecker
             if runner.backend is not None:
-                checker = ShardChecker(check_set, members, runner.backend, threads, *how)
+                checker = ShardChecker(check_set, members, runner.backend, threads, *how, begun)
+                begun = None
             else:
                 from verifier.jobs.remote_checks import RemoteChecker
 

@@ -11,8 +11,8 @@ MOST_CHUNK_ROWS = 1 << 24
 
 _BYTES_A_VALUE = 22
 # Rough seconds on one core for each term of an invariant, the other checks included.
-# XLA's code for the CPU is slower here than NumPy's, so `auto` leaves NumPy only for a GPU.
-_NUMPY_TERM, _JAX_CPU_TERM = 2e-9, 6e-9
+# XLA's CPU code beats NumPy's at some widths only, so `auto` leaves NumPy only for a GPU.
+_NUMPY_TERM, _JAX_CPU_TERM = 2e-9, 2e-9
 
 
 def backend_for_files(

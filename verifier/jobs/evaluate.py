@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -100,9 +100,15 @@ def submit_checks(
 
     limits = np.zeros(count)
     finite = None if batch.dtype == np.int64 else batch.submit(KernelCall(kernels.finiteness, (limits,)))
+    whole_sums: list[Callable[[], Extremes]] = []  # the drifts of invariants over every column
+
+    def sums_show_finite() -> bool:
+        """A NaN or an infinity would make such a drift infinite. That saves a pass over the values."""
+        is_shown = any((drifts().worst < kernels.INFINITY_BITS).all() for drifts in whole_sums)
+        return is_shown and not batch.fell_back  # NumPy stands in only for the check that was in doubt
 
     def finish_finiteness(tallies: Tallies) -> None:
-        if finite is None or not (found := finite()).failures.any():
+        if finite is None or sums_show_finite() or not (found := finite()).failures.any():
             count_passes(segments, FINITENESS, tallies)
         else:
             describe_first = partial(describe, _first_non_finite, None, 0.0)
@@ -122,7 +128,10 @@ def submit_checks(
         baselines = first_sums.get(invariant.number)
         if baselines is None:
             baselines = exact_array([invariant.check.baseline]).repeat(count)
-        waiting.append(_submit_invariant(segments, batch, array, invariant, baselines))
+        result, finish = _submit_invariant(segments, batch, array, invariant, baselines)
+        waiting.append(finish)
+        if invariant.sum.has_every_column:
+            whole_sums.append(result)
     return waiting
 
 
@@ -136,9 +145,9 @@ def _lowest(values: Array) -> Array:
 
 def _submit_invariant(
     segments: Segments, batch: Batch, array: str, invariant: BoundInvariant, baselines: Array
-) -> Finish:
+) -> tuple[Callable[[], Extremes], Finish]:
     limits = drift_limits(invariant, as_floats(baselines))
-    result = batch.submit(invariant.sum.call(batch.dtype, limits, baselines))
+    result = cache(batch.submit(invariant.sum.call(batch.dtype, limits, baselines)))
 
     def describe(found: Extremes, drifts: Array, chosen: Array, rows: Array) -> tuple[list[Any], ...]:
         names, limit_list = [array] * len(rows), limits[chosen].tolist()
@@ -164,7 +173,7 @@ def _submit_invariant(
             segments, invariant.number, found, limits, partial(describe, found, drifts), tallies, relative
         )
 
-    return finish
+    return result, finish
 
 
 def drift_limits(invariant: BoundInvariant, baselines: Array) -> Array:

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 from verifier.checks.binding import BoundChecks
 from verifier.checks.spec import CheckSet
 from verifier.errors import VerifierError, WrongDigest
 from verifier.jobs.chunk_checks import PlacedChunk, overlapped
 from verifier.jobs.members import FileState
-from verifier.jobs.shards import Shard, plan_shards
+from verifier.jobs.shards import LARGEST_SHARD, Shard, plan_shards, shard_size
 from verifier.results.inputs import Source
-from verifier.results.reader import Piece, Reader
+from verifier.results.reader import Reader
 from verifier.results.snapshot_line import Expectation
 from verifier.runtime.backend import Backend, rows_per_chunk
 from verifier.runtime.threads import ordered_map
 from verifier.snapshots import Chunk, Layout
 from verifier.tally import FileTally
+
+_CELLS_A_SHARD, _ROWS_A_SHARD = 7 << 17, 1 << 16  # about the most, in JSONL with 17 digits
 
 
 @dataclass(slots=True)
@@ -57,16 +60,19 @@ class ShardChecker:
     chunk_rows: int | None
     fail_fast: bool
     time_name: str | None = None
+    begun: list[Shard] | None = None  # from `head_start`, for the next call of `outcomes`
 
     def __post_init__(self) -> None:
-        self._bound: dict[Layout, BoundChecks] = {}
+        self._bound = cache(partial(BoundChecks, self.checks))
+        self._is_jitted_on_cpu = self.backend.name == "cpu" and not self.backend.accelerators
+        self._has_full_shards = shard_size(self.sources, self.threads) == LARGEST_SHARD
         self._local = threading.local()
         self._stop = threading.Event()
         self._expected = expectation(self.checks, self.time_name)
 
     def outcomes(self, advance: Callable[[int], None]) -> Generator[FileOutcome, None, None]:
         """`advance` is told how many more bytes are done."""
-        shards = plan_shards(self.sources, self.threads)
+        shards, self.begun = self.begun or plan_shards(self.sources, self.threads), None
         results = ordered_map(
             self._check, shards, self.threads, may_block=lambda shard: shard.is_pipe, on_exit=self._stop.set
         )
@@ -104,12 +110,12 @@ class ShardChecker:
 
     def _place_files(self, shard: Shard) -> Iterator[PlacedChunk]:
         files = defaultdict[int, FileState](FileState)
-        return (self._place(chunk, files) for chunk in self._read(shard.pieces))
+        return (self._place(chunk, files) for chunk in self._read(shard))
 
     def _place_range(self, shard: Shard, state: FileState) -> list[PlacedChunk]:
         """Ranges of one file are read at once, placed in turn, and checked at once again."""
         [piece] = shard.pieces
-        chunks = [] if state.ended else list(self._read([piece]))
+        chunks = [] if state.ended else list(self._read(shard))
         while shard.turn is not None and not shard.turn.wait(0.1):
             if self._stop.is_set():
                 return []
@@ -124,21 +130,23 @@ class ShardChecker:
         shard.placed.set()
         return placed
 
-    def _read(self, pieces: Iterable[Piece]) -> Iterator[Chunk]:
+    def _read(self, shard: Shard) -> Iterator[Chunk]:
         if not hasattr(self._local, "reader"):
             self._local.reader = Reader(self._expected, self._capacity)
-        for chunk in self._local.reader.chunks(pieces):
+        chunks, shard.chunks = shard.chunks or self._local.reader.chunks(shard.pieces), None
+        for chunk in chunks:
             if self._stop.is_set():
                 return
             yield chunk
 
     def _capacity(self, layout: Layout) -> int:
-        if layout not in self._bound:
-            self._bound[layout] = BoundChecks(self.checks, layout)
+        self._bound(layout)
+        if self._is_jitted_on_cpu and not self.chunk_rows and self._has_full_shards:
+            return _rows_for_a_shard(layout)
         return rows_per_chunk(self.backend, layout.width, self.chunk_rows)
 
     def _place(self, chunk: Chunk, files: dict[int, FileState]) -> PlacedChunk:
-        return PlacedChunk(chunk, self._bound[chunk.layout], files, lambda index: self.sources[index].name)
+        return PlacedChunk(chunk, self._bound(chunk.layout), files, lambda index: self.sources[index].name)
 
     def _tally(self, chunk: PlacedChunk, outcomes: dict[int, FileOutcome]) -> bool:
         """Whether to go on."""
@@ -159,6 +167,33 @@ class ShardChecker:
             for number, tally in file.checks.items():
                 if tally.first is not None and self.checks.is_strict(number):
                     yield source, tally.first.line
+
+
+@contextmanager
+def head_start(
+    checks: CheckSet, sources: dict[int, Source], threads: int, time_name: str | None
+) -> Iterator[list[Shard] | None]:
+    """Around the start of the `cpu` backend. Gives the shards for `ShardChecker`, if the job is large."""
+    if threads == 1 or shard_size(sources, threads) < LARGEST_SHARD:
+        yield None
+        return
+    from verifier.jobs.read_ahead import BLOCK_BYTES, reading_ahead
+
+    @cache
+    def capacity(layout: Layout) -> int:
+        BoundChecks(checks, layout)  # raises for a file that the checks do not fit
+        return _rows_for_a_shard(layout)
+
+    shards = plan_shards(sources, threads)
+    new_reader = partial(Reader, expectation(checks, time_name), capacity, block_bytes=BLOCK_BYTES)
+    with reading_ahead(shards, new_reader, threads - 1):
+        yield shards
+
+
+def _rows_for_a_shard(layout: Layout) -> int:
+    """About as many as the largest shard has: on the CPU each call of JAX costs much, and so does padding."""
+    rows = min(_CELLS_A_SHARD // (layout.width + 1), _ROWS_A_SHARD)
+    return 8 * (rows // 8 | 1)  # as in `rows_per_chunk`
 
 
 def _joined(earlier: FileOutcome, later: FileOutcome) -> FileOutcome:

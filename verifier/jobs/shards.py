@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from verifier.jobs.members import FileState
 from verifier.results.inputs import Source
 from verifier.results.reader import Piece, is_plain_jsonl
+from verifier.snapshots import Chunk
 
 SMALLEST_SHARD, LARGEST_SHARD = 1 << 20, 16 << 20  # bytes
 _COST_OF_OPENING = 1 << 14  # in bytes read
@@ -21,6 +22,7 @@ class Shard:
     state: FileState | None = None  # shared by the ranges of one file
     turn: threading.Event | None = None  # set once the range before has placed its rows
     placed: threading.Event = field(default_factory=threading.Event)
+    chunks: Iterator[Chunk] | None = None  # where reading has begun already
 
     @property
     def is_pipe(self) -> bool:
@@ -28,9 +30,12 @@ class Shard:
 
 
 def plan_shards(sources: dict[int, Source], threads: int) -> list[Shard]:
+    return list(_shards(sources.items(), shard_size(sources, threads)))
+
+
+def shard_size(sources: dict[int, Source], threads: int) -> int:
     total = sum(map(_cost, sources.values()))
-    size = min(max(total // (8 * threads), SMALLEST_SHARD), LARGEST_SHARD)
-    return list(_shards(sources.items(), size))
+    return min(max(total // (8 * threads), SMALLEST_SHARD), LARGEST_SHARD)
 
 
 def _shards(sources: Iterable[tuple[int, Source]], size: int) -> Iterator[Shard]:

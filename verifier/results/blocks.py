@@ -28,8 +28,8 @@ class Opening(NamedTuple):
 class LineBuffer:
     """A block is `data[SLACK : SLACK + length]`. It ends in a newline, and is valid until the next one."""
 
-    def __init__(self) -> None:
-        self._allocate(_BLOCK)
+    def __init__(self, room: int | None = None) -> None:
+        self._allocate(room or _BLOCK)
 
     def _allocate(self, room: int) -> None:
         self.room = room

@@ -30,11 +30,16 @@ class Reader:
     """For one thread. `capacity` gives a layout's rows a chunk, or raises if it cannot be checked."""
 
     def __init__(
-        self, expected: Expectation, capacity: Callable[[Layout], int], *, compiled: bool = True
+        self,
+        expected: Expectation,
+        capacity: Callable[[Layout], int],
+        *,
+        compiled: bool = True,
+        block_bytes: int | None = None,
     ) -> None:
         self._expected = expected
         self._is_fast = compiled
-        self._buffer = LineBuffer()
+        self._buffer = LineBuffer(block_bytes)
         self._filler = Filler(capacity)
         self._jsonl = JsonlReader(expected, self._filler, self._buffer, compiled and scanner.AVAILABLE)
         self._tables: TableReader | None = None

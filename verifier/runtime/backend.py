@@ -29,6 +29,8 @@ _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 class Batch(Protocol):
     """Values with their segments, where the backend wants them."""
 
+    fell_back: bool  # whether NumPy has stood in for the backend's own kernel
+
     @property
     def dtype(self) -> Any: ...
 

@@ -12,7 +12,7 @@ import numpy as np
 from verifier.runtime.devices import NUMPY, Device, DevicePool, label_of
 from verifier.runtime.jax_batch import JaxBatch, Placed, place_ragged
 from verifier.runtime.memory import power_above
-from verifier.runtime.numpy_backend import NumpyBatch, dense_batch, host_arithmetic
+from verifier.runtime.numpy_backend import NumpyBatch, dense_batch, host_arithmetic, keep_freed_memory
 from verifier.runtime.resident import Resident
 from verifier_kernels.ops import Array
 
@@ -34,6 +34,7 @@ class JaxBackend:
         self.pool = DevicePool(devices)
         self.accelerators = sum(device.accelerated for device in devices)
         self._reason, self._notes = reason, tuple(notes)
+        keep_freed_memory()
 
     @property
     def name(self) -> str:

@@ -14,6 +14,7 @@ from verifier.runtime.compile_cache import run_compiled
 from verifier.runtime.devices import Device, DevicePool
 from verifier.runtime.memory import FEWEST_ROWS, power_above, power_of_two_below, unless_out_of_memory
 from verifier.runtime.numpy_backend import NumpyBatch
+from verifier.snapshots import aligned_empty
 from verifier_kernels.checks import Extremes
 from verifier_kernels.jax_ops import traceable
 from verifier_kernels.ops import Array
@@ -44,6 +45,7 @@ class JaxBatch:
         self._pool, self._device, self._shape = pool, device, shape
         self._place, self._on_host = place, on_host
         self._placed: Placed | None = None
+        self.fell_back = False
 
     def run(self, call: KernelCall) -> Extremes:
         return self.submit(call)()
@@ -98,6 +100,7 @@ class JaxBatch:
 
     def _in_numpy(self, call: KernelCall) -> Extremes:
         self._pool.record(None)
+        self.fell_back = True
         return self._host.run(call)
 
     def _in_pieces(self, call: KernelCall) -> Extremes:
@@ -137,7 +140,7 @@ def place_ragged(device: Device, values: Array, starts: Array, capacity: int) ->
     segments = np.arange(len(starts) + 1, dtype=np.int32)
     segments[-1] = padded_count
     segments = segments.repeat(np.diff(starts, append=[values.shape[1], capacity]))
-    return Placed(device.put(_padded(values, capacity)), device.put(segments), padded_count)
+    return Placed(device.put(_with_unused_rows(values, capacity)), device.put(segments), padded_count)
 
 
 def _launch(device: Device, placed: Placed, call: KernelCall) -> Extremes:
@@ -153,6 +156,21 @@ def _launch(device: Device, placed: Placed, call: KernelCall) -> Extremes:
 def _padded(array: Array, length: int) -> Array:
     if array.shape[-1] == length:
         return array
-    padded = np.zeros((*array.shape[:-1], length), array.dtype)
+    padded = aligned_empty((*array.shape[:-1], length), array.dtype)
     padded[..., : array.shape[-1]] = array
+    padded[..., array.shape[-1] :] = 0
     return padded
+
+
+def _with_unused_rows(values: Array, capacity: int) -> Array:
+    """Padding may hold anything. So the leading rows of a chunk are padded by the others, with no copy."""
+    block, size = values.base, values.itemsize
+    if (
+        isinstance(block, np.ndarray)
+        and block.flags.c_contiguous
+        and values.strides == (capacity * size, size)
+    ):
+        offset = values.ctypes.data - block.ctypes.data
+        if offset + len(values) * capacity * size <= block.nbytes:
+            return np.ndarray((len(values), capacity), values.dtype, block, offset)
+    return _padded(values, capacity)

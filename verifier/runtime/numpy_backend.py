@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class NumpyBatch:
+    fell_back = False
+
     def __init__(self, values: Array, starts: Array) -> None:
         self.dtype = values.dtype
         self.values, self.starts = values, starts
@@ -46,8 +48,7 @@ class NumpyBackend:
     def __init__(self, reason: str, notes: tuple[str, ...] = (), patience: float = math.inf) -> None:
         """`patience` is that of ScipySolver."""
         self.reason, self.notes, self._patience = reason, notes, patience
-        # Freeing one large block raises glibc's thresholds, so temporaries stop being mapped and unmapped.
-        np.empty(24 << 20, np.uint8)
+        keep_freed_memory()
 
     def scope(self) -> AbstractContextManager[object]:
         return host_arithmetic()
@@ -77,6 +78,11 @@ def dense_batch(values: Array) -> NumpyBatch:
     members, times, columns = values.shape
     by_column = np.ascontiguousarray(np.moveaxis(np.asarray(values), 2, 0)).reshape(columns, -1)
     return NumpyBatch(by_column, np.arange(members) * times)
+
+
+def keep_freed_memory() -> None:
+    """Freeing one large block raises glibc's thresholds, so temporaries stop being mapped and unmapped."""
+    np.empty(24 << 20, np.uint8)
 
 
 def host_arithmetic() -> AbstractContextManager[object]:
