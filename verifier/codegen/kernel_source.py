@@ -28,7 +28,7 @@ Layout: TypeAlias = Literal["lanes", "one lane", "threads"]
 WARP = 32  # threads of a GPU that read memory together
 
 # Operations up to which a function is straight code, which runs faster than loops and compiles more slowly.
-_MOST_WRITTEN_OUT: dict[Layout, int] = {"lanes": 1200, "one lane": 150, "threads": 1200}
+_MOST_WRITTEN_OUT: dict[Layout, int] = {"lanes": 1200, "one lane": 150, "threads": 400}
 # States up to which the hand-written loops are written out too. A GPU's thread then needs no workspace.
 _MOST_SMALL_STATES: dict[Layout, int] = {"lanes": 6, "one lane": 0, "threads": 8}
 _TIME, _STATE = 0, 1  # slots; the parameters follow the states

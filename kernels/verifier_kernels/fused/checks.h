@@ -22,8 +22,7 @@ typedef struct {
     real score, value, variable;
 } Scored;
 
-#define FOR_EACH_TERM(at, check) \
-    UNROLLED_IF_SMALL for (int at = TERM_STARTS[check]; at < TERM_STARTS[check + 1]; at++)
+#define FOR_EACH_TERM(at, check) FOR_EACH_BETWEEN(at, TERM_STARTS[check], TERM_STARTS[check + 1], TERM_SLOTS)
 
 FUNCTION void begin_watching(Watcher *watcher, const Job *job, integer member) {
     UNROLLED_IF_SMALL for (int at = 0; at < OBSERVED_PARAMETERS; at++) {

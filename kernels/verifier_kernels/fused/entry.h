@@ -45,25 +45,28 @@ FUNCTION void solve_in_warp(const Job *job, Course *course, Stages *stages, Watc
     }
 }
 
+// A block is one warp, and takes members until none is left.
 extern "C" {
-
-// Each warp takes members until none is left. A block has whole warps, and `allocated` has a Workspace, filled
-// with zeros, for each warp. A small model needs none: its arrays are registers.
-__global__ void solve(const __grid_constant__ Job job, Workspace *allocated) {
 #if defined(INTERLEAVED)
-    integer thread = (integer)blockIdx.x * blockDim.x + threadIdx.x;
-    Workspace *own = (Workspace *)((double *)(allocated + thread / INTERLEAVED) + thread % INTERLEAVED);
+
+__device__ integer bytes_a_warp = sizeof(Workspace);
+
+// `allocated` has a Workspace for each warp, filled with zeros. Loops over tables wait for memory most of the time,
+// so 16 warps share a multiprocessor, which leaves a thread 128 registers.
+__global__ void __launch_bounds__(INTERLEAVED, 16) solve(const __grid_constant__ Job job, Workspace *allocated) {
+    Workspace *own = (Workspace *)((double *)(allocated + blockIdx.x) + threadIdx.x);
     solve_in_warp(&job, &own->course, &own->stages, own->watchers);
-#else
-    Workspace own = {};
-    solve_in_warp(&job, &own.course, &own.stages, own.watchers);
-#endif
 }
 
-#if defined(INTERLEAVED)
-__device__ integer bytes_a_warp = sizeof(Workspace);
-#else
+#else  // a small model, whose arrays are registers
+
 __device__ integer bytes_a_warp = 0;
+
+__global__ void solve(const __grid_constant__ Job job, Workspace *) {
+    Workspace own = {};
+    solve_in_warp(&job, &own.course, &own.stages, own.watchers);
+}
+
 #endif
 }
 

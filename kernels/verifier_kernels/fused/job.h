@@ -64,6 +64,14 @@ typedef unsigned position;
 #endif
 #define FOR_EACH_STATE(state) UNROLLED_IF_SMALL for (int state = 0; state < STATES; state++)
 
+// Over a part of a table. NVRTC writes out a long inner loop only if its bounds are constant from the start.
+#if SMALL_MODEL && defined(THREADS)
+#define FOR_EACH_BETWEEN(at, first, end, table) \
+    UNROLLED for (int at = 0; at < (int)(sizeof table / sizeof *table); at++) if (first <= at && at < end)
+#else
+#define FOR_EACH_BETWEEN(at, first, end, table) UNROLLED_IF_SMALL for (int at = first; at < end; at++)
+#endif
+
 // m[target] = sum of weight * m[source], for each row of a table. A large model's generated code calls this.
 LARGE_FUNCTION void weighted_sums(slot *m, int rows, const position *at, const double *weights) {
     for (int row = 0; row < rows; row++) {
