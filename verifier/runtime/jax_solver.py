@@ -72,7 +72,7 @@ class JaxSolver:
                 (status, reached), waiting[method] = ended, rest
                 waiting[method] = np.append(waiting[method], members[status == Status.RUNNING])
                 if method == EXPLICIT and switches:
-                    again = np.isin(status, (Status.STIFF, Status.STEP_TOO_SMALL))
+                    again = status > Status.DONE  # for whatever reason the explicit method failed
                     waiting[STIFF] = np.append(waiting[STIFF], members[again])
                     self._stiff_first |= bool(
                         (status == Status.STIFF).mean() > 0.5 and len(members) > _FEW_LANES

@@ -83,7 +83,7 @@ FUNCTION Attempt attempt(Course *course, Stages *stages, const Job *job, real t,
     FOR_EACH_STATE(i) {
         course->next[i] = course->y[i] + combined(SOLUTION_WEIGHTS, stages->changes, 8, i);
         // The eighth stage is part of `next`, so its NaN shows there. at_least keeps the ninth's.
-        real share = share_of_tolerance(course, job, i, at_least(absolute(stages->changes[7][i]), absolute(x[i])));
+        real share = error_weight(course, job, i) * at_least(absolute(stages->changes[7][i]), absolute(x[i]));
         squares += share * share;
     }
     result.squared_error = squares * (1.0 / STATES);

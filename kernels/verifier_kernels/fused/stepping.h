@@ -30,11 +30,8 @@ FUNCTION real stage_time(double node, real t, real t1, real h) {
     return node == 1 ? t1 : at_most(t + node * h, t1);
 }
 
-FUNCTION real tolerance(const Course *course, const Job *job, int state) {
-    return course->atol[state] + job->rtol * at_least(absolute(course->y[state]), absolute(course->next[state]));
-}
-
-// Adding 0 * next makes it NaN where the new state is not finite.
-FUNCTION real share_of_tolerance(const Course *course, const Job *job, int state, real error) {
-    return error / tolerance(course, job, state) + 0.0 * course->next[state];
+// One over a state's tolerance. Adding 0 * next makes it NaN where the new state is not finite.
+FUNCTION real error_weight(const Course *course, const Job *job, int state) {
+    real size = at_least(absolute(course->y[state]), absolute(course->next[state]));
+    return 1.0 / (course->atol[state] + job->rtol * size) + 0.0 * course->next[state];
 }

@@ -27,12 +27,14 @@ FUNCTION Attempt attempt(Course *course, Stages *stages, const Job *job, real t,
     }
 
     // The last two stages are both at the step's end, so their differences show the Jacobian at work.
+    // They are weighted as the error is, or a large state would hide a small, fast one.
     real squares = every(0), rate_change = every(0), state_change = every(0);
     FOR_EACH_STATE(i) {
         stages->rates[6][i] = model[RATE + i];
-        real share = share_of_tolerance(course, job, i, h * combined(ERROR_WEIGHTS, stages->rates, 7, i));
-        real of_rate = stages->rates[6][i] - stages->rates[5][i];
-        real of_state = course->next[i] - stages->sixth_state[i];
+        real weight = error_weight(course, job, i);
+        real share = weight * h * combined(ERROR_WEIGHTS, stages->rates, 7, i);
+        real of_rate = weight * (stages->rates[6][i] - stages->rates[5][i]);
+        real of_state = weight * (course->next[i] - stages->sixth_state[i]);
         squares += share * share;
         rate_change += of_rate * of_rate;
         state_change += of_state * of_state;

@@ -121,7 +121,8 @@ class Driver:
         y1, error, dense, state, _ = self.solver.step(
             terms, t, t1, y, problem.parameters, lanes.solver, jumps
         )
-        squared = _squared_error(problem, y, y1, error)
+        tolerance = problem.atol + problem.rtol * jnp.maximum(abs(y), abs(y1))
+        squared = _squared_error(y1, error / tolerance)
         if jumps:  # a breakpoint may leave nothing to step over
             squared = jnp.where(t1 == t, 0.0, squared)
             y1 = jnp.where(t1 == t, y, y1)
@@ -137,7 +138,9 @@ class Driver:
         )
         stiff_steps = lanes.stiff_steps
         if state is not None:
-            limited = (t1 - t) ** 2 * _sum_of_squares(state[1]) > _sum_of_squares(state[2])
+            # Weighted as the error is, or a large state would hide a small, fast one.
+            of_rate, of_state = (_sum_of_squares(change / tolerance) for change in state[1:])
+            limited = (t1 - t) ** 2 * of_rate > of_state
             stiff_steps = jnp.where(limited, stiff_steps + 1, jnp.maximum(stiff_steps - 1, 0))
             stiff = (stiff_steps >= control.STIFF_STEPS) & (end - t > control.STEPS_WORTH_SWITCHING * h)
             status = jnp.where(stiff & problem.gives_up_if_stiff, Status.STIFF.value, status)
@@ -171,10 +174,9 @@ def _sum_of_squares(state: Array) -> Array:
     return (state * state).sum(0)
 
 
-def _squared_error(problem: Problem, y0: Array, y1: Array, error: Array) -> Array:
+def _squared_error(y1: Array, shares: Array) -> Array:
     """The mean square of the error over its tolerance. NaN if the new state is not finite."""
-    shares = error / (problem.atol + problem.rtol * jnp.maximum(abs(y0), abs(y1)))
-    return _sum_of_squares(jnp.where(jnp.isfinite(y1), shares, jnp.nan)) / len(y0)
+    return _sum_of_squares(jnp.where(jnp.isfinite(y1), shares, jnp.nan)) / len(y1)
 
 
 def _step_factor(squared: Array) -> Array:
