@@ -66,8 +66,8 @@ def test_memory_does_not_follow_the_size_of_a_file(monkeypatch):
 def test_a_fault_that_both_tolerances_share_is_caught_by_the_second_method(monkeypatch, fault):
     solve = ScipySolver.solve
 
-    def faulty(self, task):
-        solved = solve(self, task)
+    def faulty(self, task, watch):
+        solved = solve(self, task, watch)
         solved.states *= 1 + fault * (solved.methods == "LSODA")[:, None, None]
         return solved
 

@@ -54,6 +54,7 @@ class KernelChoice:
     layout: Layout
     checks: KernelChecks | None = None  # None: it keeps the trajectories
     pivots: bool = False
+    compared: Code | None = None  # an overlay's variables, in place of checks
 
 
 @lru_cache(maxsize=8)
@@ -66,7 +67,6 @@ def kernel_source(model: Model, choice: KernelChoice) -> str:
     solver = (
         ["pivoted_lu.h" if choice.pivots else "sparse_lu.h", "rodas5p.h"] if choice.is_stiff else ["tsit5.h"]
     )
-    watcher = ["store.h"] if choice.checks is None else ["sums.h", "checks.h"]
     return "\n".join(
         [
             _definitions(part.sizes),
@@ -75,9 +75,17 @@ def kernel_source(model: Model, choice: KernelChoice) -> str:
             "// The model.\n",
             *part.tables,
             part.routines.text(),
-            *map(_hand_written, ["stepping.h", *solver, *watcher, "members.h", "driver.h", "entry.h"]),
+            *map(
+                _hand_written, ["stepping.h", *solver, *_watcher(choice), "members.h", "driver.h", "entry.h"]
+            ),
         ]
     )
+
+
+def _watcher(choice: KernelChoice) -> list[str]:
+    if choice.compared is not None:
+        return ["comparison.h"]
+    return ["store.h"] if choice.checks is None else ["sums.h", "checks.h"]
 
 
 def has_allocated_workspace(model: Model, choice: KernelChoice) -> bool:
@@ -88,6 +96,8 @@ def _is_small(model: Model, choice: KernelChoice) -> bool:
     most = _MOST_SMALL_STATES[choice.layout]
     if len(model.states) > most or choice.pivots or len(rate_code(model).nodes) > 50 * most:
         return False
+    if choice.compared is not None:
+        return len(choice.compared.results) <= 4 * most
     checks = choice.checks
     return checks is None or len(checks.variables.results) + len(checks.signs) + len(checks.sums) <= 4 * most
 
@@ -114,6 +124,10 @@ class _ModelPart:
         self._add_rates(rate_code(model), choice.is_stiff)
         if choice.checks is not None:
             self._add_checks(choice.checks)
+        if choice.compared is not None:
+            self.sizes["COMPARED"] = len(choice.compared.results)
+            slots = self._add_observed(choice.compared)
+            self.tables.append(c_table("int", "COMPARED_SLOTS", slots))
         self.sizes["FEW_POSITIONS"] = int(max(self.routines.largest_position, 2 * self._states) < 1 << 16)
 
     def _add_rates(self, code: Code, is_stiff: bool) -> None:
@@ -158,9 +172,9 @@ class _ModelPart:
             c_table("position", "COLUMNS", chain(*rows)),
         ]
 
-    def _add_checks(self, checks: KernelChecks) -> None:
-        """The variables are computed as written, so that they are those of a stored trajectory."""
-        nodes, variables = checks.variables
+    def _add_observed(self, code: Code) -> list[int]:
+        """Returns the variables' slots. They are computed as written, as those of a stored trajectory are."""
+        nodes, variables = code
         seen = [node.entry for node in nodes if node.op == "p"]
         renumbered = {Node("p", entry=old): Node("p", entry=new) for new, old in enumerate(seen)}
         nodes = tuple(with_rounded_product(renumbered.get(node, node)) for node in nodes)
@@ -169,20 +183,23 @@ class _ModelPart:
         first = _STATE + self._states + len(seen)
         targets = range(first, first + len(computed))
         slots = {place: nodes[place].entry for place in variables} | dict(zip(computed, targets, strict=True))
-        every = [CheckedTerms(tuple(range(len(variables)))), *checks.signs, *checks.sums]
-        terms = [variable for check in every for variable in check.variables]
-        weights = chain(*(check.weights or [1.0] * len(check.variables) for check in every))
         self.sizes |= {
-            "CHECKS": len(every),
-            "SIGNS": len(checks.signs),
             "OBSERVED_PARAMETERS": len(seen),
             "OBSERVED_SLOTS": self.routines.add("observe", pruned(nodes, computed), targets, targets.stop),
         }
+        self.tables.append(c_table("int", "PARAMETERS_SEEN", seen))
+        return [slots[place] for place in variables]
+
+    def _add_checks(self, checks: KernelChecks) -> None:
+        slots = self._add_observed(checks.variables)
+        every = [CheckedTerms(tuple(range(len(slots)))), *checks.signs, *checks.sums]
+        terms = [variable for check in every for variable in check.variables]
+        weights = chain(*(check.weights or [1.0] * len(check.variables) for check in every))
+        self.sizes |= {"CHECKS": len(every), "SIGNS": len(checks.signs)}
         self.tables += [
-            c_table("int", "PARAMETERS_SEEN", seen),
             c_table("int", "TERM_STARTS", _starts([check.variables for check in every])),
             c_table("int", "TERM_VARIABLES", terms),
-            c_table("int", "TERM_SLOTS", [slots[variables[variable]] for variable in terms]),
+            c_table("int", "TERM_SLOTS", [slots[variable] for variable in terms]),
             c_table("double", "TERM_WEIGHTS", weights),
         ]
 

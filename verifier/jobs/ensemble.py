@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypedDict, get_args
 
@@ -18,6 +18,7 @@ from verifier.ir.tape import Tape
 from verifier.jobs.engine_choice import EngineName, backend_for_solves
 from verifier.report.model import SolverReport
 from verifier.runtime.backend import BackendName
+from verifier.runtime.comparing import Comparison, Comparisons
 from verifier.runtime.regrowth import settle_regrowth
 from verifier.runtime.solving import Method, Settings, Solved, Solver, Task, times_of
 from verifier.runtime.threads import positive_count, thread_count
@@ -56,6 +57,7 @@ class Block:
     statistics: SolverReport
     watched: Watched | None = None  # in place of the values, which are then None
     undecided: Sequence[int] = ()  # members that were watched, and whose trajectories are needed after all
+    compared: Comparisons | None = None  # in place of the values too
 
 
 class EnsembleSolver:
@@ -112,11 +114,18 @@ class EnsembleSolver:
         return max(self._solver.members_a_call, 1 << max(wanted.bit_length() - 1, 0))
 
     def block(
-        self, given: Mapping[str, Array], start: Array, times: Array, watch: Watch | None = None
+        self,
+        given: Mapping[str, Array],
+        start: Array,
+        times: Array,
+        watch: Watch | None = None,
+        comparison: Comparison | None = None,
     ) -> Block:
         """`given` and `start` are (members,), and `times` is (times, members)."""
         with self.backend.scope():
             task, fit, failures = self._task(given, start, times)
+            if comparison is not None:
+                task = replace(task, comparison=comparison.of(fit))
             solved = self._solver.solve(task, watch) if task.initial.size else Solved.blank(task)
             is_good, undecided = np.ones(len(fit), np.bool_), np.zeros(len(fit), np.bool_)
             if solved.watched is None:
@@ -128,7 +137,7 @@ class EnsembleSolver:
             good = slice(None) if is_good.all() else np.flatnonzero(is_good)
             failures |= {int(fit[place]): reason for place, reason in solved.failures.items()}
             values = None
-            if solved.watched is None:
+            if solved.watched is None and solved.compared is None:
                 values = self._observe(
                     solved.states[good], times_of(task.times, good), task.parameters[:, good]
                 )
@@ -141,6 +150,7 @@ class EnsembleSolver:
             statistics=_statistics(solved, ~undecided, good, len(failures), self.settings.rtol, task.atol),
             watched=solved.watched and solved.watched.of(good),
             undecided=fit[undecided].tolist(),
+            compared=solved.compared and solved.compared.of(good),
         )
 
     def _task(

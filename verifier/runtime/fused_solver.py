@@ -28,7 +28,8 @@ class FusedSolver:
     def solve(self, task: Task, watch: Watch | None = None) -> Solved:
         method = self._settings.method
         is_stiff = method == "stiff" or (method == "auto" and self._model.stiff)
-        choice = KernelChoice(is_stiff, self._layout, watch and watch.checks)
+        compared = None if task.comparison is None else task.comparison.variables
+        choice = KernelChoice(is_stiff, self._layout, watch and watch.checks, compared=compared)
         solved, status, reached = self._call(choice, task, watch)
 
         def again(members: Array, choice: KernelChoice) -> None:
@@ -68,14 +69,17 @@ class FusedSolver:
             "breakpoint_times": task.breakpoints,
             "atol": task.atol,
             "longest_step": task.longest_step,
-            "given": np.empty(0) if watch is None else watch.limits,
         }
-        shape = (members, states, padded) if watch is None else (len(watch.limits), RECORD_FIELDS, members)
-        found, endings, regrown = (
-            np.empty(shape),
-            np.zeros((4, members)),
-            np.zeros((states, members), np.bool_),
-        )
+        trajectories = compared = None
+        if task.comparison is not None:
+            inputs["given"] = task.comparison.given(padded)
+            found, trajectories, compared = task.comparison.room(states, times, padded)
+        elif watch is not None:
+            inputs["given"], found = watch.limits, np.empty((len(watch.limits), RECORD_FIELDS, members))
+        else:
+            inputs["given"], found = np.empty(0), np.empty((members, states, padded))
+            trajectories = found[..., :times].transpose(0, 2, 1)
+        endings, regrown = np.zeros((4, members)), np.zeros((states, members), np.bool_)
         kernel.run(
             job,
             {name: np.ascontiguousarray(array, np.float64) for name, array in inputs.items()},
@@ -84,11 +88,12 @@ class FusedSolver:
 
         status, reached, accepted, rejected = endings
         solved = Solved(
-            states=found[..., :times].transpose(0, 2, 1) if watch is None else None,
+            states=trajectories,
             steps=accepted.astype(np.int64),
             rejected=rejected.astype(np.int64),
             methods=np.full(members, STIFF if choice.is_stiff else EXPLICIT, "U12"),
             regrown=regrown.T,
             watched=None if watch is None else Watched(found),
+            compared=compared,
         )
         return solved, status, reached

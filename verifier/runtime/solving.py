@@ -10,6 +10,7 @@ import numpy as np
 from verifier_kernels.ops import Array
 
 if TYPE_CHECKING:
+    from verifier.runtime.comparing import Comparison, Comparisons
     from verifier.runtime.watching import Watch, Watched
 
 Method: TypeAlias = Literal["auto", "explicit", "stiff"]
@@ -39,10 +40,20 @@ class Task:
     breakpoints: Array  # (any, members), ascending and padded with inf; the rates jump just after each
     atol: Array
     longest_step: Array
+    comparison: Comparison | None = None  # for a solver that can watch; any other passes over it
 
     def of(self, members: Array) -> Task:
-        arrays = {name: array[..., members] for name, array in vars(self).items() if name != "times"}
-        return Task(times=times_of(self.times, members), **arrays)
+        comparison = self.comparison.of(members) if self.comparison and np.ndim(members) else None
+        return Task(
+            start=self.start[..., members],
+            times=times_of(self.times, members),
+            initial=self.initial[:, members],
+            parameters=self.parameters[:, members],
+            breakpoints=self.breakpoints[:, members],
+            atol=self.atol[:, members],
+            longest_step=self.longest_step[..., members],
+            comparison=comparison,
+        )
 
 
 def times_of(times: Array, members: Array) -> Array:
@@ -61,6 +72,7 @@ class Solved:
     regrown: Array  # (members, states): it sank below its atol's reach and came back
     failures: dict[int, str] = field(default_factory=dict)
     watched: Watched | None = None  # in place of the states, which are then None
+    compared: Comparisons | None = None  # beside the states, if the solver ran the task's comparison
 
     @classmethod
     def blank(cls, task: Task) -> Solved:
@@ -80,6 +92,10 @@ class Solved:
             self.watched.records[..., members] = again.watched.records
         else:
             self.put_states(members, again.states)
+        if self.compared is not None and again.compared is not None:
+            self.compared.put(members, again.compared)
+        else:
+            self.compared = None
         self.steps[members], self.rejected[members] = again.steps, again.rejected
         self.methods[members], self.regrown[members] = again.methods, again.regrown
         self.failures |= {int(members[place]): reason for place, reason in again.failures.items()}

@@ -11,18 +11,22 @@ from typing import Any
 
 import numpy as np
 
+from verifier.codegen.scalar import scalar_code
 from verifier.errors import VerifierError
+from verifier.ir.code import Code
 from verifier.ir.model import Model
 from verifier.ir.start import ScalarStart
-from verifier.jobs.ensemble import Block, EnsembleSolver, SolverOptions
+from verifier.jobs.ensemble import EnsembleSolver, SolverOptions
 from verifier.jobs.overlay.member_settings import MemberSettings
 from verifier.jobs.overlay.pairing import Ledger, Pair, time_slack
-from verifier.jobs.overlay.reference_error import dispute, settle
-from verifier.jobs.overlay.rules import Rules
+from verifier.jobs.overlay.reference_error import Assessment, assess, dispute, kernel_settings, settle
+from verifier.jobs.overlay.rules import Limits, Rules
 from verifier.jobs.overlay.run import Run
+from verifier.jobs.overlay.run_table import RunTable
 from verifier.results.inputs import Source
 from verifier.results.names import match_names
 from verifier.runtime.backend import Backend
+from verifier.runtime.comparing import Comparison
 from verifier.snapshots import MemberLabel
 from verifier.wording import listed
 from verifier_kernels.ops import Array
@@ -65,6 +69,7 @@ class ModelReferences:
         self._options, self._members, self._backend = options, members, backend
         self._wanted = None if rules.variables is None else rules.chosen(model.outputs, "the model")
         self._solvers: dict[tuple[tuple[str, ...], float, int, bool], EnsembleSolver] = {}
+        self._codes: dict[tuple[str, ...], Code] = {}
         self._locks = threading.Lock(), threading.Lock()  # so that no solve waits while SciPy is imported
 
     def pairing(
@@ -133,81 +138,71 @@ class ModelReferences:
         ready = [(pair, given) for pair, given in group if self._admit(pair, plan)]
         if not ready:
             return
-        pairs = [pair for pair, _ in ready]
-        counts = np.array([pair.rows.stop - pair.rows.start for pair in pairs])
-        longest = int(counts.max())
-        times, values = np.empty((len(pairs), length)), np.zeros((len(pairs), len(plan.variables), longest))
-        for place, (pair, count) in enumerate(zip(pairs, counts.tolist(), strict=True)):
-            times[place, :count] = pair.run.times[pair.rows]
-            values[place, :, :count] = pair.values = pair.run.values[plan.columns, pair.rows]
-        real = np.arange(length) < counts[:, None]
-        times = np.where(real, times, times[np.arange(len(pairs)), counts - 1, None]).T
-        given = {name: np.array([own[name] for _, own in ready]) for name in ready[0][1]}
-        given |= {
-            name: np.array([pair.run.values[column, 0] for pair in pairs])
-            for name, column in plan.from_snapshot.items()
-        }
-        firsts = np.array([pair.run.times[0] for pair in pairs])
-        starts = (
-            firsts
-            if plan.from_snapshot
-            else np.minimum(firsts, 0)
-            if self._start is None
-            else np.full(len(pairs), self._start)
-        )
-        times = _beside_events(times, real.T, starts)
+        runs = RunTable.of(ready, plan.columns, plan.from_snapshot, self._start, length)
         limits = self._rules.limits(plan.variables)
         rtol, atol = self._options.get("solver_rtol"), self._options.get("solver_atol") or 0.0
         if rtol is None:
             rtol = min(max(float(limits.rtol.min()) * _FIRST_RTOL, 1e-12), _LOOSEST_RTOL)
         atol_by_rtol = atol / rtol if rtol else 0.0  # or tightening would leave the atol's error unseen
-        first_rtol = rtol
 
-        def solve(places: Array, rtol: float, is_second: bool = False) -> Block:
-            solver = self._solver(plan.variables, rtol, atol_by_rtol * rtol, length, is_second)
-            return solver.block(
-                {name: array[places] for name, array in given.items()}, starts[places], times[:, places]
-            )
+        def solver(rtol: float, is_second: bool = False) -> EnsembleSolver:
+            return self._solver(plan.variables, rtol, atol_by_rtol * rtol, length, is_second)
 
         def second(rtol: float) -> Array:
-            block = solve(np.arange(1), rtol, True)
+            block = runs.solved(solver(rtol, True), np.arange(1))
             return block.values[0].T if len(block.solved) else None
 
-        waiting, earlier = np.arange(len(pairs)), None
+        self._tighten(runs, plan.variables, limits, solver, rtol, atol_by_rtol, ledger)
+        if runs.pairs[0].run is sample and runs.pairs[0].variables:
+            ledger.disputes += dispute(runs.pairs[0], limits, rtol / _TIGHTENING, second, ledger.notes)
+
+    def _tighten(
+        self,
+        runs: RunTable,
+        variables: tuple[str, ...],
+        limits: Limits,
+        solver_at: Callable[[float], EnsembleSolver],
+        rtol: float,
+        atol_by_rtol: float,
+        ledger: Ledger,
+    ) -> None:
+        """Solves at ever smaller tolerances, until each pair has its reference or a finding."""
+        waiting, earlier, rows = np.arange(len(runs.pairs)), None, runs.values.shape[2]
         while len(waiting):
-            block = solve(waiting, rtol)
+            solver, given_atol = solver_at(rtol), atol_by_rtol * rtol
+            values, counts = _some(runs.values, waiting), runs.counts[waiting]
+            comparison = None
+            if solver.can_watch:
+                code, settings = self._code(variables), kernel_settings(given_atol)
+                comparison = Comparison(code, settings, np.hstack(limits), counts, values, earlier)
+            block = runs.solved(solver, waiting, comparison)
             ledger.solves.append(block.statistics)
             for place, reason in block.failures.items():
-                pair = pairs[waiting[place]]
+                pair, message = runs.pairs[waiting[place]], f"the reference could not be solved: {reason}"
                 if not pair.variables:  # else an earlier solve was good enough, and only a near miss is open
-                    pair.add(
-                        "solve_failed",
-                        "inconclusive",
-                        "solve",
-                        f"the reference could not be solved: {reason}",
-                    )
-            waiting, solved = (
-                waiting[block.solved],
-                np.asarray(block.values)[:, :longest].transpose(0, 2, 1).copy(),
-            )
-            rtol /= _TIGHTENING
+                    pair.add("solve_failed", "inconclusive", "solve", message)
+            waiting, rtol = waiting[block.solved], rtol / _TIGHTENING
+            if block.compared is None:
+                solved = np.asarray(block.values)[:, :rows].transpose(0, 2, 1).copy()
+            else:
+                solved = block.compared.reference[..., :rows]
             if earlier is not None:
-                is_last = rtol < _TIGHTEST_RTOL
-                again = settle(
-                    [pairs[place] for place in waiting.tolist()],
-                    plan.variables,
-                    limits,
-                    values[waiting],
-                    real[waiting, :longest],
-                    solved,
-                    earlier[block.solved],
-                    atol_by_rtol * rtol * _TIGHTENING,
-                    is_last,
-                )
+                if block.compared is None:
+                    values, counts, earlier = (_some(it, block.solved) for it in (values, counts, earlier))
+                    found = assess(limits, values, counts, solved, earlier, given_atol)
+                else:
+                    found = Assessment.by_kernel(block.compared)
+                pairs = [runs.pairs[place] for place in waiting.tolist()]
+                again = settle(pairs, variables, limits, found, is_last=rtol < _TIGHTEST_RTOL)
                 waiting, solved = waiting[again], solved[again]
             earlier, rtol = solved, max(rtol, _TIGHTEST_RTOL)
-        if pairs[0].run is sample and pairs[0].variables:
-            ledger.disputes += dispute(pairs[0], limits, first_rtol / _TIGHTENING, second, ledger.notes)
+
+    def _code(self, variables: tuple[str, ...]) -> Code:
+        with self._locks[False]:
+            if variables not in self._codes:
+                outputs = self._model.outputs
+                self._codes[variables] = scalar_code(self._model, [outputs[name] for name in variables])
+            return self._codes[variables]
 
     def _admit(self, pair: Pair, plan: _Plan) -> bool:
         times, (low, high) = pair.run.times, self._rules.window
@@ -261,15 +256,9 @@ class ModelReferences:
             return self._solvers[key]
 
 
-def _beside_events(times: Array, real: Array, starts: Array) -> Array:
-    """Of several rows at one time, the first is from before an event and the last from after it."""
-    repeats = np.pad((times[1:] == times[:-1]) & real[1:], ((1, 1), (0, 0)))
-    if not repeats.any():
-        return times
-    side = repeats[:-1].astype(int) - repeats[1:]
-    side[times == times[-1]] = 0  # the last row is only written twice
-    beside = np.nextafter(times, np.where(side > 0, np.inf, -np.inf))
-    return np.where((side != 0) & (times > starts), beside, times)
+def _some(array: Array, places: Array) -> Array:
+    """With no copy if the places, which ascend, are all."""
+    return array if len(places) == len(array) else array[places]
 
 
 def _plain_name(name: str) -> str:

@@ -42,6 +42,7 @@ class Pair:
     coverage: float = 1.0
     original: Run | None = None  # the reference as its file has it; None if it was solved
     times_differ: bool = True  # the reference was interpolated or solved at the run's times
+    scores: Array = None  # (4, variables): comparison.Scores, if the solve has compared the pair already
     share: float | None = None  # set by the comparison
 
     def add(

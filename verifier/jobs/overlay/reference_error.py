@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from verifier.errors import place as located
 from verifier.jobs.overlay.pairing import Pair
-from verifier.jobs.overlay.rules import Limits
+from verifier.jobs.overlay.rules import DEFAULT_SHARE_OF_PEAK, Limits
 from verifier.report.model import Finding
+from verifier.runtime.comparing import ComparisonRecord, Comparisons, ComparisonSettings
 from verifier_kernels.ops import Array
 
 # Two solves differ by about the looser one's error. The tighter one's is taken as a quarter of that, three
@@ -20,18 +22,39 @@ _SETTLED = 1 / 10  # of the methods' distance: where tightening moves the second
 _TIGHTENING, _TIGHTEST_RTOL = 100, 1e-13  # of the second method
 
 
-def settle(
-    pairs: list[Pair],
-    variables: tuple[str, ...],
-    limits: Limits,
-    values: Array,
-    real: Array,
-    solved: Array,
-    earlier: Array,
-    given_atol: float,
-    is_last: bool,
-) -> Array:
-    """Gives the pairs whose reference is good enough that reference. Returns which ones to solve again."""
+class Assessment(NamedTuple):
+    """A solve of some members beside a looser one, and beside their runs. Each array is by member."""
+
+    reference: Array  # (members, variables, rows), as is the doubt
+    doubt: Array
+    peaks: Array
+    converged: Array
+    near_miss: Array  # the doubt leaves open whether the run passes
+    scores: Array = None  # for Pair.scores, from the fused kernel
+
+    @classmethod
+    def by_kernel(cls, compared: Comparisons) -> Assessment:
+        record = ComparisonRecord(*compared.records)
+        scores = record.failures, record.worst_share, record.worst_row, record.largest_residual
+        return cls(
+            reference=compared.reference,
+            doubt=compared.doubt,
+            peaks=record.peaks,
+            converged=~record.unconverged.any(axis=1),
+            near_miss=record.may_miss.any(axis=1) & ~record.misses.any(axis=1),
+            scores=np.stack(scores, axis=1),
+        )
+
+
+def kernel_settings(given_atol: float) -> ComparisonSettings:
+    """With which the fused kernel does the work of `assess`."""
+    return ComparisonSettings(_OWN_ERROR, _WELL_BELOW, DEFAULT_SHARE_OF_PEAK, given_atol)
+
+
+def assess(
+    limits: Limits, values: Array, counts: Array, solved: Array, earlier: Array, given_atol: float
+) -> Assessment:
+    """The arrays are (members, variables, rows). Beyond its count, a member's solves repeat its last row."""
     size, doubt = abs(solved), abs(solved - earlier)
     if not np.isfinite(doubt).all():  # a variable may be NaN or infinite by design
         size[~np.isfinite(size)] = 0
@@ -41,26 +64,37 @@ def settle(
     if given_atol:  # two solves far below their atol take the same steps, and agree
         doubt = np.maximum(doubt, np.where(peaks > 0, given_atol, 0.0)[..., None])
     limit = limits.atols(peaks[..., None]) + limits.rtol * size
-    good = doubt <= _WELL_BELOW * limit
     excess = abs(values - solved) - limit
-    open_points = (excess > -doubt) & real[:, None]
-    near_miss = open_points.any(axis=(1, 2))
-    near_miss[near_miss] = ~((excess[near_miss] > doubt[near_miss]) & open_points[near_miss]).any(axis=(1, 2))
-    converged = good.all(axis=(1, 2))
-    for place, (pair, is_good) in enumerate(zip(pairs, converged.tolist(), strict=True)):
+    is_row = np.arange(values.shape[2]) < counts[:, None, None]
+    near_miss = ((excess > -doubt) & is_row).any(axis=(1, 2))
+    near_miss[near_miss] = ~((excess[near_miss] > doubt[near_miss]) & is_row[near_miss]).any(axis=(1, 2))
+    return Assessment(solved, doubt, peaks, (doubt <= _WELL_BELOW * limit).all(axis=(1, 2)), near_miss)
+
+
+def settle(
+    pairs: list[Pair], variables: tuple[str, ...], limits: Limits, found: Assessment, is_last: bool
+) -> Array:
+    """Gives the pairs whose reference is good enough that reference. Returns which ones to solve again."""
+    for place, (pair, is_good) in enumerate(zip(pairs, found.converged.tolist(), strict=True)):
         count = pair.values.shape[1]
         if is_good:
-            pair.variables, pair.peaks = variables, peaks[place]
-            pair.reference, pair.doubt = solved[place, :, :count], doubt[place, :, :count]
+            pair.variables, pair.peaks = variables, found.peaks[place]
+            pair.reference, pair.doubt = found.reference[place, :, :count], found.doubt[place, :, :count]
+            pair.scores = None if found.scores is None else found.scores[place]
         elif is_last and not pair.variables:
-            row, variable = divmod(int(good[place].T.argmin()), len(variables))
-            name, error = variables[variable], doubt[place, variable, row]
-            message = (
-                f"the reference's own error in {name}, about {error:.2g}, is not well below the limit of "
-                f"{limit[place, variable, row]:.2g}; loosen --rtol or --atol, or give a --window"
-            )
-            pair.add("not_converged", "inconclusive", name, message, pair.rows.start + min(row, count - 1))
-    return (~converged | near_miss) & (not is_last)
+            size = np.nan_to_num(abs(found.reference[place, :, :count]), nan=0, posinf=0)
+            limit = limits.atols(found.peaks[place, :, None]) + limits.rtol * size
+            _give_up(pair, variables, found.doubt[place, :, :count], limit)
+    return (~found.converged | found.near_miss) & (not is_last)
+
+
+def _give_up(pair: Pair, variables: tuple[str, ...], doubt: Array, limit: Array) -> None:
+    row, variable = divmod(int((doubt <= _WELL_BELOW * limit).T.argmin()), len(variables))
+    message = (
+        f"the reference's own error in {variables[variable]}, about {doubt[variable, row]:.2g}, is not well "
+        f"below the limit of {limit[variable, row]:.2g}; loosen --rtol or --atol, or give a --window"
+    )
+    pair.add("not_converged", "inconclusive", variables[variable], message, pair.rows.start + row)
 
 
 def dispute(

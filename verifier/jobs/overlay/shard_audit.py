@@ -112,10 +112,10 @@ class ShardAuditor:
 
     def _judge(self, pairs: list[Pair], suspect: Container[int]) -> AuditedShard:
         part = AuditedShard({})
-        groups: dict[tuple[str, ...], list[Pair]] = {}
+        groups: dict[tuple[tuple[str, ...], bool], list[Pair]] = {}
         for pair in pairs:
             if pair.variables:
-                groups.setdefault(pair.variables, []).append(pair)
+                groups.setdefault((pair.variables, pair.scores is None), []).append(pair)
         for group in groups.values():
             step = max(1, _POINTS_A_CALL // max(pair.values.size for pair in group))
             for first in range(0, len(group), step):

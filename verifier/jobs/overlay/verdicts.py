@@ -25,12 +25,12 @@ def explain(
     compared: Compared, place: int, expected: Expectation, tallies: Mapping[str, VariableTally]
 ) -> None:
     """Adds a finding to the pair for each variable that did not pass."""
-    pair, rows = compared.pairs[place], compared.rows_of(place)
-    limits = [compared.limit(variable, place, rows) for variable in range(len(pair.variables))]
+    pair = compared.pairs[place]
+    limits = [compared.limit(variable, place) for variable in range(len(pair.variables))]
     rounding, digits = (0.0, "") if compared.bitwise else _rounding(pair, expected)
     doubt = np.zeros(pair.values.shape) if pair.doubt is None else pair.doubt
     for count, variable in enumerate(np.flatnonzero(compared.failures[:, place]).tolist()):
-        both = np.stack([compared.values[variable, rows], compared.reference[variable, rows]])
+        both = compared.sides(variable, place)
         residual = ulps(both) if compared.bitwise else abs(both[0] - both[1])
         allowed = limits[variable] + doubt[variable]
         wrong = ~(residual <= allowed + np.broadcast_to(rounding, doubt.shape)[variable]) | ~np.isfinite(
@@ -40,7 +40,7 @@ def explain(
         missed = (
             wrong if wrong.any() else residual > limits[variable] - (0 if pair.original else doubt[variable])
         )
-        first = compared.sample(variable, place, rows.start + int(missed.argmax()))
+        first = compared.sample(variable, place, int(missed.argmax()))
         worst = compared.sample(variable, place, int(compared.worst_rows[variable, place]))
         kind, message = _message(first, compared.bitwise)
         if severity == "fail":
@@ -102,16 +102,8 @@ def verdict_of(pair: Pair) -> Verdict:
 
 def trace(compared: Compared, place: int) -> Trace:
     """Of the pair's worst variable. Thinning keeps the worst point of each stretch."""
-    pair, rows, variable = (
-        compared.pairs[place],
-        compared.rows_of(place),
-        int(compared.shares[:, place].argmax()),
-    )
-    x, reference, limit = (
-        pair.values[variable],
-        pair.reference[variable],
-        compared.limit(variable, place, rows),
-    )
+    pair, variable = compared.pairs[place], int(compared.shares[:, place].argmax())
+    x, reference, limit = pair.values[variable], pair.reference[variable], compared.limit(variable, place)
     kept: slice | list[int] = slice(None)
     if len(x) > _POINTS_DRAWN:
         badness = np.nan_to_num(abs(x - reference) / np.maximum(limit, 1e-300), nan=np.inf)
