@@ -51,7 +51,7 @@ TRACED = {
     ),
     *(f"kernels/verifier_kernels/{name}.py" for name in ("jax_ops", "kinetics/block_lu")),
     "verifier/models/mechanism/jacobian.py",
-    *(f"verifier/codegen/{name}.py" for name in ("indexing", "scalarise")),
+    *(f"verifier/codegen/{name}.py" for name in ("indexing", "scalarise", "written_order")),
     "verifier/tiers/traced.py",
     "verifier/ir/evaluation.py",
     "verifier/jobs/doctor/device_canaries.py",

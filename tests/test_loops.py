@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import special
 
 import verifier
 from verifier.ir.algebra import ONE, derivatives, linear_form
 from verifier.ir.blocks import Assignment, Origin
-from verifier.ir.evaluation import evaluate, run
+from verifier.ir.evaluation import BlockValues, evaluate
 from verifier.ir.expr import Name, Number, call
 from verifier.ir.loops import Equation, block_for
 from verifier.ir.operations import OPERATIONS, STEPWISE
@@ -23,6 +24,11 @@ x, y, a = map(Name, "xya")
 def quiet_doubles():
     with np.errstate(all="ignore"), jax.enable_x64(True):
         yield
+
+
+def run(blocks, values, xp):
+    values |= BlockValues(blocks)(xp, values)
+    return values
 
 
 def block(guesses=None, **sides):
@@ -124,6 +130,12 @@ def test_derivatives_agree_with_differences(op):
     np.testing.assert_allclose(
         evaluate(derivatives([expr], {"x": ONE})[0], {"x": at}, np), expected, rtol=1e-7
     )
+
+
+@pytest.mark.parametrize("at", [-2.001, -0.5, 1e-6, 3.0, 150.0])
+def test_the_slope_of_gamma_holds_near_its_poles_and_far_out(at):
+    found = evaluate(derivatives([call("gamma", x)], {"x": ONE})[0], {"x": at}, np)
+    assert found == pytest.approx(special.gamma(at) * special.digamma(at), rel=1e-7)
 
 
 def test_modelica_on_an_old_python_says_what_it_needs(monkeypatch):

@@ -252,7 +252,7 @@ def test_a_system_a_kernel_and_the_file_agree_with_the_package(text):
         assert dict(zip(observer.names, out, strict=True)) == pytest.approx(ours, rel=1e-12)
     assert model.variables == observer.names
     assert model.parameters == kernel.code.parameters
-    assert len(model.workspace(0.3, y, p)) == kernel.code.workspace
+    assert len(model.running.workspace(0.3, y, p)) == kernel.code.workspace
 
 
 def test_a_system_is_solved_and_keeps_its_lines():

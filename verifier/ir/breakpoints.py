@@ -13,7 +13,7 @@ import numpy as np
 
 from verifier.errors import place
 from verifier.ir.blocks import Array
-from verifier.ir.evaluation import evaluate
+from verifier.ir.evaluation import Calculation
 from verifier.ir.expr import PARAMETERS, STATES, TIME, Call, walk
 from verifier.ir.intervals import Interval, bounds
 from verifier.ir.model import Model
@@ -127,7 +127,8 @@ class _Search:
         self._most = _MOST_HINTS if switch.is_hint else MOST_BREAKPOINTS
         self._calls = [node for node in walk(switch.expr) if isinstance(node, Call) and switches.varies(node)]
         leaves = {id(arg): arg for node in self._calls for arg in node.args if not switches.varies(arg)}
-        rows = [np.full(t0.shape, evaluate(leaf, known, np), np.float64) for leaf in leaves.values()]
+        values = Calculation(list(leaves.values()))(np, known)
+        rows = [np.full(t0.shape, value, np.float64) for value in values]
         chosen, self._places = _distinct([t0, t1, *rows])
         self._constants = {key: row[chosen] for key, row in zip(leaves, rows, strict=True)}
         t0, t1 = t0[chosen], t1[chosen]

@@ -179,11 +179,18 @@ class Calculation:
 
 
 def evaluate(expr: Expr, values: Mapping[str, Array], xp: Any) -> Array:
+    """For a value that is needed once."""
     return Calculation([expr])(xp, values)[0]
 
 
-def run(blocks: Sequence[Block], values: dict[str, Array], xp: Any) -> dict[str, Array]:
-    """Adds each block's outputs to `values`."""
-    names = [name for block in blocks for name in block.outputs]
-    values.update(zip(names, Calculation([*map(Name, names)], blocks)(xp, values), strict=True))
-    return values
+class BlockValues:
+    """The outputs of some blocks, from values that are given by name."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self._names = [name for block in blocks for name in block.outputs]
+        self._calculation = Calculation([*map(Name, self._names)], blocks)
+
+    def __call__(
+        self, xp: Any, values: Mapping[str, Array], members: tuple[int, ...] = ()
+    ) -> dict[str, Array]:
+        return dict(zip(self._names, self._calculation(xp, values, members), strict=True))

@@ -26,6 +26,16 @@ class Law(NamedTuple):
     array: str | None = None  # "conc" or "counts", if it holds for that one only
 
 
+class Running(NamedTuple):
+    """What helps to run a model, and says nothing of its equations."""
+
+    linearize: Callable[..., Any] | None = None  # a faster one than autodiff: verifier_kernels.ode.Linearize
+    lanes: int | None = None  # members a call of the diffrax engine on the CPU, where the default is not best
+    workspace: Callable[..., Any] | None = None  # (t, y, p) to the `w` that its own compiler's kernels expect
+    # load_model's source and options, with which a cluster's worker loads it again
+    recipe: tuple[Any, Mapping[str, Any]] = (None, {})
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """Made by `verifier.load_model`. Only `name`, `hash`, `variables` and `settings` are public."""
@@ -51,13 +61,9 @@ class Model:
     laws: tuple[Law, ...] | None = None
     stiff: bool = False  # known to be
     atol_scale: float | None = None  # the default atol over rtol, where the states' scale is known
-    linearize: Callable[..., Any] | None = None  # a faster one than autodiff: verifier_kernels.ode.Linearize
-    lanes: int | None = None  # members a call on the CPU, where the default is not best
     jumps: tuple[float, ...] = ()  # times at which a table's rates jump, where the user states them
     needs_numpy: bool = False  # JAX cannot trace its blocks
-    workspace: Callable[..., Any] | None = None  # (t, y, p) to the `w` that its own compiler's kernels expect
-    # load_model's source and options, with which a cluster's worker loads it again
-    recipe: tuple[Any, Mapping[str, Any]] = (None, {})
+    running: Running = Running()  # noqa: RUF009
 
     @property
     def variables(self) -> tuple[str, ...]:

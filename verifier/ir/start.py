@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from verifier.errors import VerifierError
+from verifier.ir.algebra import substituted
 from verifier.ir.blocks import Array, Assignment, Block, in_order, needed_for
-from verifier.ir.evaluation import evaluate
-from verifier.ir.expr import GIVEN, TIME
+from verifier.ir.evaluation import Calculation
+from verifier.ir.expr import GIVEN, TIME, Name
 from verifier.wording import listed, quoted
 
 
@@ -55,6 +57,21 @@ class ScalarStart:
         return needed_for([*self.states, *self.parameters], steps)
 
     def resolve(self, given: Mapping[str, Array], times: Array) -> tuple[Array, Array]:
+        if (key := frozenset(given)) not in self._calculations:
+            self._calculations[key] = self._calculation(given)
+        values = {TIME.name: times} | {_given(name).name: value for name, value in given.items()}
+        rows = np.empty((len(self.states) + len(self.parameters), len(times)))
+        with np.errstate(all="ignore"):
+            for row, value in zip(rows, self._calculations[key](np, values), strict=True):
+                row[:] = value
+        return rows[: len(self.states)], rows[len(self.states) :]
+
+    @cached_property
+    def _calculations(self) -> dict[frozenset[str], Calculation]:
+        """By the names that are set. An ensemble asks again for each block of members."""
+        return {}
+
+    def _calculation(self, given: Collection[str]) -> Calculation:
         setters: dict[str, str] = {}
         for name in given:
             if (other := setters.setdefault(self.settable[name].output, name)) != name:
@@ -65,17 +82,16 @@ class ScalarStart:
             raise VerifierError(
                 f"the model gives no value for {listed(names)}", f"add --set {names[0]}=VALUE"
             )
-        values = {TIME.name: times}
-        with np.errstate(all="ignore"):
-            for step in self._steps(given):
-                assert isinstance(step, Assignment)
-                values[GIVEN.name] = given.get(setters.get(step.output, ""))
-                values[step.output] = np.broadcast_to(evaluate(step.expr, values, np), times.shape)
-        states, parameters = (
-            np.array([values[name] for name in names], np.float64).reshape(len(names), len(times))
-            for names in (self.states, self.parameters)
-        )
-        return states, parameters
+        steps = self._steps(given)
+        for place, step in enumerate(steps):
+            if isinstance(step, Assignment) and step.output in setters:
+                [expr] = substituted([step.expr], {GIVEN.name: _given(setters[step.output])})
+                steps[place] = replace(step, expr=expr)
+        return Calculation([*map(Name, self.states), *map(Name, self.parameters)], steps)
+
+
+def _given(name: str) -> Name:
+    return Name(f"<given {name}>")
 
 
 def parse_number(name: str, text: str) -> float:

@@ -38,13 +38,13 @@ def identity(model: Model) -> tuple[object, ...]:
 
 @dataclass
 class PortableModel:
-    """Pickles as the way to load it again, since a model's tables hold compiled code."""
+    """Pickles as the way to load it again, since a model may hold compiled code."""
 
     model: Model
 
     def __reduce__(self) -> tuple[Any, ...]:
         model = self.model
-        source, options = model.recipe
+        source, options = model.running.recipe
         return _loaded_again, (source, options, identity(model), _sample_rates(model))
 
 

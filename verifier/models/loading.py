@@ -81,10 +81,8 @@ def load_model(
         raise error.at(file or None) from None
     is_here = os.path.exists(path) or os.path.exists(path.rpartition(":")[0])
     options = {"amounts": amounts, "reactor": reactor, "initial": initial, "parameters": parameters}
-    return replace(
-        model,
-        recipe=(os.path.abspath(path) if is_here else path or source, options | {"breakpoints": breakpoints}),
-    )
+    recipe = os.path.abspath(path) if is_here else path or source, options | {"breakpoints": breakpoints}
+    return replace(model, running=model.running._replace(recipe=recipe))
 
 
 def is_modelica_object(source: object) -> bool:

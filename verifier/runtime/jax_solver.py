@@ -42,7 +42,7 @@ class JaxSolver:
         if pool.devices[0].accelerated:
             best, wanted = _GPU_LANES[1], max(-(-members // len(pool.devices)), _GPU_LANES[0])
         else:
-            best = model.lanes or (256 if size <= 4 else 64 if size <= 32 else 16)
+            best = model.running.lanes or (256 if size <= 4 else 64 if size <= 32 else 16)
             # Few sizes, so that a second run with other members finds its program in the cache.
             wanted = (
                 1
@@ -146,7 +146,9 @@ class JaxSolver:
         from verifier_kernels.ode.tsit5 import UnrolledTsit5
 
         model = self._model
-        solver = Rodas5P(model.linearize, not model.reads_time) if method == STIFF else UnrolledTsit5()
+        solver = (
+            Rodas5P(model.running.linearize, not model.reads_time) if method == STIFF else UnrolledTsit5()
+        )
         driver = Driver(solver, partial(Tape(model, model.rate_exprs).rates, jnp), self._steps_a_round)
 
         def traced(problem: Problem) -> Outcome:

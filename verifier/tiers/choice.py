@@ -46,7 +46,8 @@ def is_table(source: TierSource) -> bool:
 
 def observed(program: Program) -> tuple[str, ...]:
     """The entries of `out`, for an observer that does not name its own."""
-    is_from_package = program.model.workspace is not None  # whose kernels have an order of their own
+    # The package's kernels have an order of their own.
+    is_from_package = program.model.running.workspace is not None
     return program.model.variables if is_from_package else program.names
 
 
@@ -62,7 +63,7 @@ def open_tier(source: TierSource, program: Program, w: Array | None = None) -> T
         tier = PythonObserver(kernel, "modelica", kernel.names, given or kernel.workspace)
         tier.detail = "a kernel of the modelica package"
         return tier
-    workspace = given or program.model.workspace
+    workspace = given or program.model.running.workspace
     if callable(source):
         return _observer(source, None, getattr(source, "__name__", type(source).__name__), program, workspace)
     if not isinstance(source, str | os.PathLike):

@@ -15,7 +15,7 @@ import numpy as np
 
 from verifier.ir.algebra import negated, times
 from verifier.ir.blocks import Array, Block
-from verifier.ir.evaluation import Calculation
+from verifier.ir.evaluation import BlockValues, Calculation
 from verifier.ir.expr import PARAMETERS, STATES, Expr, Name
 from verifier.ir.tables import WeightedSums
 from verifier.models.mechanism.families import C, Family, product
@@ -28,11 +28,9 @@ _M = Name("M")
 def jacobian(reactor: Reactor, blocks: Sequence[Block], y: Array, p: Array) -> Array:
     """(lanes, rate, state)."""
     size, lanes = y.shape
-    names = [name for block in blocks for name in block.outputs]
-    everything = Calculation([*map(Name, names)], blocks)
 
     def variables(y: Array) -> dict[str, Array]:
-        return dict(zip(names, everything(jnp, {STATES.name: y, PARAMETERS.name: p}, (lanes,)), strict=True))
+        return BlockValues(blocks)(jnp, {STATES.name: y, PARAMETERS.name: p}, (lanes,))
 
     is_temperature = np.arange(size) == size - 1
     values, by_temperature = jax.jvp(variables, (y,), (jnp.zeros_like(y) + is_temperature[:, None],))

@@ -14,7 +14,7 @@ from verifier.errors import VerifierError
 from verifier.ir.algebra import times
 from verifier.ir.blocks import Array, Assignment, Block, Origin, Table
 from verifier.ir.expr import STATES, Across, Call, Expr, Name, Row, walk
-from verifier.ir.model import Law, Model, Species
+from verifier.ir.model import Law, Model, Running, Species
 from verifier.ir.tables import stacked
 from verifier.models.mechanism.families import GIBBS, C, Family, families_of
 from verifier.models.mechanism.reactor import ENTHALPY, HEAT_CAPACITY, PRODUCTION, RATES, D, Reactor
@@ -64,8 +64,10 @@ def load_mechanism(path: str, *, reactor: str) -> Model:
         laws=tuple(_element_laws(gas)),
         stiff=True,
         atol_scale=ATOL_SCALE,
-        linearize=partial(_linearize, vessel, blocks),
-        lanes=16 if len(names) < 200 else 4,  # each lane holds several square matrices
+        running=Running(
+            linearize=partial(_linearize, vessel, blocks),
+            lanes=16 if len(names) < 200 else 4,  # each lane holds several square matrices
+        ),
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from verifier.ir.blocks import Array, Assignment, Loop
 from verifier.ir.expr import Name, Number
 from verifier.ir.loops import Equation
-from verifier.ir.model import Model, Species
+from verifier.ir.model import Model, Running, Species
 from verifier.models.modelica.flat import Flat, der, integral, refusal, underived
 from verifier.models.modelica.start import ModelicaStart
 
@@ -45,7 +45,7 @@ def lower(
         species=tuple(
             Species(name, name, Number(1.0)) for name in unknowns if flat.variables[name].is_non_negative
         ),
-        workspace=workspace,
+        running=Running(workspace=workspace),
     )
 
 

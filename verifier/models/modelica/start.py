@@ -10,7 +10,7 @@ import numpy as np
 from verifier.errors import VerifierError
 from verifier.ir.algebra import ZERO
 from verifier.ir.blocks import Array, Block, Loop, Origin, needed_for
-from verifier.ir.evaluation import evaluate, run
+from verifier.ir.evaluation import BlockValues, evaluate
 from verifier.ir.expr import TIME, Expr, Name, call, names_in
 from verifier.ir.loops import Equation
 from verifier.ir.start import parse_number
@@ -20,7 +20,7 @@ from verifier.wording import exact, listed
 
 
 class _Plan(NamedTuple):
-    blocks: list[Block]
+    solve: BlockValues
     requirements: list[Requirement]
     missing: list[str]
 
@@ -39,7 +39,7 @@ class ModelicaStart:
             block for block in blocks if is_constrained and isinstance(block, Loop) and block.iteration
         ]
         self._iterated = [name for loop in self._loops for name in loop.outputs]
-        self._rerun = needed_for(self._iterated, blocks)
+        self._rerun = BlockValues(needed_for(self._iterated, blocks))
         self._aliases = {name: state for name, (state, _) in flat.aliases_of(states).items()}
         self.names = dict.fromkeys(
             name
@@ -102,9 +102,9 @@ class ModelicaStart:
                 raise refusal(self._flat.variables[name].origin, cause, "change it in the file")
         values = {TIME.name: times, **{_given(name).name: value for name, value in given.items()}}
         with np.errstate(all="ignore"):
-            run(plan.blocks, values, np)
+            values |= plan.solve(np, values)
             held = [(each.origin, evaluate(each.holds, values, np) != 0) for each in plan.requirements]
-            again = run(self._rerun, dict(values), np)
+            again = self._rerun(np, values)
             for loop in self._loops:
                 size = sum(abs(values[name]) for name in loop.outputs)
                 error = sum(abs(values[name] - again[name]) for name in loop.outputs)
@@ -144,11 +144,12 @@ class ModelicaStart:
                 name for name in flat.parameters if name not in values and not flat.variables[name].fixed
             ]
         if missing:
-            return _Plan([], [], missing)
+            return _Plan(BlockValues([]), [], missing)
         read = names_in(*(each.holds for each in requirements))
         wanted = {*self._states, *flat.parameters, *read, *self._iterated}
         guesses = flat.guesses | {name: _given(name) for name in given}
-        return _Plan(list(sorted_blocks(values | matching.matched, guesses, wanted)), requirements, [])
+        blocks = list(sorted_blocks(values | matching.matched, guesses, wanted))
+        return _Plan(BlockValues(blocks), requirements, [])
 
     def _parameter_values(self, given: Collection[str]) -> Iterator[tuple[str, Equation]]:
         for name in self._flat.parameters:
