@@ -16,7 +16,7 @@ from verifier.ir.blocks import Origin
 
 # Cantera's parser lets these stand in comments, and ruamel's does not.
 _UNPRINTABLE = re.compile("[\x01-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
-_PHASES_KEY = re.compile(r"""(?<![\w-])phases["']?\s*:""")
+_PHASES_KEY = re.compile(r"""phases(?<![\w-]phases)["']?\s*:""")  # letters first, which are quick to find
 _PHASES_SECTION = re.compile(r"^phases:.*\n(?:(?:[ \t#-].*|\r?)\n)*", re.MULTILINE)
 
 
