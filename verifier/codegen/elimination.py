@@ -14,12 +14,6 @@ class Elimination(NamedTuple):
     lower: list[list[int]]  # the earlier unknowns in the step's row
     upper: list[list[int]]  # the later ones
 
-    @property
-    def updates(self) -> int:
-        """The multiplications in one factorisation."""
-        lengths = dict(zip(self.order, map(len, self.upper), strict=True))
-        return sum(lengths[column] for row in self.lower for column in row)
-
 
 def planned_elimination(pattern: Sequence[Iterable[int]]) -> Elimination:
     """`pattern` has each row's columns. Each step takes the pivot that changes the fewest entries.

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.resources import files
-from itertools import accumulate, chain
+from itertools import chain
 from typing import Literal, NamedTuple, TypeAlias
 
-import numpy as np
-
 from verifier.codegen.c_dialect import c_number
-from verifier.codegen.elimination import planned_elimination
 from verifier.codegen.jacobian import sparse_jacobian
-from verifier.codegen.routines import Routines, c_table
+from verifier.codegen.lu_tables import lu_tables, starts_of
+from verifier.codegen.routines import ZERO_SLOT, Routines, c_table
 from verifier.codegen.scalar import scalar_code
 from verifier.codegen.simplifying import Simplifier, hoisted, with_rounded_product
 from verifier.ir.code import Code, Node, pruned
@@ -31,7 +29,8 @@ WARP = 32  # threads of a GPU that read memory together
 _MOST_WRITTEN_OUT: dict[Layout, int] = {"lanes": 1200, "one lane": 150, "threads": 400}
 # States up to which the hand-written loops are written out too. A GPU's thread then needs no workspace.
 _MOST_SMALL_STATES: dict[Layout, int] = {"lanes": 6, "one lane": 0, "threads": 8}
-_TIME, _STATE = 0, 1  # slots; the parameters follow the states
+_MOST_UNROLLED_ENTRIES: dict[Layout, int] = {"lanes": 500, "one lane": 0, "threads": 100}  # of an LU
+_TIME, _STATE = ZERO_SLOT + 1, ZERO_SLOT + 2  # slots; the parameters follow the states
 
 
 class CheckedTerms(NamedTuple):
@@ -55,6 +54,7 @@ class KernelChoice:
     checks: KernelChecks | None = None  # None: it keeps the trajectories
     pivots: bool = False
     compared: Code | None = None  # an overlay's variables, in place of checks
+    kept: Code | None = None  # the variables of the trajectories; None: the states
 
 
 @lru_cache(maxsize=8)
@@ -64,9 +64,7 @@ def rate_code(model: Model) -> Code:
 
 def kernel_source(model: Model, choice: KernelChoice) -> str:
     part = _ModelPart(model, choice)
-    solver = (
-        ["pivoted_lu.h" if choice.pivots else "sparse_lu.h", "rodas5p.h"] if choice.is_stiff else ["tsit5.h"]
-    )
+    solver = _stiff_solver(choice, part) if choice.is_stiff else ["tsit5.h"]
     return "\n".join(
         [
             _definitions(part.sizes),
@@ -80,6 +78,12 @@ def kernel_source(model: Model, choice: KernelChoice) -> str:
             ),
         ]
     )
+
+
+def _stiff_solver(choice: KernelChoice, part: _ModelPart) -> list[str]:
+    if choice.pivots:
+        return ["pivoted_lu.h", "rodas5p.h"]
+    return [*(["dense_lu.h"] if part.sizes["DENSE"] else []), "sparse_lu.h", "rodas5p.h"]
 
 
 def _watcher(choice: KernelChoice) -> list[str]:
@@ -96,8 +100,8 @@ def _is_small(model: Model, choice: KernelChoice) -> bool:
     most = _MOST_SMALL_STATES[choice.layout]
     if len(model.states) > most or choice.pivots or len(rate_code(model).nodes) > 50 * most:
         return False
-    if choice.compared is not None:
-        return len(choice.compared.results) <= 4 * most
+    if (variables := choice.compared or choice.kept) is not None:
+        return len(variables.results) <= 4 * most
     checks = choice.checks
     return checks is None or len(checks.variables.results) + len(checks.signs) + len(checks.sums) <= 4 * most
 
@@ -107,9 +111,11 @@ class _ModelPart:
         self._states, self._parameters = len(model.states), len(model.parameters)
         self.routines = Routines(_MOST_WRITTEN_OUT[choice.layout])
         self.tables: list[str] = []
+        self._layout, self._largest_position = choice.layout, 0
         self.sizes: dict[str, object] = {
             "STATES": self._states,
             "PARAMETERS": self._parameters,
+            "ZERO": ZERO_SLOT,
             "TIME": _TIME,
             "STATE": _STATE,
             "PARAMETER": _STATE + self._states,
@@ -124,11 +130,18 @@ class _ModelPart:
         self._add_rates(rate_code(model), choice.is_stiff)
         if choice.checks is not None:
             self._add_checks(choice.checks)
-        if choice.compared is not None:
+        elif choice.compared is not None:
             self.sizes["COMPARED"] = len(choice.compared.results)
             slots = self._add_observed(choice.compared)
             self.tables.append(c_table("int", "COMPARED_SLOTS", slots))
-        self.sizes["FEW_POSITIONS"] = int(max(self.routines.largest_position, 2 * self._states) < 1 << 16)
+        else:
+            states = range(self._states)
+            kept = choice.kept or Code(tuple(Node("y", entry=entry) for entry in states), tuple(states))
+            self.sizes["KEPT"] = len(kept.results)
+            self.tables.append(c_table("int", "KEPT_SLOTS", self._add_observed(kept)))
+        self.sizes["FEW_POSITIONS"] = int(
+            max(self.routines.largest_position, self._largest_position) < 1 << 16
+        )
 
     def _add_rates(self, code: Code, is_stiff: bool) -> None:
         """The slots are the time, the states, the parameters, what is fixed, the rates, and their slopes."""
@@ -156,21 +169,11 @@ class _ModelPart:
         self.sizes |= {"RATE": first_rate, "SLOPE": first_rate + self._states, "MODEL_SLOTS": max(slots)}
 
     def _add_elimination(self, pattern: list[list[int]]) -> None:
-        order, lower, upper = planned_elimination(pattern)
-        rows = [left + right for left, right in zip(lower, upper, strict=True)]
-        starts = _starts(rows)
-        self.sizes |= {"UNKNOWNS": len(pattern), "FACTOR_ENTRIES": starts[-1]}
-        self.tables += [
-            c_table("int", "SLOPE_STARTS", _starts(pattern)),
-            c_table("position", "SLOPE_COLUMNS", chain(*pattern)),
-            c_table("position", "PIVOT_ORDER", order),
-            c_table("position", "STEP_OF", np.argsort(order).tolist()),
-            c_table("int", "ROW_STARTS", starts),
-            c_table(
-                "int", "UPPER_STARTS", [start + len(left) for start, left in zip(starts, lower, strict=False)]
-            ),
-            c_table("position", "COLUMNS", chain(*rows)),
-        ]
+        sizes, tables = lu_tables(pattern)
+        is_few = sizes["FACTOR_ENTRIES"] + len(pattern) <= _MOST_UNROLLED_ENTRIES[self._layout]
+        self.sizes |= {**sizes, "FEW_ENTRIES": int(is_few)}
+        self.tables += [c_table("position", name, numbers) for name, numbers in tables.items()]
+        self._largest_position = max(max(numbers, default=0) for numbers in tables.values())
 
     def _add_observed(self, code: Code) -> list[int]:
         """Returns the variables' slots. They are computed as written, as those of a stored trajectory are."""
@@ -197,7 +200,7 @@ class _ModelPart:
         weights = chain(*(check.weights or [1.0] * len(check.variables) for check in every))
         self.sizes |= {"CHECKS": len(every), "SIGNS": len(checks.signs)}
         self.tables += [
-            c_table("int", "TERM_STARTS", _starts([check.variables for check in every])),
+            c_table("int", "TERM_STARTS", starts_of([check.variables for check in every])),
             c_table("int", "TERM_VARIABLES", terms),
             c_table("int", "TERM_SLOTS", [slots[variable] for variable in terms]),
             c_table("double", "TERM_WEIGHTS", weights),
@@ -207,10 +210,6 @@ class _ModelPart:
         first = {"t": _TIME, "y": _STATE, "p": _STATE + self._states}
         nodes = (Node("m", entry=first[it.op] + it.entry) if it.op in first else it for it in code.nodes)
         return Code(tuple(nodes), code.results)
-
-
-def _starts(rows: Iterable[Sequence[int]]) -> list[int]:
-    return list(accumulate(map(len, rows), initial=0))
 
 
 def _definitions(values: Mapping[str, object]) -> str:

@@ -81,7 +81,8 @@ class _Cutter:
         uses = Counter([arg for node in code.nodes for arg in node.args])
         self._cuts = {*code.results, *(place for place, count in uses.items() if count > 1)}
         for place, node in enumerate(code.nodes):
-            if node.op == "carried":
+            # A loop of exponentials alone keeps the processor busier, and the formulas around them alike.
+            if node.op in ("carried", "exp"):
                 self._cuts.add(place)
             elif node.op == "iterate":
                 self._cuts.update(node.args)

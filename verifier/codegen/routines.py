@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
 
 from verifier.codegen.c_dialect import LanesDialect, c_number
 from verifier.codegen.emission import Writer
@@ -18,6 +19,8 @@ from verifier.codegen.rolling import (
     formula_of,
 )
 from verifier.ir.code import Builder, Code, Node, size_of
+
+ZERO_SLOT = 0  # is kept free for sums
 
 _OPERATIONS_A_PART = 150  # the compiler's time grows faster than a function does
 _MOST_INLINED = 60  # operations in a function that every stage of a step calls
@@ -79,12 +82,26 @@ class Routines:
         if batch.shape not in self._loops:
             self._loop(batch.shape, len(batch.statements[0].inputs))
         tables = f"POSITIONS + {len(self._positions)}, CONSTANTS + {len(self._constants)}"
-        # Sums of one length go together, so that the processor foresees where each ends.
-        for statement in sorted(batch.statements, key=lambda statement: len(statement.inputs)):
-            length = [len(statement.inputs)] if batch.shape == SUM else []
-            self._positions += [slots[statement.place], *length, *[slots[it] for it in statement.inputs]]
+        rows = batch.statements
+        if batch.shape == SUM:
+            yield f"weighted_sums(m, {self._add_sums(rows, slots)}, {tables});"
+            return
+        for statement in rows:
+            self._positions += [slots[statement.place], *[slots[it] for it in statement.inputs]]
             self._constants += statement.constants
-        yield f"{self._loops[batch.shape]}(m, {len(batch.statements)}, {tables});"
+        yield f"{self._loops[batch.shape]}(m, {len(rows)}, {tables});"
+
+    def _add_sums(self, sums: Sequence[Statement], slots: dict[int, int]) -> int:
+        """In fours of like length, as job.h reads them. Gives how many fours there are."""
+        rows = sorted(sums, key=lambda statement: -len(statement.inputs))
+        rows += [rows[-1]] * (-len(rows) % 4)
+        for first in range(0, len(rows), 4):
+            four = rows[first : first + 4]
+            sources = zip_longest(*([slots[it] for it in row.inputs] for row in four), fillvalue=ZERO_SLOT)
+            self._positions += [len(four[0].inputs), *(slots[row.place] for row in four), *chain(*sources)]
+            # Adding -0 changes no number, not even the sign of a zero.
+            self._constants += chain(*zip_longest(*(row.constants for row in four), fillvalue=-0.0))
+        return len(rows) // 4
 
     def _loop(self, shape: Shape, inputs: int) -> None:
         """Each row has its target and its inputs in `at`, and its constants in `c`."""

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TypedDict, get_args
 
 import numpy as np
 
 from verifier.checks.patterns import matching
+from verifier.codegen.scalar import scalar_code
 from verifier.errors import VerifierError
 from verifier.ir.breakpoints import find_breakpoints
+from verifier.ir.code import Code
 from verifier.ir.expr import STATES, Expr, Name, Row
 from verifier.ir.model import Model
 from verifier.ir.tape import Tape
@@ -106,6 +108,9 @@ class EnsembleSolver:
         self._solver: Solver = self.backend.solver(model, self.settings, members, times)
         self.can_watch = self._solver.can_watch
         self._members = members
+        # For few values, a kernel that serves every choice of variables is worth more.
+        is_large = members * times * len(variables) >= _VALUES_A_BLOCK
+        self._observes_in_kernel = self.can_watch and is_large and not self._shows_states
         self.members_a_block = self.block_size(times * max(len(variables), len(model.states)))
 
     def block_size(self, values_a_member: int) -> int:
@@ -126,9 +131,13 @@ class EnsembleSolver:
             task, fit, failures = self._task(given, start, times)
             if comparison is not None:
                 task = replace(task, comparison=comparison.of(fit))
+            elif watch is None and self._observes_in_kernel:
+                task = replace(task, variables=self._variable_code)
             solved = self._solver.solve(task, watch) if task.initial.size else Solved.blank(task)
             is_good, undecided = np.ones(len(fit), np.bool_), np.zeros(len(fit), np.bool_)
-            if solved.watched is None:
+            if solved.has_variables:
+                self._settle_by_states(task, solved)
+            elif solved.watched is None:
                 settle_regrowth(self._solver, task, solved, self.settings.rtol)
             else:
                 undecided = solved.watched.in_doubt | solved.regrown.any(axis=1)
@@ -137,7 +146,9 @@ class EnsembleSolver:
             good = slice(None) if is_good.all() else np.flatnonzero(is_good)
             failures |= {int(fit[place]): reason for place, reason in solved.failures.items()}
             values = None
-            if solved.watched is None and solved.compared is None:
+            if solved.has_variables:
+                values = solved.states[good]
+            elif solved.watched is None and solved.compared is None:
                 values = self._observe(
                     solved.states[good], times_of(task.times, good), task.parameters[:, good]
                 )
@@ -152,6 +163,20 @@ class EnsembleSolver:
             undecided=fit[undecided].tolist(),
             compared=solved.compared and solved.compared.of(good),
         )
+
+    @cached_property
+    def _variable_code(self) -> Code:
+        return scalar_code(self.model, [self.model.outputs[name] for name in self._names])
+
+    def _settle_by_states(self, task: Task, solved: Solved) -> None:
+        """Regrowth is judged by the states, which a solver that kept the variables no longer has."""
+        members = np.setdiff1d(np.flatnonzero(solved.regrown.any(axis=1)), list(solved.failures))
+        if len(members):
+            own = replace(task.of(members), variables=None)
+            again = self._solver.solve(own)
+            settle_regrowth(self._solver, own, again, self.settings.rtol)
+            again.states = self._observe(again.states, own.times, own.parameters)
+            solved.put(members, again)
 
     def _task(
         self, given: Mapping[str, Array], start: Array, times: Array

@@ -29,11 +29,16 @@ class FusedSolver:
         method = self._settings.method
         is_stiff = method == "stiff" or (method == "auto" and self._model.stiff)
         compared = None if task.comparison is None else task.comparison.variables
-        choice = KernelChoice(is_stiff, self._layout, watch and watch.checks, compared=compared)
+        choice = KernelChoice(
+            is_stiff, self._layout, watch and watch.checks, compared=compared, kept=task.variables
+        )
         solved, status, reached = self._call(choice, task, watch)
 
         def again(members: Array, choice: KernelChoice) -> None:
-            if len(members):
+            nonlocal solved, status, reached
+            if len(members) == len(status):
+                solved, status, reached = self._call(choice, task, watch)
+            elif len(members):
                 part, status[members], reached[members] = self._call(choice, task.of(members), watch)
                 solved.put(members, part)
 
@@ -77,8 +82,10 @@ class FusedSolver:
         elif watch is not None:
             inputs["given"], found = watch.limits, np.empty((len(watch.limits), RECORD_FIELDS, members))
         else:
-            inputs["given"], found = np.empty(0), np.empty((members, states, padded))
-            trajectories = found[..., :times].transpose(0, 2, 1)
+            inputs["given"] = np.empty(0)
+            found = trajectories = np.empty(
+                (members, times, len(choice.kept.results) if choice.kept else states)
+            )
         endings, regrown = np.zeros((4, members)), np.zeros((states, members), np.bool_)
         kernel.run(
             job,
@@ -95,5 +102,6 @@ class FusedSolver:
             regrown=regrown.T,
             watched=None if watch is None else Watched(found),
             compared=compared,
+            has_variables=choice.kept is not None,
         )
         return solved, status, reached

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
 import numpy as np
 
+from verifier.ir.code import Code
 from verifier_kernels.ops import Array
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Task:
     atol: Array
     longest_step: Array
     comparison: Comparison | None = None  # for a solver that can watch; any other passes over it
+    variables: Code | None = None  # which such a solver keeps in place of the states
 
     def of(self, members: Array) -> Task:
         comparison = self.comparison.of(members) if self.comparison and np.ndim(members) else None
@@ -53,6 +55,7 @@ class Task:
             atol=self.atol[:, members],
             longest_step=self.longest_step[..., members],
             comparison=comparison,
+            variables=self.variables,
         )
 
 
@@ -73,6 +76,7 @@ class Solved:
     failures: dict[int, str] = field(default_factory=dict)
     watched: Watched | None = None  # in place of the states, which are then None
     compared: Comparisons | None = None  # beside the states, if the solver ran the task's comparison
+    has_variables: bool = False  # `states` holds the task's variables
 
     @classmethod
     def blank(cls, task: Task) -> Solved:

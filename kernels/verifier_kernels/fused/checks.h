@@ -25,9 +25,7 @@ typedef struct {
 #define FOR_EACH_TERM(at, check) FOR_EACH_BETWEEN(at, TERM_STARTS[check], TERM_STARTS[check + 1], TERM_SLOTS)
 
 FUNCTION void begin_watching(Watcher *watcher, const Job *job, integer member) {
-    UNROLLED_IF_SMALL for (int at = 0; at < OBSERVED_PARAMETERS; at++) {
-        watcher->seen[PARAMETER + at] = every(job->parameters[PARAMETERS_SEEN[at] * job->members + member]);
-    }
+    load_observed_parameters(watcher->seen, job, member);
     UNROLLED_IF_SMALL for (int check = 0; check < CHECKS; check++) {
         number *record = watcher->records[check];
         UNROLLED for (int field = 0; field < RECORD_FIELDS; field++) record[field] = 0.0;

@@ -28,9 +28,7 @@ FUNCTION double *found_row(const Job *job, integer member, integer row) {
 FUNCTION const double *row_counts(const Job *job) { return job->given + SETTINGS + COMPARED * LIMIT_FIELDS; }
 
 FUNCTION void begin_watching(Watcher *watcher, const Job *job, integer member) {
-    UNROLLED_IF_SMALL for (int at = 0; at < OBSERVED_PARAMETERS; at++) {
-        watcher->seen[PARAMETER + at] = every(job->parameters[PARAMETERS_SEEN[at] * job->members + member]);
-    }
+    load_observed_parameters(watcher->seen, job, member);
     watcher->rows_seen = 0.0;
 }
 

@@ -57,6 +57,11 @@ typedef unsigned position;
 #define UNROLLED_IF_SMALL NOT_UNROLLED
 #define INLINE_IF_SMALL LARGE_FUNCTION
 #endif
+#if FEW_ENTRIES  // in its LU
+#define UNROLLED_IF_FEW_ENTRIES UNROLLED
+#else
+#define UNROLLED_IF_FEW_ENTRIES NOT_UNROLLED
+#endif
 #if SMALL_MODEL && defined(THREADS)
 #define MODEL_FUNCTION FUNCTION  // a call would move the thread's arrays from registers to memory
 #else
@@ -73,13 +78,17 @@ typedef unsigned position;
 #endif
 
 // m[target] = sum of weight * m[source], for each row of a table. A large model's generated code calls this.
-LARGE_FUNCTION void weighted_sums(slot *m, int rows, const position *at, const double *weights) {
-    for (int row = 0; row < rows; row++) {
-        int target = at[0], terms = at[1];
-        real total = weights[0] * m[at[2]];
-        for (int term = 1; term < terms; term++) total += weights[term] * m[at[2 + term]];
-        m[target] = total;
-        at += 2 + terms;
-        weights += terms;
+// The rows come in fours, whose additions do not wait for each other. In `at`, a four has its count of terms, its
+// targets, and then each term's sources. A shorter sum is padded with the slot ZERO.
+LARGE_FUNCTION void weighted_sums(slot *m, int fours, const position *at, const double *weights) {
+    m[ZERO] = every(0);
+    for (; fours > 0; fours--) {
+        const position *targets = at + 1;
+        int terms = at[0];
+        real totals[4] = {every(-0.0), every(-0.0), every(-0.0), every(-0.0)};
+        for (at += 5; terms > 0; terms--, at += 4, weights += 4) {
+            UNROLLED for (int row = 0; row < 4; row++) totals[row] += weights[row] * m[at[row]];
+        }
+        UNROLLED for (int row = 0; row < 4; row++) m[targets[row]] = totals[row];
     }
 }

@@ -2,6 +2,7 @@
 // serves a single solve and a GPU's thread. Every file here is C, and also C++ as NVRTC takes it.
 
 #define PRAGMA(words) _Pragma(#words)
+#define RESTRICT __restrict__
 
 #if defined(__CUDACC_RTC__)
 #define METHOD __device__ __forceinline__
@@ -18,12 +19,13 @@
 #include <math.h>
 #define METHOD
 #define FUNCTION static inline __attribute__((always_inline, unused))
-#define LARGE_FUNCTION static __attribute__((noinline, unused))
 #define TABLE static const __attribute__((unused))
 #if defined(__clang__)
+#define LARGE_FUNCTION static __attribute__((noinline, unused))
 #define UNROLLED PRAGMA(clang loop unroll(full))
 #else
-#define UNROLLED PRAGMA(GCC unroll 64)
+#define LARGE_FUNCTION static __attribute__((noinline, noclone, unused))
+#define UNROLLED PRAGMA(GCC unroll 512)
 #endif
 #define NOT_UNROLLED
 #endif
