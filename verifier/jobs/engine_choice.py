@@ -144,6 +144,6 @@ class _Job:
 
 
 def _gpu() -> FusedDevice:
-    from verifier.runtime.fused_gpu import GpuDevice
+    from verifier.runtime.fused_gpu import working_gpus
 
-    return GpuDevice()
+    return working_gpus()

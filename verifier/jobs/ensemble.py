@@ -32,6 +32,7 @@ from verifier_kernels.ops import Array
 MOST_STEPS = 100_000
 _ATOL_SCALE = 1e-4  # the default atol over rtol, for a state of size 1
 _VALUES_A_BLOCK = 1 << 20
+_VALUES_A_GPU_BLOCK = 1 << 25
 _THREADS_A_GPU = 4  # enough to keep it busy; each holds a block in its memory
 
 
@@ -116,7 +117,10 @@ class EnsembleSolver:
     def block_size(self, values_a_member: int) -> int:
         """Enough members for the solver's calls, and few enough for memory and to keep all threads busy."""
         wanted = min(_VALUES_A_BLOCK // values_a_member, self._members // (4 * self.threads))
-        return max(self._solver.members_a_call, 1 << max(wanted.bit_length() - 1, 0))
+        fewest = self._solver.members_a_call
+        if self.backend.engine == "fused" and self.backend.accelerators:  # its results all come to the host
+            fewest = min(fewest, _VALUES_A_GPU_BLOCK // values_a_member)
+        return max(fewest, 1 << max(wanted.bit_length() - 1, 0))
 
     def block(
         self,

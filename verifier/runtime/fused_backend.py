@@ -13,10 +13,13 @@ class FusedBackend(NumpyBackend):
     engine, engine_reason = "fused", "as asked"
 
     def __init__(self, device: FusedDevice, reason: str, notes: tuple[str, ...] = ()) -> None:
-        super().__init__(reason, notes)
+        super().__init__(reason, (*notes, *device.notes))
         self._device = device
-        self.name, self.device = device.platform, device.name
-        self.accelerators = int(device.platform == "gpu")
+        self.name, self.accelerators = device.platform, device.accelerators
+
+    @property
+    def device(self) -> str:  # type: ignore[override]
+        return self._device.name
 
     def solver(self, model: Model, settings: Settings, members: int, times: int) -> Solver:
         return FusedSolver(model, settings, self._device, members)

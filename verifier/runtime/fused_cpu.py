@@ -34,6 +34,7 @@ _ALIGNMENT = 64  # bytes
 
 class CpuDevice:
     platform = name = "cpu"
+    accelerators, notes = 0, ()
 
     def __init__(self) -> None:
         """Raises KernelUnavailable if there is no compiler."""

@@ -78,6 +78,13 @@ class FusedDevice(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def accelerators(self) -> int:
+        """How many GPUs it has."""
+
+    @property
+    def notes(self) -> tuple[str, ...]: ...
+
     def layout(self, members: int) -> Layout:
         """For a job of so many members."""
 
