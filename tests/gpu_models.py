@@ -39,6 +39,47 @@ def chain(size):
     return Case(network(dict.fromkeys(names, 1), {"k": 1}, *steps), 3, "k", 0.5, 2)
 
 
+def cascade(levels):
+    """Five species a level, and stiff: each level's active form activates the next through a fast complex."""
+    initial, steps, kinase = {"signal": 0.2}, [], "signal"
+    for level in range(levels):
+        rest, active, bound, phosphatase, held = (f"{name}{level}" for name in "RABPH")
+        initial |= {rest: 1, active: 0, bound: 0, phosphatase: 0.1, held: 0}
+        for enzyme, substrate, both, product in (
+            (kinase, rest, bound, active),
+            (phosphatase, active, held, rest),
+        ):
+            steps += [
+                reaction({enzyme: 1, substrate: 1}, {both: 1}, "fast"),
+                reaction({both: 1}, {enzyme: 1, substrate: 1}, "fast"),
+                reaction({both: 1}, {enzyme: 1, product: 1}, "k"),
+            ]
+        kinase = active
+    return Case(network(initial, {"fast": 1e3, "k": 1}, *steps), 20, "k", 0.5, 2)
+
+
+def hill():
+    """SBML with a power, and a dose that is switched off."""
+    import sbml_samples as sbml
+
+    text = sbml.document(
+        *(sbml.compartment(), sbml.species("A", 0.1), sbml.species("B", 0)),
+        *(sbml.parameter("n", 2.5, True), sbml.parameter("k", 1, True)),
+        sbml.reaction("dose", "", "A", "piecewise(2, time < k, 0)"),
+        sbml.reaction("turn", "A", "B", "k * A^n / (0.5^n + A^n)"),
+    )
+    return Case(sbml.load(text), 3, "k", 0.5, 2)
+
+
+def diode():
+    """Modelica with a nonlinear algebraic loop."""
+    from modelica_samples import load
+
+    text = """parameter Real k = 1; Real v(start = 0, fixed = true), i, u;
+    equation der(v) = i - v; i = 1e-3 * (exp(u / 0.1) - 1); 2 * sin(time) = v + u + k * i;"""
+    return Case(load(text), 3, "k", 0.5, 2)
+
+
 def function():
     def forced(t, y, p):
         return [y[1], jnp.where(t > 1, jnp.sin(t), 0.0) - p["k"] * y[0]]

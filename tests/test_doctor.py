@@ -38,8 +38,19 @@ def test_every_remedy_holds_here(cli):
     assert {("cpu:0", "written_order"), ("cpu:0", "stiff_decay"), ("host", "weak_key")} <= outcomes(
         run.report
     ).keys()
+    assert ("fused:cpu", "known_solve") in outcomes(run.report)
     assert run.report["versions"]["numpy"] == np.__version__ and run.report["cache"]["programs"] > 0
     assert "reads subnormals as zero" in run.report["devices"][1]["traps"]
+
+
+def test_a_missing_compiler_is_a_note_and_a_broken_one_an_error(cli, monkeypatch):
+    monkeypatch.setattr(examination, "_on_platform", lambda _: [])
+    monkeypatch.setenv("CC", "no-such-compiler")
+    run = cli("doctor", "--json", "--backend", "cpu")
+    assert (run.code, "no no-such-compiler" in run.report["notes"][0]) == (0, True)
+    monkeypatch.setenv("CC", "false")
+    run = cli("doctor", "--json", "--backend", "cpu")
+    assert (run.code, outcomes(run.report)["fused:cpu", "known_solve"]["verdict"]) == (1, "error")
 
 
 def test_each_missing_extra_has_its_command(cli, monkeypatch, without_solves):

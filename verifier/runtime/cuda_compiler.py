@@ -92,4 +92,4 @@ def _call(name: str, *arguments: object) -> list[Any]:
         raise KernelUnavailable(f"NVRTC cannot be loaded ({reason})", install_remedy("cuda")) from None
     if result:
         raise KernelUnavailable(f"{name} gave {result.name}", "use --engine diffrax or --backend cpu")
-    return values
+    return list(values)

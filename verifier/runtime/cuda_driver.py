@@ -174,4 +174,4 @@ def _call(name: str, *arguments: object) -> list[Any]:
         ) from None
     if result:
         raise DriverError(name, result.name)
-    return values
+    return list(values)

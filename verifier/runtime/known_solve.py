@@ -1,20 +1,21 @@
 """Two small solves with exact answers, which a device must get right before its results count.
 
 Each is a chain of decays, x0 -> x1 -> ..., at one rate k. From x0 = a, a state is a (kt)^n exp(-kt) / n!, and
-the last one holds the rest. The short chain is solved explicitly and checked, in a GPU's registers. The long one is
-solved by the stiff method and stored, with an allocated workspace.
+the last one holds the rest. The short chain is solved explicitly and checked, in a GPU's registers.
+The long one is solved by the stiff method and stored, with an allocated workspace.
 """
 
 from __future__ import annotations
 
 import math
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
 from verifier.codegen.kernel_source import CheckedTerms, KernelChecks
 from verifier.codegen.scalar import scalar_code
-from verifier.ir.expr import Expr, Name, call
+from verifier.ir.expr import Expr, Name, Number, call
 from verifier.ir.model import Model
 from verifier.ir.start import ScalarStart
 from verifier.runtime.fused_device import FusedDevice
@@ -102,8 +103,8 @@ def _exact(states: int) -> Array:
 def _chain(states: int) -> Model:
     """Its parameter is log k, so that the device's `exp` is tried too."""
     names = tuple(f"x{n}" for n in range(states))
-    flows = [call("mul", call("exp", Name("log_k")), Name(name)) for name in names[:-1]]
-    rates = tuple(call("sub", into, out) for into, out in zip([0.0, *flows], [*flows, 0.0], strict=True))
+    flows: list[Expr] = [call("mul", call("exp", Name("log_k")), Name(name)) for name in names[:-1]]
+    rates = tuple(call("sub", into, out) for into, out in pairwise([Number(0.0), *flows, Number(0.0)]))
     outputs: dict[str, Expr] = {name: Name(name) for name in names}
     return Model(
         name="known solve",

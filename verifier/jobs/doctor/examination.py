@@ -12,8 +12,13 @@ from verifier.extras import install_remedy
 from verifier.jax_start import first_line, local_devices, start_jax
 from verifier.jobs.doctor import device_canaries, host_canaries, installation, kernel_canaries, solve_canaries
 from verifier.runtime.backend import Backend, BackendName, may_have_gpu
+from verifier.runtime.cuda_driver import count_gpus
 from verifier.runtime.devices import Device, label_of, trial
+from verifier.runtime.fused_cpu import CpuDevice
+from verifier.runtime.fused_device import KernelUnavailable
+from verifier.runtime.fused_gpu import GpuDevice, opened_gpu
 from verifier.runtime.jax_backend import JaxBackend
+from verifier.runtime.known_solve import known_solve
 from verifier.runtime.memory import free_bytes
 from verifier.runtime.numpy_backend import NumpyBackend
 from verifier.verdict import ExitCode, overall
@@ -28,7 +33,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class DeviceReport:
-    name: str  # "host", "numpy", or as "gpu:0"
+    name: str  # "host", "numpy", or as "gpu:0" for JAX and "fused:gpu:0" for the fused engine
     kind: str
     canaries: tuple[Outcome, ...]
     free_bytes: int | None = None  # that JAX may take of a GPU
@@ -58,6 +63,7 @@ def examine(backend: BackendName = "auto") -> Examination:
         devices.append(DeviceReport("numpy", "NumPy and SciPy", _on_backend(partial(NumpyBackend, ""))))
     if backend in ("auto", "cpu"):
         devices += _on_platform("cpu")
+        devices += _fused_on_cpu(notes)
     has_plugin = any(extra.version for extra in extras if extra.name.startswith("cuda"))
     if backend == "gpu" or (backend == "auto" and (_jax_has_gpu() or (may_have_gpu() and has_plugin))):
         devices += _on_platform("gpu")
@@ -65,6 +71,8 @@ def examine(backend: BackendName = "auto") -> Examination:
         notes.append(f"there is a GPU, but JAX cannot use it; {install_remedy('cuda')}")
     elif backend == "auto":
         notes.append("no GPU was found" + (f" ({trouble})" if trouble else ""))
+    if backend == "gpu" or (backend == "auto" and may_have_gpu()):
+        devices += _fused_on_gpus(notes)
     return Examination(
         installation.versions(), extras, installation.reader(), installation.cache(), devices, notes
     )
@@ -96,6 +104,35 @@ def _on_platform(platform: str) -> Iterator[DeviceReport]:
         yield DeviceReport(platform, "missing", (Outcome("start", ExitCode.ERROR, error.cause),))
     else:
         yield from (examine_device(Device(handle)) for handle in handles)
+
+
+def _fused_on_cpu(notes: list[str]) -> list[DeviceReport]:
+    try:
+        device = CpuDevice()
+    except KernelUnavailable as error:
+        notes.append(f"solves take a slower engine: {error.message}")
+        return []
+    return [DeviceReport("fused:cpu", "the fused engine", _outcomes([known_solve], device))]
+
+
+def _fused_on_gpus(notes: list[str]) -> list[DeviceReport]:
+    if installation.version_of("cuda-bindings") is None:
+        notes.append(f"the fused engine needs cuda-bindings for a GPU; {install_remedy('cuda')}")
+        return []
+    try:
+        return [_fused_on_gpu(number) for number in range(count_gpus())]
+    except KernelUnavailable as error:
+        return [DeviceReport("fused:gpu", "missing", (Outcome("start", ExitCode.ERROR, error.cause),))]
+
+
+def _fused_on_gpu(number: int) -> DeviceReport:
+    try:
+        gpu = opened_gpu(number)
+    except KernelUnavailable as error:
+        kind, outcomes = "the fused engine", [Outcome("start", ExitCode.ERROR, error.message)]
+    else:
+        kind, outcomes = f"the fused engine on {gpu.name}", [*_outcomes([known_solve], GpuDevice([gpu]))]
+    return DeviceReport(f"fused:gpu:{number}", kind, tuple(outcomes))
 
 
 def _on_backend(fresh: Callable[[], Backend]) -> tuple[Outcome, ...]:

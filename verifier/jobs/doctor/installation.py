@@ -78,7 +78,7 @@ def cache() -> Cache:
     if own_folder() is None or not os.access(folder, os.W_OK):
         return Cache(str(folder), "it must be a folder of yours that others cannot write; set VERIFIER_CACHE")
     sizes = []
-    for entry in folder.glob("*.xla"):
+    for entry in (*folder.glob("*.xla"), *folder.glob("*.kernel")):
         try:
             sizes.append(entry.stat().st_size)
         except OSError:  # another run has just removed it

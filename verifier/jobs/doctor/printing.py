@@ -53,8 +53,8 @@ def _device(device: DeviceReport) -> Iterator[str]:
     broken = [outcome for outcome in device.canaries if outcome.exit_code != ExitCode.PASS]
     memory = "" if device.free_bytes is None else f", {device.free_bytes / 2**30:.0f} GiB for JAX"
     held = f"{len(device.canaries) - len(broken)} of {len(device.canaries)} canaries hold"
-    yield f"  {device.name:<9} {device.kind}{memory}: {held}"
+    yield f"  {device.name:<11} {device.kind}{memory}: {held}"
     if device.traps:
-        yield f"{'':<12}plain JAX there {', '.join(device.traps)}"
+        yield f"{'':<14}plain JAX there {', '.join(device.traps)}"
     for outcome in broken:
-        yield f"{'':<12}{outcome.exit_code.verdict.upper()} {outcome.name}: {outcome.problem}"
+        yield f"{'':<14}{outcome.exit_code.verdict.upper()} {outcome.name}: {outcome.problem}"
