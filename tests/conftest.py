@@ -27,6 +27,24 @@ def backend(request):
     return request.param
 
 
+SOLVERS = {
+    "scipy": {"backend": "numpy"},
+    "diffrax": {"backend": "cpu", "engine": "diffrax"},
+    "fused": {"backend": "cpu", "engine": "fused"},
+}
+
+
+@pytest.fixture(params=SOLVERS)
+def solver(request):
+    """The keywords that choose each engine."""
+    return SOLVERS[request.param]
+
+
+@pytest.fixture
+def solver_flags(solver):
+    return [f"--{flag}={value}" for flag, value in solver.items()]
+
+
 @pytest.fixture
 def cli(capsys):
     def run(*arguments):
