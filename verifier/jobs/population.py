@@ -169,12 +169,13 @@ def _sobol(dimensions: int, count: int, seed: int) -> Callable[[range], Array]:
                 engine.fast_forward(index - engine.num_generated)
             corners.append((engine.random(1)[0] * 2**30).astype(np.int64))
 
+    directions = (np.array(corners) ^ corners[0])[1:]
+
     def draw(members: range) -> Array:
-        index = np.arange(members.start, members.stop)[:, None]
-        points = np.tile(corners[0], (len(members), 1))
-        for bit, corner in enumerate(corners[1:]):
-            points ^= ((index ^ index >> 1) >> bit & 1) * (corner ^ corners[0])
-        return points / 2**30
+        code, later = members.start ^ members.start >> 1, np.arange(members.start + 1, members.stop)
+        first = np.bitwise_xor.reduce(directions[code >> np.arange(len(directions)) & 1 == 1]) ^ corners[0]
+        steps = directions[np.bitwise_count((later & -later) - 1)]  # n's lowest bit is where its code changes
+        return np.bitwise_xor.accumulate(np.vstack([first, steps]))[: len(members)] / 2**30
 
     return draw
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Iterable
 
 # Bin i holds the shares in (EDGES[i - 1], EDGES[i]]; the last holds all above. 1 is an edge, so no bin mixes
@@ -16,5 +15,7 @@ class Margins:
         self.add(shares)
 
     def add(self, shares: Iterable[float]) -> None:
-        for share in shares:
-            self.counts[bisect_left(EDGES, share) if share == share else -1] += 1
+        import numpy as np
+
+        bins = np.searchsorted(EDGES, np.fromiter(shares, np.float64))  # a NaN sorts last
+        self.counts = (self.counts + np.bincount(bins, minlength=len(self.counts))).tolist()
