@@ -117,7 +117,7 @@ class JaxSolver:
             **{
                 name: array if name == "times" and shares_times else array.take(chosen, axis=-1)
                 for name, array in vars(task).items()
-                if name != "comparison"
+                if name in Problem._fields
             },
             rtol=np.float64(self._settings.rtol),
             most_steps=np.int64(self._settings.most_steps),
