@@ -50,7 +50,7 @@ def variables_of(settings: dict[str, str], known: tuple[str, ...]) -> list[str]:
     return [spelled.get(name, name) if f"amount({name})" in known else name for name in names]
 
 
-def run_case(case: Case, backend: str) -> tuple[str, str]:
+def run_case(case: Case, backend: str, engine: str = "auto") -> tuple[str, str]:
     """One of OUTCOMES, and why."""
     settings = read_settings(case)
     start = float(settings["start"])
@@ -58,7 +58,9 @@ def run_case(case: Case, backend: str) -> tuple[str, str]:
     try:
         model = verifier.load_model(case.model)
         variables = variables_of(settings, model.variables)
-        solution = verifier.solve(model, times, t_start=0.0, variables=variables, backend=backend)
+        solution = verifier.solve(
+            model, times, t_start=0.0, variables=variables, backend=backend, engine=engine
+        )
     except VerifierError as problem:
         return "refused", str(problem)
     except Exception as problem:  # one crash must not hide the other cases
@@ -79,7 +81,9 @@ def run_case(case: Case, backend: str) -> tuple[str, str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", type=int, help="case numbers (default: all)")
-    parser.add_argument("--backend", choices=("numpy", "cpu", "gpu"), default="numpy")
+    parser.add_argument("--backend", choices=("numpy", "cpu", "gpu"), default="cpu")
+    parser.add_argument("--engine", choices=("auto", "fused", "diffrax"), default="auto")
+    parser.add_argument("--group", choices=("ode", "events", "other"), help="default: all")
     parser.add_argument("--sample", type=int, metavar="N", help="N of the cases, the same ones each time")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes (default: one a core)")
     options = parser.parse_args()
@@ -88,12 +92,16 @@ def main() -> int:
     cases = [case for case in read_index() if not options.cases or int(case.number) in options.cases]
     if unknown := {*options.cases} - {int(case.number) for case in cases}:
         sys.exit(f"the suite has no case {min(unknown)}")
+    cases = [case for case in cases if options.group in (None, case.group)]
     if options.sample is not None:
         cases = sorted(random.Random(0).sample(cases, min(options.sample, len(cases))))
 
     counts: Counter[tuple[str, str]] = Counter()
     # JAX does not survive a fork, and keeps all that it has compiled, so workers are spawned and renewed.
-    context, run = multiprocessing.get_context("spawn"), partial(run_case, backend=options.backend)
+    context, run = (
+        multiprocessing.get_context("spawn"),
+        partial(run_case, backend=options.backend, engine=options.engine),
+    )
     renew_after = 200 * options.jobs
     for first in range(0, len(cases), renew_after):
         batch = cases[first : first + renew_after]

@@ -11,7 +11,8 @@ from samples import network, reaction
 PROGRAM = """
 import json, sys, verifier
 from verifier.runtime import compile_cache
-times, options = [0, 1], {"backend": "cpu", "method": "stiff", "solver_rtol": float(sys.argv[1])}
+times, options = [0, 1], {"backend": "cpu", "engine": "diffrax", "method": "stiff"}
+options["solver_rtol"] = float(sys.argv[1])
 value = verifier.solve("model.json", times, set={"k": float(sys.argv[2])}, **options)["A"][-1]
 assert verifier.check_arrays([0], [[1.0]], backend="cpu")
 print(json.dumps([compile_cache.compilations, "diffrax" in sys.modules, value]))

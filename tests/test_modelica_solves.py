@@ -19,7 +19,9 @@ from verifier.models.modelica import package_observer
 THERMAL = (CONFIGS / "thermal.mo").read_text().replace("Thermal", "M")
 TANK = (CONFIGS / "tank.mo").read_text().replace("Tank", "M")
 RLC = f"{PARTS}model M extends Circuit.SeriesRLC; end M;"
-slow_on_jax = pytest.mark.parametrize("backend", ["numpy", pytest.param("cpu", marks=pytest.mark.slow)])
+slow_on_jax = pytest.mark.parametrize(
+    "solver", ["scipy", "fused", pytest.param("diffrax", marks=pytest.mark.slow)], indirect=True
+)
 
 
 def close(solution, name, expected, tolerance=1e-7):
@@ -41,10 +43,10 @@ def test_thermal():
 
 
 @slow_on_jax
-def test_circuit(backend):
+def test_circuit(solver):
     t = np.linspace(0, 2, 41)
     s, w = np.maximum(t - 0.1, 0), 96**0.5
-    solution = verifier.solve(CONFIGS / "circuit.mo", t, backend=backend)
+    solution = verifier.solve(CONFIGS / "circuit.mo", t, **solver)
     close(solution, "capacitor.v", 5 * (1 - np.exp(-2 * s) * (np.cos(w * s) + 2 / w * np.sin(w * s))))
     close(solution, "source.i", -10 / w * np.exp(-2 * s) * np.sin(w * s))
 
@@ -98,9 +100,9 @@ def test_random_networks_against_nodal_analysis(seed):
 
 
 @slow_on_jax
-def test_a_loop_that_loses_its_solution_fails_the_solve(backend):
+def test_a_loop_that_loses_its_solution_fails_the_solve(solver):
     model = load("Real x(start=1), y(start=1), z; equation der(x) = -1; y^2 = x; der(z) = y;")
-    assert not verifier.solve(model, [0, 2], backend=backend, solver_rtol=1e-3, max_steps=12)
+    assert not verifier.solve(model, [0, 2], solver_rtol=1e-3, max_steps=12, **solver)
 
 
 def test_capacitors_in_parallel_become_one_state():
@@ -136,10 +138,10 @@ def test_index_reduction(text, exact):
 
 
 @slow_on_jax
-def test_a_condition_on_a_state(backend):
+def test_a_condition_on_a_state(solver):
     model = load("Real x(start=0); Boolean high = x > 1; equation der(x) = if high then 3 - x else 2;")
     t = np.linspace(0, 3, 13)
-    close(verifier.solve(model, t, backend=backend), "x", np.where(t < 0.5, 2 * t, 3 - 2 * np.exp(0.5 - t)))
+    close(verifier.solve(model, t, **solver), "x", np.where(t < 0.5, 2 * t, 3 - 2 * np.exp(0.5 - t)))
 
 
 @pytest.mark.parametrize(
@@ -160,10 +162,10 @@ def test_a_short_pulse_is_not_stepped_over(equations):
 
 
 @slow_on_jax
-def test_sweep(backend):
+def test_sweep(solver):
     t, areas = np.linspace(0, 60, 4), np.linspace(1.5, 3, 5)
     many = verifier.solve_ensemble(
-        CONFIGS / "tank.mo", t, {"area": areas}, variables="level", backend=backend, method="stiff"
+        CONFIGS / "tank.mo", t, {"area": areas}, variables="level", method="stiff", **solver
     )
     np.testing.assert_allclose(many.values[..., 0], tank_level(t, areas[:, None]), rtol=1e-6)
 
@@ -212,20 +214,22 @@ def openmodelica(ending, error):
 
 
 @pytest.mark.parametrize(
-    ("backend", "ending", "test"),
+    ("solver", "ending", "test"),
     [
-        ("numpy", "csv", "time >= 0.5"),
-        ("numpy", "mat", "time > 0.5"),
-        pytest.param("cpu", "mat", "time >= 0.5", marks=pytest.mark.slow),
+        ("scipy", "csv", "time >= 0.5"),
+        ("fused", "csv", "time > 0.5"),
+        ("scipy", "mat", "time > 0.5"),
+        pytest.param("diffrax", "mat", "time >= 0.5", marks=pytest.mark.slow),
     ],
+    indirect=["solver"],
 )
-def test_overlay(cli, backend, ending, test):
+def test_overlay(cli, solver_flags, ending, test):
     load(
         f"""model A parameter Real k = 2; Real b[2](start={{1, 0}}); equation
             der(b[1]) = -k*b[1]; der(b[2]) = if {test} then 1 else 0; end A;
             A a; Real m[1, 2] = [0, -a.b[1]];"""
     )
-    flags = "--model", "m.mo", "--backend", backend
+    flags = "--model", "m.mo", *solver_flags
     passed = cli("overlay", openmodelica(ending, 0), *flags)
     assert passed.code == 0, passed.out
     assert "not compared" not in passed.out

@@ -32,8 +32,8 @@ from verifier.ir.evaluation import evaluate
 T = np.linspace(0, 2, 5)
 
 
-def solved(text, *variables, backend="numpy"):
-    solution = verifier.solve(load(text), T, variables=list(variables), backend=backend)
+def solved(text, *variables, **solver):
+    solution = verifier.solve(load(text), T, variables=list(variables), **solver or {"backend": "numpy"})
     assert solution.success, solution.reason
     return solution.values.T
 
@@ -42,7 +42,7 @@ def close_to(*rows):
     return pytest.approx(np.array([row + 0 * T for row in rows]), rel=1e-6, abs=1e-8)
 
 
-def test_a_growing_compartment_dilutes_all_that_no_rule_holds(backend):
+def test_a_growing_compartment_dilutes_all_that_no_rule_holds(solver):
     text = document(
         compartment(size=2, constant=False),
         species("A", 6),
@@ -55,9 +55,9 @@ def test_a_growing_compartment_dilutes_all_that_no_rule_holds(backend):
         reaction("J", "A", "", "A*c"),
     )
     size, amount = 2 + T, 6 * np.exp(-T)
-    assert solved(
-        text, "amount(A)", "A", "fixed", "amount(ruled)", "slope", "J", backend=backend
-    ) == close_to(amount, amount / size, 6 / size, (2 + T) * size, -amount / size - amount / size**2, amount)
+    assert solved(text, "amount(A)", "A", "fixed", "amount(ruled)", "slope", "J", **solver) == close_to(
+        amount, amount / size, 6 / size, (2 + T) * size, -amount / size - amount / size**2, amount
+    )
 
 
 def test_conversion_factors_boundaries_and_variable_stoichiometry():
@@ -89,9 +89,9 @@ def test_level_2_stoichiometry_math_and_a_compartment_of_no_dimensions(count, to
     assert solved(document(*parts, level=2, version=4), "A") == close_to(total)
 
 
-def test_a_short_pulse_is_not_stepped_over(backend):
+def test_a_short_pulse_is_not_stepped_over(solver):
     text = document(parameter("x", 0), rate("x", "piecewise(1e6, abs(time - 1.25) < 5e-7, 0)"))
-    assert solved(text, "x", backend=backend) == close_to(1.0 * (T > 1.25))
+    assert solved(text, "x", **solver) == close_to(1.0 * (T > 1.25))
 
 
 def test_agrees_with_roadrunner():

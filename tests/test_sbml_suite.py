@@ -13,13 +13,19 @@ if not (suite["SUITE"] / "index.tsv").is_file():
 CASES = suite["read_index"]()
 ODE = [case for case in CASES if case.group == "ode"]
 SAMPLE = [
-    *((case, "numpy", "right") for case in ODE[::8]),
-    *((case, "cpu", "right") for case in ODE[100::150]),
-    *((case, "numpy", "refused") for case in CASES[::10] if case.group != "ode"),
+    *((case, "scipy", "right") for case in ODE[::8]),
+    *((case, "diffrax", "right") for case in ODE[100::150]),
+    *((case, "fused", "right") for case in ODE[4::40]),
+    *((case, "scipy", "refused") for case in CASES[::10] if case.group != "ode"),
 ]
 
 
-@pytest.mark.parametrize(("case", "on", "expected"), SAMPLE, ids=lambda value: getattr(value, "number", None))
-def test_case(case, on, expected):
-    outcome, reason = suite["run_case"](case, on)
+@pytest.mark.parametrize(
+    ("case", "solver", "expected"),
+    SAMPLE,
+    indirect=["solver"],
+    ids=lambda value: getattr(value, "number", None),
+)
+def test_case(case, solver, expected):
+    outcome, reason = suite["run_case"](case, **solver)
     assert outcome == expected, reason

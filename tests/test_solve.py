@@ -14,6 +14,8 @@ import verifier
 from verifier import VerifierError, load_model
 from verifier.runtime.jax_solver import JaxSolver
 
+on_both_engines = pytest.mark.parametrize("engine", ["diffrax", "fused"])
+
 
 def robertson(t, y, _):
     a, b, c = 0.04 * y[0], 3e7 * y[1] ** 2, 1e4 * y[1] * y[2]
@@ -47,31 +49,38 @@ STIFF_PROBLEMS = {
 
 @pytest.mark.parametrize("name", STIFF_PROBLEMS)
 @pytest.mark.slow
-def test_stiff_problems_against_an_independent_tight_solve(name):
+def test_stiff_problems_against_an_independent_tight_solve(name, solver):
     function, initial, times = STIFF_PROBLEMS[name]
     tight = solve_ivp(
         function, times[[0, -1]], initial, "Radau", times, args=(None,), rtol=1e-11, atol=1e-17
     ).y.T
-    for backend, method in (("cpu", "Rodas5P"), ("numpy", "LSODA")):
-        solution = verifier.solve(load_model(function, initial=initial), times, backend=backend)
-        assert solution.solver.methods == {method: 1}
-        assert (abs(solution.values - tight) / abs(tight).max(axis=0)).max() < 2e-7
+    solution = verifier.solve(load_model(function, initial=initial), times, **solver)
+    assert solution.solver.methods == {"Rodas5P" if "engine" in solver else "LSODA": 1}
+    assert (abs(solution.values - tight) / abs(tight).max(axis=0)).max() < 2e-7
+
+
+@on_both_engines
+def test_a_small_fast_state_beside_a_large_slow_one_is_seen_to_be_stiff(engine):
+    model = load_model(lambda t, y, _: [-1e-3 * y[0], -1e6 * (y[1] - 1e-12 * y[0])], initial=[1e3, 0.0])
+    solution = verifier.solve(model, [0, 100], backend="cpu", engine=engine)
+    assert (solution.solver.methods, solution.solver.steps < 1000) == ({"Rodas5P": 1}, True)
+    np.testing.assert_allclose(solution.values[-1], np.array([1e3, 1e-9]) * math.exp(-0.1), rtol=1e-7)
 
 
 @pytest.mark.parametrize("method", ["explicit", "stiff"])
-def test_each_member_has_its_own_parameters_start_and_times(backend, method):
+def test_each_member_has_its_own_parameters_start_and_times(solver, method):
     rng = np.random.default_rng(0)
     k, first, start = rng.uniform(0.1, 3, (3, 5))
     times = start[:, None] + np.sort(rng.uniform(0, 4, (5, 9)))
     members = {"k": k, "A": first}
-    solution = verifier.solve_ensemble(decay(), times, members, t_start=start, backend=backend, method=method)
+    solution = verifier.solve_ensemble(decay(), times, members, t_start=start, method=method, **solver)
     np.testing.assert_allclose(
         solution["A"], first[:, None] * np.exp(-k[:, None] * (times - start[:, None])), rtol=1e-6
     )
-    assert (bool(solution), solution.backend) == (True, backend)
+    assert (bool(solution), solution.backend) == (True, solver["backend"])
 
 
-def test_michaelis_menten_and_hill(backend):
+def test_michaelis_menten_and_hill(solver):
     model = network(
         {"S": 10, "P": 0, "X": 3, "up": 0, "down": 0},
         {"v": 2, "K": 1.5},
@@ -80,23 +89,23 @@ def test_michaelis_menten_and_hill(backend):
         reaction({}, {"down": 1}, kind="hill", params={"Vmax": "v", "K": "K", "n": -2, "substrate": "X"}),
     )
     t = np.linspace(0, 6, 7)
-    solution = verifier.solve(model, t, backend=backend)
+    solution = verifier.solve(model, t, **solver)
     np.testing.assert_allclose(
         solution["S"], 1.5 * lambertw(10 / 1.5 * np.exp((10 - 2 * t) / 1.5)).real, rtol=1e-8
     )
     np.testing.assert_allclose([solution["up"], solution["down"]], [1.6 * t, 0.4 * t], rtol=1e-9)
 
 
-def test_tiny_units_are_solved_as_well_as_any(backend):
-    solution = verifier.solve(decay(), [0, 5, 10], set={"A": 1e-20}, backend=backend)
+def test_tiny_units_are_solved_as_well_as_any(solver):
+    solution = verifier.solve(decay(), [0, 5, 10], set={"A": 1e-20}, **solver)
     np.testing.assert_allclose(solution["B"], 1e-20 * (1 - np.exp(-0.5 * solution.times)), rtol=1e-8)
 
 
-def test_failed_members_are_nan_with_a_reason_and_spoil_no_other(backend):
+def test_failed_members_are_nan_with_a_reason_and_spoil_no_other(solver):
     growth = network({"A": 1}, {"k": 1}, reaction({"A": 2}, {"A": 3}, "k"))  # 1/(1 - kt)
     members = {"k": [0.1, 1, math.nan, 0.2, 0.1, 0.1], "A": [1, 1, 1, 1, math.inf, 1]}
     times = np.array([[0, 1, 2]] * 5 + [[0, 2, 1]])
-    solution = verifier.solve_ensemble(growth, times, members, backend=backend)
+    solution = verifier.solve_ensemble(growth, times, members, **solver)
     assert (bool(solution), solution.success.tolist()) == (False, [True, False, False, True, False, False])
     np.testing.assert_allclose(solution["A"][[0, 3], -1], [1 / 0.8, 1 / 0.6], rtol=1e-6)
     assert np.isnan(solution.values[~solution.success]).all()
@@ -116,36 +125,40 @@ def test_a_straggler_is_solved_apart_and_a_hopeless_one_is_given_up(monkeypatch)
     )
     spring = load_model(lambda t, y, p: [p["w"] * y[1], -p["w"] * y[0]], initial=[1, 0], parameters={"w": 1})
     w = np.r_[np.ones(38), 100, 1e6]
-    solution = verifier.solve_ensemble(spring, [0, 1], {"w": w}, backend="cpu", max_steps=5000)
+    solution = verifier.solve_ensemble(
+        spring, [0, 1], {"w": w}, backend="cpu", engine="diffrax", max_steps=5000
+    )
     np.testing.assert_allclose(solution.values[:39, -1, 0], np.cos(w[:39]), rtol=1e-5)
     assert (list(solution.reasons), "--max-steps" in solution.reasons[39], calls) == ([39], True, [256, 8])
 
 
-def test_a_stiff_variable_is_right_between_steps():
+@on_both_engines
+def test_a_stiff_variable_is_right_between_steps(engine):
     model = load_model(lambda t, y, _: -1e9 * (y - jnp.sin(t)) + jnp.cos(t), initial=[0.0])
     t = np.linspace(0, 1000, 77)
-    solution = verifier.solve(model, t, backend="cpu", solver_rtol=1e-6)
+    solution = verifier.solve(model, t, backend="cpu", engine=engine, solver_rtol=1e-6)
     assert abs(solution.values[:, 0] - np.sin(t)).max() < 1e-5
 
 
 @pytest.mark.parametrize("method", ["explicit", "stiff"])
 @pytest.mark.parametrize("start", [0, 5])
-def test_a_short_pulse_is_not_stepped_over(backend, method, start):
+def test_a_short_pulse_is_not_stepped_over(solver, method, start):
     def pulse(t, y, _):
         return jnp.where((t > start) & (t <= start + 2**-20), 2.0**20, 0.0) + 0 * y
 
     model = load_model(pulse, initial=[0.0], breakpoints=[start, start + 2**-20])
-    solution = verifier.solve(model, [0, start, 100], backend=backend, method=method)
+    solution = verifier.solve(model, [0, start, 100], method=method, **solver)
     np.testing.assert_allclose(solution.values[:, 0], [0, 0, 1], atol=1e-8)
 
 
-def test_repeated_times_and_a_span_of_nothing(backend):
-    assert verifier.solve(decay(), [2, 2], backend=backend).values.tolist() == [[1, 0]] * 2
-    values = verifier.solve(decay(), [0, 0, 1, 1], backend=backend)["A"]
+def test_repeated_times_and_a_span_of_nothing(solver):
+    assert verifier.solve(decay(), [2, 2], **solver).values.tolist() == [[1, 0]] * 2
+    values = verifier.solve(decay(), [0, 0, 1, 1], **solver)["A"]
     assert (values[:2].tolist(), values[2]) == ([1, 1], values[3])
 
 
-def test_equinox_modules_and_closures_are_told_apart():
+@on_both_engines
+def test_equinox_modules_and_closures_are_told_apart(engine):
     import equinox
 
     class Decay(equinox.Module):
@@ -156,7 +169,7 @@ def test_equinox_modules_and_closures_are_told_apart():
 
     for rate in (1.0, 2.0):
         model = load_model(Decay(np.full(2, rate)), initial={"a": 1, "b": 2})
-        assert verifier.solve(model, [0, 1], backend="cpu")["b"][-1] == pytest.approx(
+        assert verifier.solve(model, [0, 1], backend="cpu", engine=engine)["b"][-1] == pytest.approx(
             2 * math.exp(-rate), rel=1e-9
         )
 
@@ -268,18 +281,21 @@ def test_initial_values_are_never_assumed():
     assert verifier.solve(path, [0, 1], set={"B": 0})
 
 
-def test_growth_from_below_the_absolute_tolerance_is_not_noise(backend):
+def test_growth_from_below_the_absolute_tolerance_is_not_noise(solver):
     dip = load_model(lambda t, y, _: (t - 10) * y, initial=[1.0])  # down to exp(-50) and back
-    assert verifier.solve(dip, [0, 20], backend=backend).values[-1, 0] == pytest.approx(1, rel=1e-6)
+    assert verifier.solve(dip, [0, 20], **solver).values[-1, 0] == pytest.approx(1, rel=1e-6)
     doses = load_model(lambda t, y, _: jnp.where(t > 100, 1.0, 0.0) - y, initial=[1.0])
-    assert verifier.solve(doses, [0, 101], backend=backend).values[-1, 0] == pytest.approx(1 - 1 / math.e)
+    assert verifier.solve(doses, [0, 101], **solver).values[-1, 0] == pytest.approx(1 - 1 / math.e)
 
 
-def test_a_function_is_solved_as_it_was_when_loaded():
+@on_both_engines
+def test_a_function_is_solved_as_it_was_when_loaded(engine):
     rate = np.array([1.0])
     model = load_model(lambda t, y, _: -rate * y, initial=[1.0])
     rate[0] = 3
-    assert verifier.solve(model, [0, 1], backend="cpu").values[-1, 0] == pytest.approx(1 / math.e)
+    assert verifier.solve(model, [0, 1], backend="cpu", engine=engine).values[-1, 0] == pytest.approx(
+        1 / math.e
+    )
 
 
 def test_switches_on_time_are_found_or_must_be_stated():

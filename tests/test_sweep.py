@@ -15,9 +15,9 @@ TIMES = np.linspace(0, 160, 21)
 GRID = "--t-end", 160, "--points", 21
 
 
-def test_failing_members_are_listed_with_their_parameters(cli, backend):
+def test_failing_members_are_listed_with_their_parameters(cli, solver_flags):
     table = write("members.csv", "member,gamma,S\nok,0.1,999\nbad,-0.01,999\nlost,nan,999\nsmall,0.2,10\n")
-    run = cli("sweep", SIR, "--members", table, *GRID, "--backend", backend, "--json", "--junit", "out.xml")
+    run = cli("sweep", SIR, "--members", table, *GRID, *solver_flags, "--json", "--junit", "out.xml")
     listed = [
         (m["member"], m["verdict"], m["parameters"], m["findings"][0]["kind"]) for m in run.report["members"]
     ]
@@ -32,8 +32,8 @@ def test_failing_members_are_listed_with_their_parameters(cli, backend):
 
 
 @pytest.mark.parametrize("gamma", [[0.1, math.nan], [math.nan]])
-def test_a_member_that_was_not_solved_is_never_a_pass(gamma, backend):
-    report = verifier.sweep(SIR, TIMES, {"gamma": gamma}, backend=backend)
+def test_a_member_that_was_not_solved_is_never_a_pass(gamma, solver):
+    report = verifier.sweep(SIR, TIMES, {"gamma": gamma}, **solver)
     assert (report.exit_code, report.files[0].complete) == (6, False)
     assert "inconclusive: member" in str(report)
 
@@ -45,10 +45,11 @@ def test_named_checks_replace_the_derived_ones():
     assert verifier.sweep(SIR, TIMES, {"gamma": [-0.01]}, conserve="*=1000")
 
 
-def test_solver_noise_is_neither_a_failure_nor_an_unasked_pass():
+@pytest.mark.parametrize("engine", ["diffrax", "fused"])
+def test_solver_noise_is_neither_a_failure_nor_an_unasked_pass(engine):
     arguments = decay(), np.linspace(0, 400, 200), {"k": [1.0, 2.0]}
-    assert verifier.sweep(*arguments, backend="cpu")
-    report = verifier.sweep(*arguments, backend="cpu", non_negative="*")
+    assert verifier.sweep(*arguments, backend="cpu", engine=engine)
+    report = verifier.sweep(*arguments, backend="cpu", engine=engine, non_negative="*")
     assert (report.exit_code, "solver's own error" in str(report)) == (6, True)
 
 

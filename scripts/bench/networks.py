@@ -81,7 +81,7 @@ def cascade(levels: int, members: int) -> Network:
 
 
 def tangle(size: int, members: int) -> Network:
-    """Reversible exchanges between random pairs, at rates over five decades. An LU finds no structure in it."""
+    """Reversible exchanges between random pairs, at rates over five decades: no structure for an LU."""
     random, names = np.random.default_rng(size), [f"s{number}" for number in range(size)]
     reactions = []
     for _ in range(3 * size // 2):

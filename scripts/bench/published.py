@@ -1,6 +1,7 @@
 """One solve of each published SBML model, as a whole process with an empty cache, beside RoadRunner's.
 
-The folder has the models and an index.tsv with the columns `model` and `t_end`. Models that we refuse are left out.
+The folder has the models and an index.tsv with the columns `model` and `t_end`.
+Models that we refuse are left out.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
 """Members a second on reaction networks of 3 to 501 species, beside RoadRunner with a process on every core.
 
-Both sides give whole trajectories. Accuracy is matched: we take the loosest rtol of a ladder that gives no larger an
-error than the peer's, with its ratio of atol to rtol. An error is the largest difference from RoadRunner at
-rtol 1e-12, over each variable's peak.
+Both sides give whole trajectories. Accuracy is matched: we take the loosest rtol of a ladder that gives no
+larger an error than the peer's, with its ratio of atol to rtol. An error is the largest difference from
+RoadRunner at rtol 1e-12, over each variable's peak.
 """
 
 from __future__ import annotations
@@ -83,9 +83,7 @@ def throughput(name: str, folder: Path, options: argparse.Namespace) -> None:
         }
         seconds = compare_calls(calls, options.repeats)
     print(f"\n{name}: {network.members:,} members on {cores} cores")
-    print(
-        f"  errors: RoadRunner {theirs:.1e} at rtol {PEER_RTOL:g}, ours {our_error(rtol):.1e} at rtol {rtol:g}"
-    )
+    print(f"  errors: RoadRunner {theirs:.1e} at {PEER_RTOL:g}, ours {our_error(rtol):.1e} at rtol {rtol:g}")
     for label, time in seconds.items():
         ratio = seconds["RoadRunner"] / time
         print(f"  {label:<24} {network.members / time:9,.0f} a second  {ratio:6.1f} times", flush=True)

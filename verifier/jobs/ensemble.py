@@ -129,14 +129,20 @@ class EnsembleSolver:
         times: Array,
         watch: Watch | None = None,
         comparison: Comparison | None = None,
+        room: Array | None = None,
     ) -> Block:
-        """`given` and `start` are (members,), and `times` is (times, members)."""
+        """`given` and `start` are (members,), and `times` is (times, members).
+
+        The block's values may be put in `room`, which spares a copy.
+        """
         with self.backend.scope():
             task, fit, failures = self._task(given, start, times)
             if comparison is not None:
                 task = replace(task, comparison=comparison.of(fit))
             elif watch is None and self._observes_in_kernel:
                 task = replace(task, variables=self._variable_code)
+            if not failures and (self._shows_states or task.variables is not None):
+                task = replace(task, room=room)
             solved = self._solver.solve(task, watch) if task.initial.size else Solved.blank(task)
             is_good, undecided = np.ones(len(fit), np.bool_), np.zeros(len(fit), np.bool_)
             if solved.has_variables:

@@ -177,8 +177,11 @@ def _solve(
 
     def work(members: range) -> tuple[dict[int, str], SolverReport]:
         some = slice(members.start, members.stop)
-        block = solver.block(population.given(members), starts[some], grid[:, some])
-        values[some][block.solved], steps[some][block.solved] = np.asarray(block.values), block.steps
+        block = solver.block(population.given(members), starts[some], grid[:, some], room=values[some])
+        solved = np.asarray(block.values)
+        if not np.may_share_memory(solved, values):
+            values[some][block.solved] = solved
+        steps[some][block.solved] = block.steps
         # Not the block, which would hold a GPU's memory while it waits.
         return block.failures, block.statistics
 

@@ -83,9 +83,9 @@ class FusedSolver:
             inputs["given"], found = watch.limits, np.empty((len(watch.limits), RECORD_FIELDS, members))
         else:
             inputs["given"] = np.empty(0)
-            found = trajectories = np.empty(
-                (members, times, len(choice.kept.results) if choice.kept else states)
-            )
+            shape = members, times, len(choice.kept.results) if choice.kept else states
+            fits = task.room is not None and task.room.shape == shape and task.room.flags.c_contiguous
+            found = trajectories = task.room if fits else np.empty(shape)
         endings, regrown = np.zeros((4, members)), np.zeros((states, members), np.bool_)
         kernel.run(
             job,

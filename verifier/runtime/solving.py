@@ -43,6 +43,7 @@ class Task:
     longest_step: Array
     comparison: Comparison | None = None  # for a solver that can watch; any other passes over it
     variables: Code | None = None  # which such a solver keeps in place of the states
+    room: Array | None = None  # (members, times, any): such a solver may keep the trajectories there
 
     def of(self, members: Array) -> Task:
         comparison = self.comparison.of(members) if self.comparison and np.ndim(members) else None

@@ -4,10 +4,12 @@
 #define IDLE_STEP 1e-30                      // of a lane with no member: it must not divide by 0
 #define STEPS_A_LOOK (STATES > 32 ? 1 : 64)  // at the host's flag, which a GPU is slow to read
 
-// About error^(-1/5), from square roots.
+// SAFETY error^(-3/16), to a few percent. A double's bits, read as an integer, are nearly its logarithm. The next
+// step waits for this, and square roots would take a fifth of a small model's time. NaN counts as the largest.
 FUNCTION real step_factor(real squared_error) {
-    real root = lanes_sqrt(lanes_sqrt(lanes_sqrt(lanes_sqrt(squared_error))));
-    return at_most(at_least(SAFETY / (root * lanes_sqrt(root)), every(MOST_SHRINK)), every(MOST_GROWTH));
+    lane_bits error = bits_of(absolute(squared_error)), one = bits_of(every(1));
+    real factor = real_of(bits_of(every(SAFETY)) + (one >> 4) + (one >> 5) - (error >> 4) - (error >> 5));
+    return at_most(at_least(factor, every(MOST_SHRINK)), every(MOST_GROWTH));
 }
 
 // Moves the accepted lanes to `next`, and follows each state's dips as dips.py does.

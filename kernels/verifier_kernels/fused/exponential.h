@@ -13,7 +13,6 @@ FUNCTION real lanes_exp_inline(real x) { return exp(x); }
 
 #else
 
-typedef unsigned long long lane_bits __attribute__((vector_size(8 * LANES)));
 
 // A number held as a sum, for more precision than a double has.
 typedef struct {

@@ -61,6 +61,7 @@ FUNCTION double double_of_bits(integer bits) { return (DoubleOrBits){.bits = bit
 
 typedef double real;
 typedef int mask;
+typedef integer lane_bits;
 #define LANE(value, lane) (value)
 
 FUNCTION real every(double value) { return value; }
@@ -70,14 +71,15 @@ FUNCTION unsigned lanes_where(mask condition) { return condition != 0; }
 FUNCTION int count_of(mask condition) { return condition != 0; }
 FUNCTION real load(const double *from) { return *from; }
 FUNCTION void store(double *to, real value) { *to = value; }
-FUNCTION integer bits_of(real value) { return bits_of_double(value); }
-FUNCTION real real_of(integer bits) { return double_of_bits(bits); }
+FUNCTION lane_bits bits_of(real value) { return bits_of_double(value); }
+FUNCTION real real_of(lane_bits bits) { return double_of_bits(bits); }
 #define FOR_EACH_LANE(lane, lanes) for (int lane = 0; lane < 1 && (lanes); lane++)
 
 #else
 
 typedef double real __attribute__((vector_size(8 * LANES)));
 typedef __typeof__((real){0} < (real){0}) mask;
+typedef unsigned long long lane_bits __attribute__((vector_size(8 * LANES)));
 #define LANE(value, lane) (value)[lane]
 
 FUNCTION real every(double value) { return value - (real){0}; }
@@ -104,8 +106,8 @@ typedef double unaligned_real __attribute__((vector_size(8 * LANES), aligned(8),
 FUNCTION int count_of(mask condition) { return __builtin_popcount(lanes_where(condition)); }
 FUNCTION real load(const double *from) { return *(const unaligned_real *)from; }
 FUNCTION void store(double *to, real value) { *(unaligned_real *)to = value; }
-FUNCTION mask bits_of(real value) { return (mask)value; }
-FUNCTION real real_of(mask bits) { return (real)bits; }
+FUNCTION lane_bits bits_of(real value) { return (lane_bits)value; }
+FUNCTION real real_of(lane_bits bits) { return (real)bits; }
 #define FOR_EACH_LANE(lane, lanes) \
     for (int left = lanes, lane; left && (lane = __builtin_ctz(left), 1); left &= left - 1)
 
