@@ -77,6 +77,8 @@ class _Job:
         if self.backend == "auto" and _SCIPY_MARGIN * self._scipy_seconds < _FUSED_COMPILE:
             first = self._scipy("the job takes less time than compiling a kernel", _FUSED_COMPILE)
             return ChangingBackend(first, [lambda: fused, self.diffrax])
+        if self.backend == "auto" and fused.accelerators:
+            return ChangingBackend(fused, [lambda: FusedBackend(CpuDevice(), "the GPU failed"), self.diffrax])
         return ChangingBackend(fused, [self.diffrax])
 
     def fused(self) -> Backend:
@@ -90,7 +92,7 @@ class _Job:
         try:
             return FusedBackend(_gpu(), "the job is large enough to repay starting the GPU")
         except KernelUnavailable as error:
-            note = f"the GPU did not start, so this ran on the CPU: {error.cause}; see `verifier doctor`"
+            note = f"the GPU did not start, so this ran on the CPU: {error.message}"
             return FusedBackend(CpuDevice(), "the GPU did not start", (note,))
 
     def diffrax(self) -> Backend:

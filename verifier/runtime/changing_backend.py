@@ -57,6 +57,10 @@ class ChangingBackend(NumpyBackend):
 
 
 def explain_missing_kernel(backend: Backend, error: VerifierError) -> None:
+    if backend.engine == "fused":
+        backend.engine_reason = "it is expected to finish first"
+        backend.add_note(f"the GPU failed, so the job went on with the CPU: {error.message}")
+        return
     backend.engine_reason = f"the fused engine cannot run: {error.cause}"
     if isinstance(error, KernelUnavailable):  # and not the model's own doing
         backend.add_note(f"a slower engine solved this: {error.message}")
