@@ -17,6 +17,7 @@ SOURCES = Path(__file__).parent / "cuda"
 class Settings(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_long) for name in ("version", "gpus", "capability", "multiprocessors", "memory")),
+        ("has_pools", ctypes.c_long),
         ("hidden_use", ctypes.c_long),  # bytes that count as free, and yet cannot be had
         ("faulty_mask", ctypes.c_long),  # GPUs whose kernels meet an illegal address
         ("idle_mask", ctypes.c_long),  # GPUs whose kernels do nothing
@@ -61,7 +62,7 @@ def stand_in_driver():
     settings = driver_settings()
     ctypes.memset(ctypes.byref(settings), 0, ctypes.sizeof(settings))
     settings.version, settings.gpus, settings.capability = 99_000, 1, 90
-    settings.multiprocessors, settings.memory = 1, 1 << 30
+    settings.multiprocessors, settings.memory, settings.has_pools = 1, 1 << 30, 1
     try:
         with (
             patch.object(cuda_compiler, "compile_cubin", cubin_for_the_cpu),

@@ -23,6 +23,7 @@ from verifier.checks.weighted_sum import KernelCall
 from verifier.ir.tape import Tape
 from verifier.jobs.doctor import device_canaries
 from verifier.runtime import devices
+from verifier.runtime.jax_batch import JaxBatch
 from verifier.runtime.jax_solver import EXPLICIT, STIFF
 from verifier.runtime.resident import Resident
 from verifier.tiers import traced
@@ -88,7 +89,9 @@ def test_nothing_is_compiled_that_this_file_does_not_know():
 
 
 @pytest.mark.parametrize("width", [3, 53])  # columns are unrolled, or looped over
-def test_check_kernels(width, lowerings):
+def test_check_kernels(width, lowerings, monkeypatch):
+    # The programs are not run, and a job needs true rows to quote.
+    monkeypatch.setattr(JaxBatch, "_finish", lambda batch, call, _: batch._host.run(call))
     for job in check_jobs(width).values():
         job(stand_in())
     backend = stand_in()

@@ -41,6 +41,8 @@ def test_every_remedy_holds_here(cli):
     assert ("fused:cpu", "known_solve") in outcomes(run.report)
     assert run.report["versions"]["numpy"] == np.__version__ and run.report["cache"]["programs"] > 0
     assert "reads subnormals as zero" in run.report["devices"][1]["traps"]
+    assert " ".join(run.report) == "schema verdict exit_code versions extras reader cache devices notes"
+    assert {" ".join(device) for device in run.report["devices"]} == {"name kind canaries free_bytes traps"}
 
 
 def test_a_missing_compiler_is_a_note_and_a_broken_one_an_error(cli, monkeypatch):
@@ -116,6 +118,7 @@ def test_a_gpu_must_start_if_its_plugin_is_installed(has_plugin, code, cli, monk
     if examination._jax_has_gpu():
         pytest.skip("this machine's GPU does start")
     monkeypatch.setattr(examination, "may_have_gpu", lambda: True)
+    monkeypatch.setattr(examination, "_fused_on_gpus", lambda *_, **__: [])
     monkeypatch.setattr(examination, "examine_device", lambda _: examination.DeviceReport("cpu:0", "cpu", ()))
     monkeypatch.setattr(installation, "version_of", lambda name: "1" if has_plugin else None)
     run = cli("doctor", "--json")

@@ -9,11 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from cuda_stand_in import driver_settings, stand_in_driver
-from samples import SIR, python
+from gpu_stand_in import stand_in
+from samples import SIR, python, write
 
 import verifier
 from verifier.jobs import engine_choice
-from verifier.jobs.doctor import examination
+from verifier.jobs.doctor import examination, installation
 from verifier.jobs.ensemble import EnsembleSolver
 from verifier.runtime import fused_gpu, known_solve
 from verifier.runtime.fused_backend import FusedBackend
@@ -36,6 +37,12 @@ def driver():
     with stand_in_driver() as settings:
         yield settings
         assert settings.held == 0
+
+
+@pytest.fixture
+def worth_a_gpu(monkeypatch):
+    monkeypatch.setattr(engine_choice, "may_have_gpu", lambda: True)
+    monkeypatch.setattr(engine_choice, "_WORTH_A_GPU", 0)
 
 
 def unproven():
@@ -106,12 +113,10 @@ def test_a_gpu_that_gets_the_known_solve_wrong_is_refused(sound, broken, words, 
         ("memory", 1000, "ran out of memory.*--backend cpu"),
     ],
 )
-def test_a_gpu_that_cannot_run_is_an_error_or_under_auto_a_note(setting, value, words, driver, monkeypatch):
+def test_a_gpu_that_cannot_run_is_an_error_or_under_auto_a_note(setting, value, words, driver, worth_a_gpu):
     setattr(driver, setting, value)
     with pytest.raises(KernelUnavailable, match=words) as error:
         sweep(**ON_GPU)
-    monkeypatch.setattr(engine_choice, "may_have_gpu", lambda: True)
-    monkeypatch.setattr(engine_choice, "_WORTH_A_GPU", 0)
     report = sweep()
     assert (report.backend, report.exit_code, error.value.cause in " ".join(report.notes)) == ("cpu", 2, True)
 
@@ -124,10 +129,41 @@ def test_a_fault_in_the_middle_of_a_job_changes_the_engine(driver, monkeypatch):
     assert (bool(solution), solution.backend) == (True, "numpy")
 
 
-def test_without_the_library_the_error_names_the_extra(monkeypatch):
+def test_under_auto_such_a_fault_moves_the_job_to_the_cpus_kernel(driver, worth_a_gpu):
+    assert sweep().backend == "gpu"
+    driver.faulty_mask = 1
+    report = sweep()
+    assert (report.backend, report.provenance["engine"], report.exit_code) == ("cpu", "fused", 2)
+    assert any("the GPU failed" in note and "ILLEGAL_ADDRESS" in note for note in report.notes)
+
+
+@pytest.mark.parametrize(
+    ("plugin", "extra"), [("jax_cuda13_plugin", "cuda"), ("jax_cuda12_plugin", "cuda12")]
+)
+def test_without_the_library_a_job_says_which_extra_brings_it(plugin, extra, worth_a_gpu, monkeypatch):
+    write(f"site/{plugin}-1.dist-info/METADATA", f"Name: {plugin}\nVersion: 1\n")
+    monkeypatch.syspath_prepend("site")
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
-    with pytest.raises(KernelUnavailable, match=r"needs cuda-bindings.*\[cuda\]"):
+    with pytest.raises(KernelUnavailable, match=rf"needs cuda-bindings.*\[{extra}\]") as error:
         sweep(**ON_GPU)
+    report = sweep()
+    assert (report.backend, report.provenance["engine"], report.exit_code) == ("cpu", "fused", 2)
+    assert any(error.value.message in note for note in report.notes)
+
+
+@pytest.mark.slow
+def test_without_the_library_a_gpu_that_was_asked_for_solves_with_diffrax(monkeypatch):
+    asked = []
+    monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
+    monkeypatch.setattr(engine_choice, "choose_backend", lambda name: asked.append(name) or stand_in(1 << 26))
+    report = sweep(backend="gpu")
+    assert (asked, report.provenance["engine"], report.exit_code) == (["gpu"], "diffrax", 2)
+    assert any("a slower engine" in note and "needs cuda-bindings" in note for note in report.notes)
+
+
+def test_a_gpu_with_no_memory_pools_works(driver):
+    driver.has_pools = 0
+    assert_decays(decays(working_gpus()))
 
 
 def test_a_gpu_needs_no_jax():
@@ -217,3 +253,14 @@ def test_the_doctor_tries_each_gpu(driver, cli, monkeypatch):
     ]
     assert found == [("fused:gpu:0", "known_solve", "pass"), ("fused:gpu:1", "known_solve", "error")]
     assert run.code == 1
+
+
+@pytest.mark.parametrize(("has_extra", "code"), [(True, 1), (False, 0)])
+def test_the_doctor_wants_the_gpu_to_start_only_with_the_extra(has_extra, code, driver, cli, monkeypatch):
+    driver.gpus = 0
+    monkeypatch.setattr(examination, "may_have_gpu", lambda: True)
+    for others in ("_on_platform", "_on_backend", "_fused_on_cpu"):
+        monkeypatch.setattr(examination, others, lambda _: ())
+    monkeypatch.setattr(installation, "version_of", lambda name: has_extra or name == "cuda-bindings" or None)
+    run = cli("doctor")
+    assert (run.code, "CUDA_ERROR_NO_DEVICE" in run.out) == (code, True)

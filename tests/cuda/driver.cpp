@@ -1,6 +1,6 @@
-// A libcuda.so.1 for the real cuda-bindings to load. Its GPUs are threads of the CPU, and its cubins are shared
-// libraries, each after its size. It refuses what the driver would: a call with no context, a handle or an
-// address of another GPU, a copy past an allocation's end.
+// A libcuda.so.1 for the real cuda-bindings to load. Its GPUs are threads of the CPU, and its cubins are
+// shared libraries, each after its size. It refuses what the driver would: a call with no context, a handle
+// or an address of another GPU, a copy past an allocation's end.
 
 #include <dlfcn.h>
 #include <sys/mman.h>
@@ -14,14 +14,16 @@
 #include <thread>
 #include <vector>
 
-enum { OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_IMAGE = 200, INVALID_CONTEXT = 201 };
-enum { INVALID_HANDLE = 400, NOT_FOUND = 500, NOT_READY = 600, ILLEGAL_ADDRESS = 700 };
-enum { MULTIPROCESSOR_COUNT = 16, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76, MOST_GPUS = 4 };
+enum { OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100 };
+enum { INVALID_IMAGE = 200, INVALID_CONTEXT = 201 };
+enum { INVALID_HANDLE = 400, NOT_FOUND = 500, NOT_READY = 600, ILLEGAL_ADDRESS = 700, NOT_SUPPORTED = 801 };
+enum { MULTIPROCESSOR_COUNT = 16, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76, POOLS_SUPPORTED = 115 };
+enum { MOST_GPUS = 4 };
 
 // The tests set and read these, as `Settings` of cuda_stand_in.py. Masks have a bit for each GPU.
 extern "C" {
 struct {
-    long version, gpus, capability, multiprocessors, memory, hidden_use, faulty_mask, idle_mask;
+    long version, gpus, capability, multiprocessors, memory, has_pools, hidden_use, faulty_mask, idle_mask;
     long held, last_blocks, running, most_running, launches[MOST_GPUS];
 } settings;
 }
@@ -63,7 +65,8 @@ int may_touch(char *address, size_t size, Stream *stream) {
     if (int error = cuStreamSynchronize(stream)) return error;
     std::lock_guard guard(lock);
     auto found = allocations.upper_bound(address);
-    if (found-- == allocations.begin() || address + size > found->first + found->second.size) return INVALID_VALUE;
+    if (found-- == allocations.begin()) return INVALID_VALUE;
+    if (address + size > found->first + found->second.size) return INVALID_VALUE;
     return owned(found->second.gpu);
 }
 
@@ -84,6 +87,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int) {
     if (attribute == MULTIPROCESSOR_COUNT) return *value = settings.multiprocessors, OK;
     if (attribute == CAPABILITY_MAJOR) return *value = settings.capability / 10, OK;
     if (attribute == CAPABILITY_MINOR) return *value = settings.capability % 10, OK;
+    if (attribute == POOLS_SUPPORTED) return *value = settings.has_pools, OK;
     return INVALID_VALUE;
 }
 
@@ -94,8 +98,8 @@ int cuMemGetInfo(size_t *free, size_t *total) {
     return *free = settings.memory - settings.held, *total = settings.memory, owned(current());
 }
 
-int cuMemAllocAsync(char **address, size_t size, Stream *stream) {
-    if (int error = cuStreamSynchronize(stream)) return error;
+int cuMemAlloc(char **address, size_t size) {
+    if (int error = owned(current())) return error;
     std::lock_guard guard(lock);
     if (settings.held + settings.hidden_use + (long)size > settings.memory) return OUT_OF_MEMORY;
     *address = (char *)memset(malloc(size), 0x7b, size);
@@ -103,11 +107,21 @@ int cuMemAllocAsync(char **address, size_t size, Stream *stream) {
     return settings.held += size, OK;
 }
 
-int cuMemFreeAsync(char *address, Stream *stream) {
-    int error = cuStreamSynchronize(stream);
+int cuMemFree(char *address) {
     std::lock_guard guard(lock);
     settings.held -= allocations.at(address).size;
-    return allocations.erase(address), free(address), error;
+    return allocations.erase(address), free(address), owned(current());
+}
+
+int cuMemAllocAsync(char **address, size_t size, Stream *stream) {
+    if (int error = cuStreamSynchronize(stream)) return error;
+    return settings.has_pools ? cuMemAlloc(address, size) : NOT_SUPPORTED;
+}
+
+int cuMemFreeAsync(char *address, Stream *stream) {
+    if (!settings.has_pools) return NOT_SUPPORTED;
+    int error = cuStreamSynchronize(stream);
+    return cuMemFree(address), error;
 }
 
 int cuMemcpyHtoDAsync(char *to, const void *from, size_t size, Stream *stream) {
@@ -183,7 +197,7 @@ extern "C" int cuGetProcAddress_v2(const char *name, void **function, int, unsig
         ENTRY(cuStreamSynchronize), ENTRY(cuMemGetInfo), ENTRY(cuMemAllocAsync), ENTRY(cuMemFreeAsync),
         ENTRY(cuMemcpyHtoDAsync), ENTRY(cuMemcpyDtoHAsync), ENTRY(cuMemsetD8Async), ENTRY(cuModuleLoadData),
         ENTRY(cuModuleGetFunction), ENTRY(cuModuleGetGlobal), ENTRY(cuLaunchKernel),
-        ENTRY(cuOccupancyMaxActiveBlocksPerMultiprocessor),
+        ENTRY(cuMemAlloc), ENTRY(cuMemFree), ENTRY(cuOccupancyMaxActiveBlocksPerMultiprocessor),
     };
     auto found = functions.find(name);
     return *function = found == functions.end() ? nullptr : found->second, OK;

@@ -8,8 +8,8 @@ extern "C" void launch(void **arguments, unsigned blocks) {
 
 #if defined(PROGRAM)
 
-// `program BLOCKS` reads a Job, and then the arrays that it points to. In place of each address it has the array's
-// size. It writes the arrays back. Each has an allocation of its own, so that the sanitizer sees any overrun.
+// `program BLOCKS` reads a Job, and then the arrays that it points to. In place of each address it has the
+// array's size. It writes the arrays back. Each has its own allocation, so the sanitizer sees any overrun.
 int main(int, char **words) {
     enum { FIELDS = sizeof(Job) / 8, FIRST_ARRAY = __builtin_offsetof(Job, start) / 8 };
     size_t sizes[FIELDS];

@@ -1,7 +1,7 @@
 // CUDA on a CPU, as far as the fused kernel uses it. The kernel's text follows this file, unchanged.
 //
-// Each thread is a coroutine that runs until its next vote, so all the grid's members are in work at once, as on
-// a GPU. A vote that a warp's threads do not all come to would hang a GPU, and aborts here.
+// Each thread is a coroutine that runs until its next vote, so all the grid's members are in work at once,
+// as on a GPU. A vote that a warp's threads do not all come to would hang a GPU, and aborts here.
 
 #include <math.h>
 #include <stdio.h>
@@ -26,7 +26,9 @@ static double __dmul_rn(double left, double right) {
     volatile double product = left * right;
     return product;
 }
-static unsigned long long atomicAdd(unsigned long long *at, unsigned long long more) { return (*at += more) - more; }
+static unsigned long long atomicAdd(unsigned long long *at, unsigned long long more) {
+    return (*at += more) - more;
+}
 
 namespace warps {
 
@@ -67,7 +69,7 @@ static bool advance(Thread *warp) {
         running = warp + lane, thread_index.x = lane;
         swapcontext(&scheduler, &running->context);
         votes |= warp[lane].vote << lane;
-        if (warp[lane].line != warp->line) fputs("a warp's threads are at different votes\n", stderr), abort();
+        if (warp[lane].line != warp->line) fputs("threads are at different votes\n", stderr), abort();
     }
     for (unsigned lane = 0; lane < SIZE; lane++) warp[lane].ballot = votes;
     return true;

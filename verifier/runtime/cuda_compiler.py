@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from concurrent.futures import Future, wait
-from importlib import import_module
+from importlib import import_module, metadata
 from typing import Any, NamedTuple
 
 from verifier.extras import install_remedy
@@ -20,12 +20,17 @@ class Cubin(NamedTuple):
     log: str  # has each function's registers, stack frame and spills
 
 
+def cuda_remedy() -> str:
+    """The extra that goes with JAX's plugin: the other would put a second CUDA beside it."""
+    return install_remedy("cuda12" if any(metadata.distributions(name="jax-cuda12-plugin")) else "cuda")
+
+
 def cuda_bindings(part: str) -> Any:
     try:
         return import_module(f"cuda.bindings.{part}")
     except ImportError as problem:
         raise KernelUnavailable(
-            f"the fused engine needs cuda-bindings for a GPU ({problem})", install_remedy("cuda")
+            f"the fused engine needs cuda-bindings for a GPU ({problem})", cuda_remedy()
         ) from None
 
 
@@ -89,7 +94,7 @@ def _call(name: str, *arguments: object) -> list[Any]:
         result, *values = getattr(cuda_bindings("nvrtc"), name)(*arguments)
     except (RuntimeError, OSError) as problem:  # the library is loaded at the first call
         reason = str(problem).partition("\n")[0][:200]
-        raise KernelUnavailable(f"NVRTC cannot be loaded ({reason})", install_remedy("cuda")) from None
+        raise KernelUnavailable(f"NVRTC cannot be loaded ({reason})", cuda_remedy()) from None
     if result:
         raise KernelUnavailable(f"{name} gave {result.name}", "use --engine diffrax or --backend cpu")
     return list(values)

@@ -48,6 +48,7 @@ class Gpu:
         [name] = _call("cuDeviceGetName", _NAME_BYTES, self._device)
         self.name: str = name.partition(b"\0")[0].decode(errors="replace")
         self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
+        self._has_pools = bool(self._attribute("MEMORY_POOLS_SUPPORTED"))  # a virtual GPU may have none
         self.architecture = architecture_for(
             10 * self._attribute("COMPUTE_CAPABILITY_MAJOR") + self._attribute("COMPUTE_CAPABILITY_MINOR")
         )
@@ -81,9 +82,12 @@ class Gpu:
         return int(_call("cuMemGetInfo")[0])
 
     def allocate(self, size: int, stream: Stream) -> int | None:
-        """The address, or None if there is no room. Unlike cuMemFree, `free` waits for no other stream."""
+        """The address, or None if there is no room. Freeing a pool's memory waits for no other stream."""
         try:
-            [address] = _call("cuMemAllocAsync", size, stream.handle)
+            if self._has_pools:
+                [address] = _call("cuMemAllocAsync", size, stream.handle)
+            else:
+                [address] = _call("cuMemAlloc", size)
         except DriverError as error:
             if error.code == "CUDA_ERROR_OUT_OF_MEMORY":
                 return None
@@ -95,7 +99,10 @@ class Gpu:
     def free(self, address: int, stream: Stream, *, wait: bool) -> None:
         """It is freed once the stream's work is done. Other processes get it only after a wait."""
         with suppress(DriverError):
-            _call("cuMemFreeAsync", address, stream.handle)
+            if self._has_pools:
+                _call("cuMemFreeAsync", address, stream.handle)
+            else:
+                _call("cuMemFree", address)
             if wait:
                 stream.wait()
         with self._lock:

@@ -21,8 +21,8 @@ void solve(const Job *shared, Workspace *workspace) {
 
 #define WHOLE_WARP 0xffffffffu
 
-// solve_members for a GPU. A warp runs one instruction at a time for all its threads, so they take their members
-// together: they then read neighbouring addresses, and pass about as many output times in each step.
+// solve_members for a GPU. A warp runs one instruction at a time for all its threads, so they take their
+// members together: they then read neighbouring addresses, and pass about as many output times in each step.
 // Every thread comes to every vote, and the votes keep the warp together.
 FUNCTION void solve_in_warp(const Job *job, Course *course, Stages *stages, Watcher *watcher) {
     Progress progress = {every(0)};
@@ -51,9 +51,10 @@ extern "C" {
 
 __device__ integer bytes_a_warp = sizeof(Workspace);
 
-// `allocated` has a Workspace for each warp, filled with zeros. Loops over tables wait for memory most of the time,
-// so 16 warps share a multiprocessor, which leaves a thread 128 registers.
-__global__ void __launch_bounds__(INTERLEAVED, 16) solve(const __grid_constant__ Job job, Workspace *allocated) {
+// `allocated` has a Workspace for each warp, filled with zeros. Loops over tables wait for memory most of the
+// time, so 16 warps share a multiprocessor, which leaves a thread 128 registers.
+__global__ void __launch_bounds__(INTERLEAVED, 16)
+solve(const __grid_constant__ Job job, Workspace *allocated) {
     Workspace *own = (Workspace *)((double *)(allocated + blockIdx.x) + threadIdx.x);
     solve_in_warp(&job, &own->course, &own->stages, own->watchers);
 }

@@ -12,6 +12,7 @@ from verifier.extras import install_remedy
 from verifier.jax_start import first_line, local_devices, start_jax
 from verifier.jobs.doctor import device_canaries, host_canaries, installation, kernel_canaries, solve_canaries
 from verifier.runtime.backend import Backend, BackendName, may_have_gpu
+from verifier.runtime.cuda_compiler import cuda_remedy
 from verifier.runtime.cuda_driver import count_gpus
 from verifier.runtime.devices import Device, label_of, trial
 from verifier.runtime.fused_cpu import CpuDevice
@@ -72,7 +73,7 @@ def examine(backend: BackendName = "auto") -> Examination:
     elif backend == "auto":
         notes.append("no GPU was found" + (f" ({trouble})" if trouble else ""))
     if backend == "gpu" or (backend == "auto" and may_have_gpu()):
-        devices += _fused_on_gpus(notes)
+        devices += _fused_on_gpus(notes, must_start=backend == "gpu" or has_plugin)
     return Examination(
         installation.versions(), extras, installation.reader(), installation.cache(), devices, notes
     )
@@ -115,14 +116,18 @@ def _fused_on_cpu(notes: list[str]) -> list[DeviceReport]:
     return [DeviceReport("fused:cpu", "the fused engine", _outcomes([known_solve], device))]
 
 
-def _fused_on_gpus(notes: list[str]) -> list[DeviceReport]:
+def _fused_on_gpus(notes: list[str], *, must_start: bool) -> list[DeviceReport]:
+    """Other packages bring cuda-bindings too, so that alone does not say that a GPU is meant to work."""
     if installation.version_of("cuda-bindings") is None:
-        notes.append(f"the fused engine needs cuda-bindings for a GPU; {install_remedy('cuda')}")
+        notes.append(f"the fused engine needs cuda-bindings for a GPU; {cuda_remedy()}")
         return []
     try:
         return [_fused_on_gpu(number) for number in range(count_gpus())]
     except KernelUnavailable as error:
-        return [DeviceReport("fused:gpu", "missing", (Outcome("start", ExitCode.ERROR, error.cause),))]
+        if not must_start:
+            notes.append(f"the fused engine cannot use a GPU: {error.cause}")
+            return []
+        return [DeviceReport("fused:gpu", "missing", (Outcome("start", ExitCode.ERROR, error.message),))]
 
 
 def _fused_on_gpu(number: int) -> DeviceReport:
