@@ -17,5 +17,6 @@ def source_for_threads(case, method, watcher):
         checks=checks if watcher == "checks" else None,
         pivots=method == "pivoting",
         compared=variables if watcher == "comparison" else None,
+        kept=variables if watcher == "variables" else None,
     )
     return kernel_source(model, choice)

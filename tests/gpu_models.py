@@ -58,6 +58,17 @@ def cascade(levels):
     return Case(network(initial, {"fast": 1e3, "k": 1}, *steps), 20, "k", 0.5, 2)
 
 
+def tangle(size):
+    """Exchanges between random pairs. At 20 species its LU has a sparse part and then a dense one."""
+    random, names, steps = np.random.default_rng(size), [f"S{number}" for number in range(size)], []
+    for number in range(size):
+        a, b, c, d = random.choice(names, 4, replace=False).tolist()
+        sides, k = ({a: 1, b: 1}, {c: 1, d: 1}), "k" if number % 4 else "fast"
+        steps += [reaction(*sides, k), reaction(*sides[::-1], k)]
+    initial = dict(zip(names, random.uniform(0.1, 2, size).tolist(), strict=True))
+    return Case(network(initial, {"fast": 100, "k": 1}, *steps), 0.05, "k", 0.5, 2)
+
+
 def hill():
     """SBML with a power, and a dose that is switched off."""
     import sbml_samples as sbml

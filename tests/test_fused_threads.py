@@ -1,6 +1,7 @@
 """The text that NVRTC gets, run on the CPU under AddressSanitizer and UBSan, against the CPU's own kernel."""
 
 import os
+import re
 import subprocess
 import sys
 from functools import cache
@@ -9,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cuda_stand_in import built, for_the_cpu
-from gpu_models import CASES, cascade, hill
+from gpu_models import CASES, cascade, hill, tangle
 
 import verifier
 from verifier.codegen.kernel_source import kernel_source
+from verifier.jobs import ensemble
 from verifier.runtime.fused_backend import FusedBackend
 from verifier.runtime.fused_cpu import CpuDevice
 from verifier.runtime.fused_device import JOB
@@ -84,20 +86,26 @@ def assert_alike(found, expected):
     np.testing.assert_allclose(found.values, expected.values, rtol=1e-6, atol=1e-9)
 
 
-@pytest.mark.parametrize(
-    ("make", "method", "is_interleaved"),
-    [
-        pytest.param(hill, "explicit", False, id="small"),
-        pytest.param(lambda: cascade(14), "stiff", True, id="large", marks=pytest.mark.slow),
-    ],
-)
-def test_threads_give_the_lanes_trajectories_whatever_the_grid(make, method, is_interleaved):
-    case, devices = make()._replace(end=1.5), [Threads(warps) for warps in (1, 2, 5)]
-    first, *others = (solved(case, device, method=method, solver_rtol=1e-7) for device in devices)
-    assert ("#define INTERLEAVED" in devices[0].sources[0]) == is_interleaved
-    assert_alike(first, solved(case, CpuDevice(), method=method, solver_rtol=1e-7))
+def test_threads_give_the_lanes_trajectories_whatever_the_grid():
+    case, devices = hill()._replace(end=1.5), [Threads(warps) for warps in (1, 2, 5)]
+    first, *others = (solved(case, device, method="explicit", solver_rtol=1e-7) for device in devices)
+    assert "#define INTERLEAVED" not in devices[0].sources[0]
+    assert_alike(first, solved(case, CpuDevice(), method="explicit", solver_rtol=1e-7))
     for other in others:
         np.testing.assert_array_equal(other.values, first.values)
+
+
+@pytest.mark.slow
+def test_threads_factorise_a_dense_tail_and_keep_the_chosen_variables(monkeypatch):
+    monkeypatch.setattr(ensemble, "_VALUES_A_BLOCK", 1)  # from which size the kernel computes the variables
+    case, devices = tangle(20), [Threads(1), Threads(2)]
+    options = {"method": "stiff", "variables": ["S7", "k", "S2"], "solver_rtol": 1e-7}
+    first, second = (solved(case, device, **options) for device in devices)
+    [source] = devices[0].sources  # a wrong LU would have called for the kernel that pivots
+    sizes = {name: int(size) for name, size in re.findall(r"#define (\w+) (\d+)\n", source)}
+    assert (sizes["INTERLEAVED"], sizes["KEPT"]) == (32, 3) and sizes["DENSE"] and sizes["SPARSE_STEPS"]
+    assert_alike(first, solved(case, CpuDevice(), **options))
+    np.testing.assert_array_equal(second.values, first.values)
 
 
 @pytest.mark.slow
@@ -124,7 +132,7 @@ def test_threads_pivot():
     def every_pivot_is_bad(source):
         return source.replace("every(BAD_PIVOT), status", "every(BAD_PIVOT), PIVOTS ? status : BAD_PIVOT")
 
-    case, device = cascade(1)._replace(end=1), Threads(2, every_pivot_is_bad)
+    case, device = cascade(1)._replace(end=0.01), Threads(2, every_pivot_is_bad)
     found = solved(case, device, method="stiff")
     assert ["#define PIVOTS 1" in source for source in device.sources] == [False, True]
     assert_alike(found, solved(case, CpuDevice(), method="stiff"))

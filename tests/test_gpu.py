@@ -1,22 +1,17 @@
-"""What only a GPU can show. Without one these skip; `scripts/gpu` sets VERIFIER_GPU to change that.
-
-`required`: a missing GPU is a failure. `rehearse`: the CPU stands in, with a GPU's shapes and programs.
-"""
-
-import os
-from functools import cache, partial
+"""What only a GPU can show of JAX's side. Without one these skip: see real_gpu.py."""
 
 import jax
 import numpy as np
 import pytest
 from gpu_models import CASES, check_jobs, halt_condition, trajectories
-from gpu_stand_in import in_process_of_its_own, stand_in
-from samples import ROBERTSON, SIR, comparable, write
+from gpu_stand_in import in_process_of_its_own
+from real_gpu import KIND, MEMBERS, REHEARSAL, jax_backends, only_for_real
+from samples import SIR, comparable
 
 import verifier
 from verifier.jax_start import jax_settings
 from verifier.jobs.doctor.examination import examine_device
-from verifier.runtime.backend import choose_backend, may_have_gpu
+from verifier.runtime.backend import choose_backend
 from verifier.runtime.memory import free_bytes
 from verifier.tiers.canary import bitwise_method, exact_function
 from verifier.tiers.interpreter import Interpreter
@@ -24,36 +19,11 @@ from verifier.tiers.program import Program
 from verifier.tiers.tier import States
 from verifier_kernels.kinetics.block_lu import factorise
 
-MODE = os.environ.get("VERIFIER_GPU")
-REHEARSAL = MODE == "rehearse"
-KIND, MEMBERS = ("cpu", 40) if REHEARSAL else ("gpu", 3000)
-only_for_real = pytest.mark.skipif(REHEARSAL, reason="the CPU cannot stand in for this")
-
-
-@cache
-def why_there_is_none():
-    if not may_have_gpu() and MODE != "required":
-        return "no GPU: this machine has no driver for one, or it is hidden"
-    try:
-        choose_backend("gpu")
-    except verifier.VerifierError as error:
-        return error.cause
-    return None
-
 
 @pytest.fixture(autouse=True)
 def gpu():
     """Makes a backend for one job."""
-    if REHEARSAL:
-        return stand_in
-    if reason := why_there_is_none():
-        (pytest.fail if MODE == "required" else pytest.skip)(reason)
-    return lambda: choose_backend("gpu")
-
-
-def assert_close(found, expected, share):
-    """To a share of each variable's peak."""
-    assert (abs(found - expected) <= share * abs(expected).max(axis=1, keepdims=True) + 1e-13).all()
+    return jax_backends()
 
 
 def test_every_canary_holds_on_every_gpu(gpu):
@@ -90,22 +60,6 @@ def test_a_callers_array_is_checked_where_it_lies(gpu):
     assert list(backend.pool.work()) == [device]
 
 
-@pytest.mark.parametrize(
-    ("name", "method"),
-    [(name, "stiff") for name in reversed(CASES) if name != "sir"]  # the longest to compile come first
-    + [(name, "explicit") for name in ("sir", "function", "operations", "loop")],
-)
-def test_solves_agree_with_scipy(name, method, gpu):
-    case = CASES[name]()
-    is_slow = REHEARSAL and name == "gri"  # a GPU's lanes of it would take the CPU minutes
-    members, backend = (case.members(4), stand_in(1 << 26)) if is_slow else (case.members(MEMBERS), gpu())
-    solve = partial(verifier.solve_ensemble, case.model, case.times(21), set=case.fixed)
-    found = solve(members, method=method, backend=backend, solver_rtol=1e-9)
-    assert (bool(found), found.backend) == (True, KIND)
-    expected = solve(case.members(2), backend="numpy", solver_rtol=1e-11)
-    assert_close(found.values[[0, -1]], expected.values, 1e-5)
-
-
 @pytest.mark.parametrize("size", [54, 161])
 def test_a_mechanisms_linear_solver_pivots_where_it_must(size, gpu):
     """Needs no Cantera, which the GPU's machine may lack."""
@@ -119,29 +73,6 @@ def test_a_mechanisms_linear_solver_pivots_where_it_must(size, gpu):
     with gpu().scope():
         found = np.asarray(jax.jit(lambda a, b: factorise(a)(b))(matrices, right))
     np.testing.assert_allclose(np.einsum("lij,jl->il", matrices, found), right, atol=1e-10)
-
-
-def test_a_sweep_finds_the_members_that_the_cpu_finds(gpu):
-    members = {"gamma": np.linspace(-0.01, 0.2, MEMBERS), "S": np.full(MEMBERS, 999.0)}
-    members["S"][7], members["gamma"][9] = np.nan, 1e7  # one cannot start, and one is stiff
-    on_gpu, on_cpu = (
-        verifier.sweep(SIR, np.linspace(0, 160, 21), members, variables=["R", "gamma"], backend=one, out=out)
-        for one, out in ((gpu(), "gpu.npz"), ("cpu", "cpu.npz"))
-    )
-    verdicts = [[(one.member, one.verdict) for one in report.members] for report in (on_gpu, on_cpu)]
-    assert verdicts[0] == verdicts[1] and {verdict for _, verdict in verdicts[0]} == {"fail", "inconclusive"}
-    assert (on_gpu.backend, on_gpu.solver.methods["Rodas5P"] > 0) == (KIND, True)
-    assert verifier.overlay("gpu.npz", "cpu.npz", rtol=1e-5, backend="numpy")
-
-
-def test_an_overlay_finds_the_run_with_a_wrong_rate(gpu):
-    times, rates = np.r_[0, np.logspace(-5, 2, 30)], np.linspace(0.02, 0.08, 12)
-    for number, rate in enumerate(rates * np.where(np.arange(12) == 5, 1.01, 1)):
-        verifier.solve(ROBERTSON, times, set={"k1": rate}, backend="numpy").save(f"{number:02}.csv")
-    table = write("members.txt", "file,k1\n" + "".join(f"{n:02}.csv,{k}\n" for n, k in enumerate(rates)))
-    report = verifier.overlay("*.csv", model=ROBERTSON, members=table, backend=gpu())
-    assert [file.verdict for file in report.files] == ["pass"] * 5 + ["fail"] + ["pass"] * 6
-    assert report.backend == KIND
 
 
 @pytest.mark.parametrize("looped", [False, True])

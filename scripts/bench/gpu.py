@@ -1,7 +1,8 @@
-"""Times the GPU beside this machine's CPU, on the same jobs: `python gpu.py [--rehearse] [PART ...]`.
+"""Times JAX on the GPU beside this machine's CPU, on the same jobs: `python gpu.py [--rehearse] [PART ...]`.
 
 Each line has the first call, which compiles, and the median of the later ones. The GPU's answer must be the
 CPU's. `--rehearse` gives the CPU a GPU's programs at a small size, so its figures mean nothing.
+gpu_fused.py times the fused engine.
 """
 
 from __future__ import annotations
@@ -65,7 +66,7 @@ class Bench:
 
 def sweep_of(model: Any, times: Any, vary: dict[str, tuple[float, float]], **options: Any) -> Job:
     return lambda backend, count: verifier.sweep(
-        model, times, vary=vary, count=count, backend=backend, **options
+        model, times, vary=vary, count=count, backend=backend, engine="diffrax", **options
     )
 
 
