@@ -21,7 +21,7 @@ from samples import (
 
 import verifier
 from verifier import VerifierError
-from verifier.runtime import compile_cache
+from verifier.runtime import compile_cache, fused_device
 
 T = np.linspace(0, 10, 101)
 WAVES = {"a": 2 + np.sin(T), "b": 5 * np.exp(-T / 4)}
@@ -212,61 +212,69 @@ def decay_run(name, k, times=T, **more):
     )
 
 
-def test_the_model_catches_a_rate_one_percent_off_that_conserves_everything(backend):
+def test_the_model_catches_a_rate_one_percent_off_that_conserves_everything(solver):
     files = [
         decay_run(f"{n}.jsonl", k * off, T[n:], params={"k": k})
         for n, (k, off) in enumerate([(0.3, 1), (0.7, 1.01), (2, 1)])
     ]
     assert verifier.batch(files, model=decay())
-    report = verifier.overlay(files, model=decay(), backend=backend)
+    report = verifier.overlay(files, model=decay(), **solver)
     assert [file.verdict for file in report.files] == ["pass", "fail", "pass"]
-    assert (report._traces[0].path, report.backend) == ("1.jsonl", backend)
+    assert (report._traces[0].path, report.backend) == ("1.jsonl", solver["backend"])
+    assert report.provenance["engine"] == solver.get("engine", "scipy")
 
 
-def test_members_table_by_file_and_initial_values_from_the_first_snapshot():
+def test_members_table_by_file_and_initial_values_from_the_first_snapshot(solver):
     model = network({}, {"k": 1}, reaction({"A": 1}, {"B": 1}, "k"), species=["A", "B"])
     files = [decay_run(f"set/r/{n}.jsonl", k, T[5:]) for n, k in enumerate([0.3, 0.7, 2])]
     report = verifier.overlay(
-        files, model=model, members=write("set/members.csv", "file,k\nr/1.jsonl,0.7\nr/0.jsonl,0.3\n")
+        files,
+        model=model,
+        members=write("set/members.csv", "file,k\nr/1.jsonl,0.7\nr/0.jsonl,0.3\n"),
+        **solver,
     )
     assert [file.verdict for file in report.files] == ["pass", "pass", "error"]
     assert "first snapshot" in " ".join(report.notes)
 
 
-def test_against_the_model_nothing_passes_unchecked():
+def test_against_the_model_nothing_passes_unchecked(solver):
     model = decay()
     assert found(verifier.overlay(table("run.csv", A=np.exp(-T / 2)), model=model)) == [
         ("missing_variable", None)
     ]
     assert verifier.overlay(decay_run("run.jsonl", 0.5, [0]), model=model).exit_code == 6
-    assert verifier.overlay(decay_run("run.jsonl", 0.5), model=model, window=(0, 20)).exit_code == 2
+    assert verifier.overlay(decay_run("run.jsonl", 0.5), model=model, window=(0, 20), **solver).exit_code == 2
+    assert verifier.overlay("run.jsonl", model=model, set={"k": -1e3}, **solver).exit_code == 6  # overflows
     assert verifier.overlay("run.jsonl", model=model, max_steps=2).exit_code == 6
     assert verifier.overlay(decay_run("run.jsonl", 0.5, modelHash="other"), model=model).exit_code == 1
 
 
-def test_the_solve_is_tightened_or_the_verdict_is_inconclusive():
+@pytest.mark.parametrize("engine", ["fused", pytest.param("diffrax", marks=pytest.mark.slow)])
+def test_the_solve_is_tightened_or_the_verdict_is_inconclusive(engine):
     def lorenz(t, y, _):
         return [10 * (y[1] - y[0]), y[0] * (28 - y[2]) - y[1], y[0] * y[1] - 8 / 3 * y[2]]
 
     model = verifier.load_model(lorenz, initial=dict.fromkeys("xyz", 1.0))
     verifier.solve(model, np.linspace(0, 60, 61), solver_rtol=1e-13, backend="cpu").save("run.csv")
-    assert found(verifier.overlay("run.csv", model=model, backend="cpu"))[0][0] == "not_converged"
-    report = verifier.overlay("run.csv", model=model, window=(0, 20), backend="cpu")
+    assert (
+        found(verifier.overlay("run.csv", model=model, backend="cpu", engine=engine))[0][0] == "not_converged"
+    )
+    report = verifier.overlay("run.csv", model=model, window=(0, 20), backend="cpu", engine=engine)
     assert (report.verdict, report.solver.rtol < 1e-8) == ("pass", True)
 
 
 @pytest.mark.slow
-def test_our_own_files_pass_and_ragged_lengths_cost_few_compiles():
+@pytest.mark.parametrize("engine", ["fused", "diffrax"])
+def test_our_own_files_pass_and_ragged_lengths_cost_few_compiles(engine):
     times = np.r_[0, np.logspace(-5, 5, 199)]
     verifier.sweep(ROBERTSON, times, vary={"k1": (0.02, 0.08)}, count=40, out="all.jsonl", backend="cpu")
     lines = Path("all.jsonl").read_text().splitlines(True)
     files = [write(f"{n}.jsonl", "".join(lines[200 * n : 200 * n + 70 + 3 * n])) for n in range(40)]
-    before = compile_cache.compilations
-    assert (
-        verifier.overlay([*files, "all.jsonl"], model=ROBERTSON, backend="cpu", threads=1).summary.passed
-        == 41
-    )
-    assert compile_cache.compilations - before <= 6
+    counter, most = (fused_device, 2) if engine == "fused" else (compile_cache, 6)
+    before = counter.compilations
+    report = verifier.overlay([*files, "all.jsonl"], model=ROBERTSON, backend="cpu", engine=engine, threads=1)
+    assert report.summary.passed == 41
+    assert counter.compilations - before <= most
 
 
 @pytest.mark.parametrize(
@@ -280,11 +288,19 @@ def test_other_tools_agree_with_their_model(name):
     assert verifier.overlay(saved / name, model=SIR).exit_code == 2
 
 
-def test_a_run_padded_with_inf_needs_a_window_against_the_model():
+def test_species_whose_names_look_like_fractions_are_told_apart():
+    model = network({"X_a": 1, "Y_a": 0}, {"k": 0.5}, reaction({"X_a": 1}, {"Y_a": 1}, "k"))
+    x = np.exp(-T / 2)
+    assert verifier.overlay(table("run.csv", **{"[X_a]": x, "[Y_a]": 1 - x}), model=model)
+    assert found(verifier.overlay(table("run.csv", X_a=x), model=model)) == [("missing_variable", None)]
+
+
+def test_a_run_padded_with_inf_needs_a_window_against_the_model(solver):
     rows = {"A": np.r_[np.exp(-T[:50] / 2), np.inf], "B": np.r_[1 - np.exp(-T[:50] / 2), np.inf]}
     run = table("run.csv", np.r_[T[:50], np.inf], **rows)
     codes = [
-        verifier.overlay(run, model=decay(), window=window).exit_code for window in (None, (0, 4), (0, 10))
+        verifier.overlay(run, model=decay(), window=window, **solver).exit_code
+        for window in (None, (0, 4), (0, 10))
     ]
     assert codes == [6, 0, 2]
 
@@ -316,10 +332,11 @@ def test_a_run_is_not_its_own_reference_through_its_first_snapshot():
     assert verifier.overlay(decay_run("run.jsonl", 0.5, [1, 2]), model=model, t_start=0).exit_code == 1
 
 
-def test_a_loose_solver_atol_is_tightened():
+def test_a_loose_solver_atol_is_tightened(solver):
     run = table("run.csv", T[:30], A=1e-9 * np.exp(-T[:30] / 2), B=1e-9 * (1 - np.exp(-T[:30] / 2)))
     reports = (
-        verifier.overlay(run, model=decay(), set={"A": 1e-9}, solver_atol=atol) for atol in (1e-10, 1e-6)
+        verifier.overlay(run, model=decay(), set={"A": 1e-9}, solver_atol=atol, **solver)
+        for atol in (1e-10, 1e-6)
     )
     assert [report.verdict for report in reports] == ["pass", "inconclusive"]
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from samples import ROBERTSON, comparable, write
+from samples import ROBERTSON, comparable, decay, network, reaction, write
 from sbml_samples import assign, document, parameter, rate
 
 import verifier
@@ -13,6 +13,7 @@ from verifier.jobs.ensemble import EnsembleSolver
 from verifier.jobs.overlay import comparison, model_references
 from verifier.runtime.fused_cpu import CpuDevice
 from verifier.runtime.fused_solver import FusedSolver
+from verifier_kernels.ode import Status
 
 T = np.linspace(0, 4, 41)
 TWO_SOLVES = 1.3e-13  # a third would pass the tightest tolerance
@@ -21,6 +22,7 @@ TWO_SOLVES = 1.3e-13  # a third would pass the tightest tolerance
 @pytest.fixture(params=["lanes", "one lane"], autouse=True)
 def layout(request, monkeypatch):
     monkeypatch.setattr(CpuDevice, "layout", lambda self, members: request.param)
+    return request.param
 
 
 @pytest.fixture
@@ -158,6 +160,52 @@ def test_a_state_that_grows_back_is_solved_again_and_compared_again():
     t = np.linspace(0, 20, 21)
     files = [run(factor, t, {"x": np.exp(t * (t / 2 - 10)) * factor}) for factor in (1, 1.001)]
     assert verdicts(both_ways(files, model=dip)) == "pf"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_mixed_job_gives_each_run_the_verdict_that_it_gets_alone(seed):
+    """Its lanes hold members that are stiff, unsolvable, ragged, repeated, damaged and near the limit."""
+    random, files, rates, expected = np.random.default_rng(seed), [], [], ""
+    model = network({"A": 1, "B": 0}, {"k": 1}, reaction({"A": 1}, {"B": 1}, "k"))
+    for place in range(24):
+        k = [0.5, 3, 1e7, -1e3][place % 4]  # the last overflows
+        t = np.sort([0, 2, *random.choice(np.linspace(0, 2, 90), random.integers(1, 80))])
+        values = np.array([a := np.exp(-abs(k) * t), 1 - a])
+        off = random.choice([0, 0.7, -0.7, 1.3, -1.3, np.nan, np.inf])
+        variable, row = random.integers(2), random.choice([0, -1, random.integers(len(t))])
+        values[variable, row] += off * (1e-4 * values[variable, row] + 1e-6 * (1 - variable * a[-1]))
+        files.append(run(place, t, dict(zip("AB", values, strict=True))))
+        rates.append(k)
+        expected += "p" if k > 0 and abs(off) < 1 else "i" if k < 0 and np.isfinite(off) else "f"
+    options = {"model": model, "members": {"file": files, "k": rates}}
+    report = both_ways(files, **options)
+    assert (verdicts(report), set(report.solver.methods)) == (expected, {"Rodas5P", "Tsit5"})
+    for file, together in zip(files[:8], report.files, strict=False):
+        assert verifier.overlay(file, engine="fused", **options).files[0] == together
+
+
+def test_every_variable_of_a_model_too_large_to_be_written_out_is_compared():
+    names, t = [f"s{number}" for number in range(30)], T[:11]
+    model = network(dict.fromkeys(names, 1), {"k": 1}, *(reaction({name: 1}, {}, "k") for name in names))
+    right = dict.fromkeys(names[::-1], np.exp(-t))
+    files = [run(name, t, right | {name: np.exp(-t) + 1e-3 * (t == t[-1])}) for name in names]
+    report = both_ways([run("right", t, right), *files], model=model)
+    assert [[one.name for one in file.findings] for file in report.files] == [[], *([it] for it in names)]
+
+
+def test_members_whose_lu_must_pivot_are_compared_again(layout, monkeypatch):
+    monkeypatch.setattr(CpuDevice, "layout", lambda self, members: layout if members > 1 else "one lane")
+    call = FusedSolver._call
+
+    def with_a_bad_pivot(self, choice, *rest):
+        solved, status, reached = call(self, choice, *rest)
+        if not choice.pivots:
+            status[-1], solved.compared.records[:, -1] = Status.BAD_PIVOT, 0  # which would pass
+        return solved, status, reached
+
+    monkeypatch.setattr(FusedSolver, "_call", with_a_bad_pivot)
+    files = [run(k, T, {"A": np.exp(-k * T), "B": 1 - np.exp(-k * T)}) for k in (0.5, 0.501)]
+    assert verdicts(both_ways(files, model=decay(), method="stiff")) == "pf"
 
 
 def test_stored_trajectories_give_the_same_verdicts(model, monkeypatch):

@@ -1,16 +1,15 @@
-"""Files whose runs do not fit in memory, and references that a second method must confirm."""
+"""Files whose runs do not fit in memory."""
 
 import tracemalloc
 
 import numpy as np
 import pytest
-from ensembles import TIMES, many_runs, verdicts
-from samples import SIR, comparable, write
+from ensembles import many_runs
+from samples import comparable, write
 
 import verifier
 from verifier.jobs.overlay import runs, scheduling, shard_audit
 from verifier.results import scanner
-from verifier.runtime.scipy_solver import ScipySolver
 
 
 def ensemble(path, members, points, interleaved=False, wrong=()):
@@ -60,23 +59,6 @@ def test_memory_does_not_follow_the_size_of_a_file(monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 3e6  # the added values are 12 MB
-
-
-@pytest.mark.parametrize("fault", [0, 1e-3])
-def test_a_fault_that_both_tolerances_share_is_caught_by_the_second_method(monkeypatch, fault):
-    solve = ScipySolver.solve
-
-    def faulty(self, task, watch):
-        solved = solve(self, task, watch)
-        solved.states *= 1 + fault * (solved.methods == "LSODA")[:, None, None]
-        return solved
-
-    monkeypatch.setattr(ScipySolver, "solve", faulty)
-    monkeypatch.setattr(scheduling, "_FILES_A_SHARD", 1)
-    many_runs(2)  # which have the same fault
-    report = verifier.overlay("runs", model=SIR, backend="numpy", window=(0, TIMES[-1]))
-    assert verdicts(report) == ("ii" if fault else "pp")
-    assert ("two methods differ" in str(report)) == bool(fault)
 
 
 def test_solver_flags_beside_a_reference_file_get_a_note():

@@ -105,6 +105,7 @@ def overlay(
     reporter, margins, whole = Reporter(check_set), Margins(), AuditedShard({})
     reports: dict[int, FileReport] = {}
     ends: dict[int, list[float]] = {}
+    had_second_method = False
     with (
         Runner(scheduler, resume) as runner,
         runner.until_interrupted(),
@@ -113,9 +114,10 @@ def overlay(
         for shard in shards:
             for index, file in shard.files.items():
                 reports[index] = _file_report(sources[index].path, file, reporter)
-                margins.add(file.shares)
                 if model is not None:
                     ends[index] = file.ends
+                    had_second_method |= index == 0 and bool(file.shares or shard.ledger.disputes)
+            margins.add([share for file in shard.files.values() for share in file.shares])
             whole.absorb(shard)
             if progress is not None:
                 progress(len(reports), len(sources))
@@ -125,6 +127,8 @@ def overlay(
     compared = whole.variables
     if compared and not runner.interrupted and (unused := rules.unused(compared)):
         raise VerifierError(f"{listed(unused)} matches no compared variable", f"they are {listed(compared)}")
+    if model is not None and compared and 0 in reports and not had_second_method:
+        notes.append("the first file could not be compared, so no second method confirmed the references")
     if window is not None:
         notes.append(f"only the window from t={window[0]:g} to {window[1]:g} was compared")
     if time_tolerance:

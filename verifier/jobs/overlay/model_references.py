@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from verifier.jobs.overlay.run_table import RunTable
 from verifier.results.inputs import Source
 from verifier.results.names import match_names
 from verifier.runtime.backend import Backend
+from verifier.runtime.collocation import CollocationBackend
 from verifier.runtime.comparing import Comparison
 from verifier.snapshots import MemberLabel
 from verifier.wording import listed
@@ -35,6 +36,9 @@ _FIRST_RTOL, _LOOSEST_RTOL, _TIGHTEST_RTOL = 1 / 25, 4e-6, 1e-14  # the first is
 _TIGHTENING = 12
 _CELLS_A_GROUP = 1 << 22
 _OTHER_FORM = re.compile(r"\[(.*)\]|amount\((.*)\)|[XY]_(.*)")
+
+_Role: TypeAlias = Literal["reference", "collocation", "scipy"]
+_SECOND_METHODS: tuple[_Role, ...] = ("collocation", "scipy")  # the quicker first
 
 
 @dataclass
@@ -68,9 +72,14 @@ class ModelReferences:
         self._model, self._settings, self._start, self._rules = model, settings, start, rules
         self._options, self._members, self._backend = options, members, backend
         self._wanted = None if rules.variables is None else rules.chosen(model.outputs, "the model")
-        self._solvers: dict[tuple[tuple[str, ...], float, int, bool], EnsembleSolver] = {}
+        self._solvers: dict[tuple[tuple[str, ...], float, int, _Role], EnsembleSolver] = {}
         self._codes: dict[tuple[str, ...], Code] = {}
-        self._locks = threading.Lock(), threading.Lock()  # so that no solve waits while SciPy is imported
+        self._collocation = CollocationBackend()
+        self._locks = threading.Lock(), threading.Lock()  # so that no solve waits for a second method
+
+    def stop(self) -> None:
+        """Ends a second method that another thread is in."""
+        self._collocation.stop()
 
     def pairing(
         self, files: Mapping[int, Mapping[MemberLabel, Run]], sources: Mapping[int, Source], ledger: Ledger
@@ -78,7 +87,7 @@ class ModelReferences:
         return partial(self._pairs, ledger, next(iter(files.get(0, ())), None))
 
     def _pairs(self, ledger: Ledger, first_member: object, runs: Sequence[Run]) -> Iterator[Pair]:
-        sample = next((run for run in runs[:1] if (run.index, run.member) == (0, first_member)), None)
+        needs_second = any((run.index, run.member) == (0, first_member) for run in runs[:1])
         groups: dict[tuple[tuple[str, ...], tuple[str, ...], int], list[tuple[Pair, dict[str, float]]]] = {}
         for run in runs:
             try:
@@ -93,7 +102,8 @@ class ModelReferences:
             try:
                 plan = self._plan(names, given_names, ledger.notes)
                 for first in range(0, len(group), size):
-                    self._solve(group[first : first + size], plan, length, ledger, sample)
+                    some = group[first : first + size]
+                    needs_second &= not self._solve(some, plan, length, ledger, needs_second)
             except VerifierError as error:
                 for pair, _ in group:
                     pair.add("no_reference", "error", "reference", error.message)
@@ -103,11 +113,10 @@ class ModelReferences:
         model = self._model
         if self._wanted is None:
             found = {theirs: own for own, theirs in match_names(names, model.variables).items()}
-            required = [one.name for one in model.species] + [
-                name for name in model.default_outputs if name in model.states
-            ]
-            present = set(map(_plain_name, found))
-            missing = [name for name in dict.fromkeys(required) if _plain_name(name) not in present]
+            species = dict.fromkeys(one.name for one in model.species)
+            required = species | dict.fromkeys(name for name in model.default_outputs if name in model.states)
+            present = {_plain_name(name, species) for name in found}
+            missing = [name for name in required if _plain_name(name, species) not in present]
             if extra := [name for name in names if name not in found.values()]:
                 notes[f"not in the model, so not compared: {listed(extra)}"] = None
         else:
@@ -132,12 +141,12 @@ class ModelReferences:
         plan: _Plan,
         length: int,
         ledger: Ledger,
-        sample: Run | None,
-    ) -> None:
-        """`sample` is the job's first run, if it is at hand: a second method solves that one too."""
+        needs_second: bool,
+    ) -> bool:
+        """Whether a second method was tried. It takes a run of the first file that has a reference."""
         ready = [(pair, given) for pair, given in group if self._admit(pair, plan)]
         if not ready:
-            return
+            return False
         runs = RunTable.of(ready, plan.columns, plan.from_snapshot, self._start, length)
         limits = self._rules.limits(plan.variables)
         rtol, atol = self._options.get("solver_rtol"), self._options.get("solver_atol") or 0.0
@@ -145,16 +154,20 @@ class ModelReferences:
             rtol = min(max(float(limits.rtol.min()) * _FIRST_RTOL, 1e-12), _LOOSEST_RTOL)
         atol_by_rtol = atol / rtol if rtol else 0.0  # or tightening would leave the atol's error unseen
 
-        def solver(rtol: float, is_second: bool = False) -> EnsembleSolver:
-            return self._solver(plan.variables, rtol, atol_by_rtol * rtol, length, is_second)
+        def solver(rtol: float, role: _Role = "reference") -> EnsembleSolver:
+            return self._solver(plan.variables, rtol, atol_by_rtol * rtol, length, role)
 
-        def second(rtol: float) -> Array:
-            block = runs.solved(solver(rtol, True), np.arange(1))
+        def second(role: _Role, place: int, rtol: float) -> Array:
+            block = runs.solved(solver(rtol, role), np.array([place]))
             return block.values[0].T if len(block.solved) else None
 
         self._tighten(runs, plan.variables, limits, solver, rtol, atol_by_rtol, ledger)
-        if runs.pairs[0].run is sample and runs.pairs[0].variables:
-            ledger.disputes += dispute(runs.pairs[0], limits, rtol / _TIGHTENING, second, ledger.notes)
+        for place, pair in enumerate(runs.pairs if needs_second else ()):
+            if pair.run.index == 0 and pair.variables:
+                methods = [partial(second, role, place) for role in _SECOND_METHODS]
+                ledger.disputes += dispute(pair, limits, rtol / _TIGHTENING, methods, ledger.notes)
+                return True
+        return False
 
     def _tighten(
         self,
@@ -240,16 +253,18 @@ class ModelReferences:
         return bool(plan.variables)
 
     def _solver(
-        self, variables: tuple[str, ...], rtol: float, atol: float, length: int, is_second: bool
+        self, variables: tuple[str, ...], rtol: float, atol: float, length: int, role: _Role
     ) -> EnsembleSolver:
         options: Any = {**self._options, "backend": self._backend, "solver_rtol": rtol}
         if atol:
             options["solver_atol"] = atol
-        if is_second:  # LSODA, or Radau where LSODA made the reference
+        if role == "collocation":
+            options["backend"] = self._collocation
+        elif role == "scipy":  # LSODA, or Radau where LSODA made the reference
             by_lsoda = self._backend.engine == "scipy" and options.get("method", "auto") == "auto"
             options |= {"backend": "numpy", "engine": "auto", "method": "stiff" if by_lsoda else "auto"}
-        with self._locks[is_second]:
-            if (key := (variables, rtol, length, is_second)) not in self._solvers:
+        with self._locks[role != "reference"]:
+            if (key := (variables, rtol, length, role)) not in self._solvers:
                 self._solvers[key] = EnsembleSolver(
                     self._model, variables, self._members, length, rtol, options
                 )
@@ -261,6 +276,9 @@ def _some(array: Array, places: Array) -> Array:
     return array if len(places) == len(array) else array[places]
 
 
-def _plain_name(name: str) -> str:
+def _plain_name(name: str, species: Container[str]) -> str:
     """`S` for `[S]`, `amount(S)`, `X_S` and `Y_S`: any one of them shows the species."""
-    return next(filter(None, match.groups()), name) if (match := _OTHER_FORM.fullmatch(name)) else name
+    if name in species or not (match := _OTHER_FORM.fullmatch(name)):  # a species may be called X_protein
+        return name
+    inner = match[match.lastindex or 0]
+    return next((own for own in (inner, f"Y_{inner}") if own in species), name)  # as a mechanism names them

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,9 @@ _OWN_ERROR, _WELL_BELOW = 1 / 4, 1 / 10
 _AGREEMENT = 1 / 2  # of the limit, between two methods: the reference's tenth, and room for the other's error
 _SETTLED = 1 / 10  # of the methods' distance: where tightening moves the second less, the distance is real
 _TIGHTENING, _TIGHTEST_RTOL = 100, 1e-13  # of the second method
+
+# From a tolerance to one run's (variables, times), or to None if the solve fails.
+SecondMethod: TypeAlias = Callable[[float], Array]
 
 
 class Assessment(NamedTuple):
@@ -98,33 +101,45 @@ def _give_up(pair: Pair, variables: tuple[str, ...], doubt: Array, limit: Array)
 
 
 def dispute(
-    pair: Pair, limits: Limits, rtol: float, solve: Callable[[float], Array], notes: dict[str, None]
+    pair: Pair, limits: Limits, rtol: float, methods: Sequence[SecondMethod], notes: dict[str, None]
 ) -> list[Finding]:
     """Two tolerances can share a fault of their method. Then no reference of the job is to be trusted.
 
-    `solve` gives a second method's (variables, times) at a tolerance, or None if that fails.
+    The other methods are tried in order, until one agrees with the reference.
     """
-    reference = pair.reference
-    limit = limits.atols(pair.peaks[:, None]) + limits.rtol * abs(reference)
+    limit = limits.atols(pair.peaks[:, None]) + limits.rtol * abs(pair.reference)
+    other = None
+    for solve in methods:
+        if (found := _closest(solve, rtol, pair.reference, limit)) is None:
+            continue
+        if _alike(other := found, pair.reference, limit).all():
+            return []
+    if other is None:
+        notes["no second method could solve the model to confirm the references"] = None
+        return []
+    row, variable = divmod(int(_alike(other, pair.reference, limit).T.argmin()), len(limit))
+    name, pair.variables = pair.variables[variable], ()
+    where = located(pair.run.source.name, int(pair.run.lines[pair.rows.start + row]))
+    message = (
+        f"two methods differ by {abs(other - pair.reference)[variable, row]:.2g} on the reference's {name} "
+        f"for {where} (limit {limit[variable, row]:.2g}); try another --method, or give a --window"
+    )
+    pair.add("not_converged", "inconclusive", name, message)
+    return [Finding("not_converged", "inconclusive", name, message)]
+
+
+def _closest(solve: SecondMethod, rtol: float, reference: Array, limit: Array) -> Array:
+    """Its solve, tightened until it agrees with the reference or plainly never will. None if it fails."""
     earlier = np.full_like(reference, np.nan)
     while (other := solve(rtol := max(rtol, _TIGHTEST_RTOL))) is not None:
         other = other[:, : reference.shape[1]]
-        distance = abs(other - reference)
-        alike = (
-            (distance <= _AGREEMENT * limit) | (other == reference) | (np.isnan(other) & np.isnan(reference))
-        )
-        if alike.all():
-            return []
-        if rtol == _TIGHTEST_RTOL or (abs(other - earlier) <= _SETTLED * distance)[~alike].all():
-            row, variable = divmod(int(alike.T.argmin()), len(alike))
-            name, pair.variables = pair.variables[variable], ()
-            where = located(pair.run.source.name, int(pair.run.lines[pair.rows.start + row]))
-            message = (
-                f"two methods differ by {distance[variable, row]:.2g} on the reference's {name} for {where} "
-                f"(limit {limit[variable, row]:.2g}); try another --method, or give a --window"
-            )
-            pair.add("not_converged", "inconclusive", name, message)
-            return [Finding("not_converged", "inconclusive", name, message)]
+        has_settled = abs(other - earlier) <= _SETTLED * abs(other - reference)
+        if rtol == _TIGHTEST_RTOL or (has_settled | _alike(other, reference, limit)).all():
+            break
         earlier, rtol = other, rtol / _TIGHTENING
-    notes["a second method, from SciPy, could not solve the model to confirm the references"] = None
-    return []
+    return other
+
+
+def _alike(other: Array, reference: Array, limit: Array) -> Array:
+    is_close = abs(other - reference) <= _AGREEMENT * np.where(np.isfinite(reference), limit, 0.0)
+    return is_close | (other == reference) | (np.isnan(other) & np.isnan(reference))

@@ -7,6 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
+from verifier.jobs.overlay.model_references import ModelReferences
 from verifier.jobs.overlay.plan import Plan
 from verifier.jobs.overlay.reference_files import ReferenceFiles
 from verifier.jobs.overlay.shard_audit import AuditedFile, AuditedShard, ShardAuditor
@@ -74,6 +75,8 @@ def _computed(
         return
     auditor = plan.start(threads)
     runner.backend, threads = auditor.backend, 1 if auditor.is_serial else threads
+    if isinstance(auditor.references, ModelReferences):
+        runner.callback(auditor.references.stop)
     shards = list(_shards(plan, sources, threads))
     audit = partial(auditor.audit, threads=max(1, threads // len(shards)))
     results = ordered_map(audit, shards, threads, may_block=_has_pipe)
