@@ -1,0 +1,125 @@
+"""The generated part of the fused kernel: its loops, its size, and what of a model may reach it."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from kernel_samples import Device, equations, mass_action, random_model, rates_of
+from samples import network, reaction
+
+import verifier
+from verifier.codegen import kernel_source as generator
+from verifier.codegen.kernel_source import KernelChecks, KernelChoice, kernel_source
+from verifier.codegen.scalar import scalar_code
+from verifier.ir.operations import OPERATIONS
+from verifier.ir.tape import Tape
+from verifier.runtime.fused_solver import FusedSolver
+from verifier.runtime.solving import Settings, Task
+
+AWKWARD = [0.0, -0.0, 1, -1, 0.5, 2.5, -3, 49, 0.1, 5e-324, 1e-310, 1e308, np.inf, -np.inf, np.nan]
+
+
+def in_kernel(model, names, parameters, layout):
+    """(names, members): the variables as the kernel computes them at the start."""
+    members, states = parameters.shape[1], len(model.states)
+    zeros, ones = np.zeros(members), np.ones((states, members))
+    code = scalar_code(model, [model.outputs[name] for name in names])
+    task = Task(zeros, zeros[None], ones, parameters, ones[:0], ones, zeros + 1, variables=code)
+    return FusedSolver(model, Settings("explicit", 0.1, 1), Device(layout), members).solve(task).states[:, 0].T
+
+
+def in_numpy(model, names, parameters):
+    members = parameters.shape[1]
+    with np.errstate(all="ignore"):
+        tape = Tape(model, [model.outputs[name] for name in names])
+        found = tape(np, np.zeros(members), np.ones((len(model.states), members)), parameters)
+    return np.array([np.broadcast_to(values, members) for values in found], np.float64)
+
+
+def bits(values):
+    return np.where(np.isnan(values), np.nan, values).view(np.int64)
+
+
+@pytest.mark.parametrize("layout", ["one lane", pytest.param("lanes", marks=pytest.mark.slow)])
+def test_every_operation_gives_numpys_value_on_awkward_numbers(layout):
+    of_two = ("add", "sub", "mul", "div", "pow", "rem", "min", "max", "arctan2", "and", "or", "xor")
+    arguments = dict.fromkeys((*of_two, "lt", "le", "gt", "ge", "eq", "ne"), "a, b") | {"select": "a, b, 7"}
+    formulas = {f"of_{op}": f"of_{op}({arguments.get(op, 'a')})" for op in OPERATIONS}
+    model = equations({"y": "0"}, {"y": 1}, {"a": 0, "b": 0}, formulas)
+    pairs = np.reshape(np.meshgrid(AWKWARD, AWKWARD), (2, -1))
+    found, expected = in_kernel(model, formulas, pairs, layout), in_numpy(model, formulas, pairs)
+    for name, ours, theirs in zip(formulas, found, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-14, err_msg=name)
+        assert (np.signbit(ours) == np.signbit(theirs))[theirs == 0].all(), name
+
+
+def arithmetic(count, seed):
+    """Formulas of the operations that IEEE 754 fixes. Some shapes recur, some are rare, and some are sums."""
+    random, names = np.random.default_rng(seed), list("abcdef")
+    forms = ["{} * {} + {}", "{} / {}", "-{}", "{}", "1.5", "min({}, {})", "select({} < {}, {}, 2)", "{} - 0.1"]
+    forms += ["{} + {} - 3 * {} + {} - {}", "1 + {} + {} + {}", "-{} - {}", "sqrt(abs({})) * 0.3", "0 * {}"]
+    formulas = {}
+    for number in range(count):
+        inner = [f"({random.choice(forms).format(*random.choice(names, 5))})" for _ in range(5)]
+        formulas[f"v{number}"] = random.choice(forms).format(*random.choice([*inner, *names[-20:]], 5))
+        names.append(f"v{number}")
+    return equations({"y": "0"}, {"y": 1}, dict.fromkeys("abcdef", 0), formulas), list(formulas)
+
+
+@pytest.mark.parametrize(
+    ("count", "layout"),
+    [(15, "one lane"), (90, "one lane"), (400, "one lane"), pytest.param(700, "lanes", marks=pytest.mark.slow)],
+)
+def test_straight_code_and_loops_both_give_numpys_bits(count, layout):
+    (model, names), random = arithmetic(count, count), np.random.default_rng(0)
+    parameters = np.hstack([random.normal(size=(6, 50)), random.choice(AWKWARD, (6, 50))])
+    found, expected = in_kernel(model, names, parameters, layout), in_numpy(model, names, parameters)
+    np.testing.assert_array_equal(bits(found), bits(expected))
+
+
+@pytest.mark.parametrize(
+    "rate",
+    [
+        "floor(y / p)",
+        "floor(y / 49)",
+        "y / p >= 1",
+        "rem(y / p, 1)",
+        "y * q - 4.9 > 0.0000000000000008",
+        "(y * 0.3) ** 3 == 3176.5229999999997",
+        "y / (p * 1e-320) * 1e-320",
+        "y * 1e-320 / (p * 1e-320)",
+    ],
+)
+def test_a_cheaper_formula_does_not_change_a_rate(rate):
+    """A state that rests at a round number is common, and 49 * (1 / 49) is less than 1."""
+    model = equations({"y": "0", "z": rate}, {"y": 49, "z": 0}, {"p": 49, "q": 0.1})
+    expected = rates_of(model, np.array([49, 0.1]))(0, np.array([49.0, 0]))[1]
+    found = verifier.solve(model, [0, 1], method="explicit", **Device().options)
+    assert found["z"][1] == pytest.approx(expected if np.isfinite(expected) else np.nan, nan_ok=True)
+
+
+def chain(size):
+    names = [f"s{number}" for number in range(size)]
+    steps = [(names[at : at + 2], names[at + 2 : at + 4], 1.0 + at) for at in range(size - 3)]
+    return mass_action(dict.fromkeys(names, 1), steps)
+
+
+@pytest.mark.parametrize("layout", ["lanes", "one lane", "threads"])
+@pytest.mark.parametrize("make", [chain, lambda size: random_model(size // 4, 0)], ids=["chain", "random"])
+def test_only_the_tables_grow_with_a_large_model_and_no_faster_than_it(make, layout):
+    """A compiler's time grows faster than the statements do, and only as fast as the tables."""
+    small, large = (kernel_source(make(size), KernelChoice(True, layout)) for size in (300, 1200))
+    assert len(large) < 5 * len(small)
+    assert large.count(";") < 2 * small.count(";")
+
+
+def test_no_name_of_a_users_reaches_the_source():
+    def source(a, b, k):
+        steps = reaction({a: 2}, {b: 1}, k) | {"name": k}
+        model = verifier.load_model(network({a: 1, b: 0}, {k: 0.5}, steps, id=b))
+        variables = scalar_code(model, list(model.outputs.values()))
+        choices = KernelChoice(True, "lanes", KernelChecks(variables, (), ())), KernelChoice(False, "threads")
+        return [kernel_source(model, choice) for choice in choices]
+
+    assert source("*/ int x; /*", "STATES", "\n#error k") == source("A", "B", "k")
