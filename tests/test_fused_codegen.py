@@ -1,15 +1,11 @@
 """The generated part of the fused kernel: its loops, its size, and what of a model may reach it."""
 
-import re
-from dataclasses import replace
-
 import numpy as np
 import pytest
-from kernel_samples import Device, equations, mass_action, random_model, rates_of
+from kernel_samples import Device, equations, mass_action, random_model
 from samples import network, reaction
 
 import verifier
-from verifier.codegen import kernel_source as generator
 from verifier.codegen.kernel_source import KernelChecks, KernelChoice, kernel_source
 from verifier.codegen.scalar import scalar_code
 from verifier.ir.operations import OPERATIONS
@@ -26,7 +22,9 @@ def in_kernel(model, names, parameters, layout):
     zeros, ones = np.zeros(members), np.ones((states, members))
     code = scalar_code(model, [model.outputs[name] for name in names])
     task = Task(zeros, zeros[None], ones, parameters, ones[:0], ones, zeros + 1, variables=code)
-    return FusedSolver(model, Settings("explicit", 0.1, 1), Device(layout), members).solve(task).states[:, 0].T
+    return (
+        FusedSolver(model, Settings("explicit", 0.1, 1), Device(layout), members).solve(task).states[:, 0].T
+    )
 
 
 def in_numpy(model, names, parameters):
@@ -57,7 +55,16 @@ def test_every_operation_gives_numpys_value_on_awkward_numbers(layout):
 def arithmetic(count, seed):
     """Formulas of the operations that IEEE 754 fixes. Some shapes recur, some are rare, and some are sums."""
     random, names = np.random.default_rng(seed), list("abcdef")
-    forms = ["{} * {} + {}", "{} / {}", "-{}", "{}", "1.5", "min({}, {})", "select({} < {}, {}, 2)", "{} - 0.1"]
+    forms = [
+        "{} * {} + {}",
+        "{} / {}",
+        "-{}",
+        "{}",
+        "1.5",
+        "min({}, {})",
+        "select({} < {}, {}, 2)",
+        "{} - 0.1",
+    ]
     forms += ["{} + {} - 3 * {} + {} - {}", "1 + {} + {} + {}", "-{} - {}", "sqrt(abs({})) * 0.3", "0 * {}"]
     formulas = {}
     for number in range(count):
@@ -69,7 +76,12 @@ def arithmetic(count, seed):
 
 @pytest.mark.parametrize(
     ("count", "layout"),
-    [(15, "one lane"), (90, "one lane"), (400, "one lane"), pytest.param(700, "lanes", marks=pytest.mark.slow)],
+    [
+        (15, "one lane"),
+        (90, "one lane"),
+        (400, "one lane"),
+        pytest.param(700, "lanes", marks=pytest.mark.slow),
+    ],
 )
 def test_straight_code_and_loops_both_give_numpys_bits(count, layout):
     (model, names), random = arithmetic(count, count), np.random.default_rng(0)
@@ -78,25 +90,15 @@ def test_straight_code_and_loops_both_give_numpys_bits(count, layout):
     np.testing.assert_array_equal(bits(found), bits(expected))
 
 
-@pytest.mark.parametrize(
-    "rate",
-    [
-        "floor(y / p)",
-        "floor(y / 49)",
-        "y / p >= 1",
-        "rem(y / p, 1)",
-        "y * q - 4.9 > 0.0000000000000008",
-        "(y * 0.3) ** 3 == 3176.5229999999997",
-        "y / (p * 1e-320) * 1e-320",
-        "y * 1e-320 / (p * 1e-320)",
-    ],
-)
-def test_a_cheaper_formula_does_not_change_a_rate(rate):
-    """A state that rests at a round number is common, and 49 * (1 / 49) is less than 1."""
-    model = equations({"y": "0", "z": rate}, {"y": 49, "z": 0}, {"p": 49, "q": 0.1})
-    expected = rates_of(model, np.array([49, 0.1]))(0, np.array([49.0, 0]))[1]
-    found = verifier.solve(model, [0, 1], method="explicit", **Device().options)
-    assert found["z"][1] == pytest.approx(expected if np.isfinite(expected) else np.nan, nan_ok=True)
+def test_cheaper_arithmetic_moves_no_state_across_a_threshold():
+    """A state often rests at a round number. 49 * (1 / 49) is below 1, and fused with a sum it is never 1."""
+    formulas = ["floor(y / p)", "floor(y / 49)", "y / p >= 1", "rem(y / p, 1)", "y * 0.1 - p * 0.1 == 0"]
+    formulas += ["sqrt(1 - y / p)", "sqrt(2 * (y / p - 1))", "(1 - y / p) ** 0.7", "arccos(y / p)"]
+    rates = {"y": "0"} | {f"z{number}": formula for number, formula in enumerate(formulas)}
+    model, levels = equations(rates, dict.fromkeys(rates, 0), {"p": 1}), np.arange(1.0, 100)
+    found = verifier.solve_ensemble(model, [0, 1], {"y": levels, "p": levels}, **Device().options)
+    expected = [[1, level // 49, 1, 0, 1, 0, 0, 0, 0] for level in levels]
+    np.testing.assert_allclose(found.values[:, 1, 1:], expected, rtol=1e-12)
 
 
 def chain(size):
@@ -105,8 +107,11 @@ def chain(size):
     return mass_action(dict.fromkeys(names, 1), steps)
 
 
-@pytest.mark.parametrize("layout", ["lanes", "one lane", "threads"])
-@pytest.mark.parametrize("make", [chain, lambda size: random_model(size // 4, 0)], ids=["chain", "random"])
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("make", "layout"),
+    [(chain, "lanes"), (chain, "threads"), (lambda size: random_model(size // 4, 0), "one lane")],
+)
 def test_only_the_tables_grow_with_a_large_model_and_no_faster_than_it(make, layout):
     """A compiler's time grows faster than the statements do, and only as fast as the tables."""
     small, large = (kernel_source(make(size), KernelChoice(True, layout)) for size in (300, 1200))

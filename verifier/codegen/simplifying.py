@@ -13,6 +13,7 @@ ROUNDED_PRODUCT = "rounded_mul"  # a product that the compiler may not fuse with
 
 _ON_CONSTANTS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "neg": operator.neg}
 _HIGHEST_WHOLE_POWER = 16
+_WITH_EDGES = ("rem", "arcsin", "arccos", "arccosh")
 
 
 class Simplifier(Builder):
@@ -55,7 +56,8 @@ class Simplifier(Builder):
     def simplified(self, code: Code) -> list[int]:
         """Adds the code, and gives its results.
 
-        What decides a switch in time stays as written: the host has located that switch to the last bit.
+        What decides a switch stays as written. The host has located one in time to the last bit, and a state
+        may rest exactly on a threshold: 49 * (1 / 49) is less than 1.
         """
         as_written = _deciding_switches(code)
         places: list[int] = []
@@ -94,16 +96,28 @@ def with_rounded_product(node: Node) -> Node:
 
 
 def _deciding_switches(code: Code) -> set[int]:
-    """The nodes that read no state and that a comparison or a rounding depends on."""
+    """The nodes that a comparison, a rounding, or the edge of a function's domain depends on."""
     reads_state: list[bool] = []
     for node in code.nodes:
         reads_state.append(node.op == "y" or any(reads_state[arg] for arg in node.args))
     deciding: set[int] = set()
+    signed: set[int] = set()  # whose sign decides whether a root is defined, as in sqrt(2 * (1 - y / full))
     for place in reversed(range(len(code.nodes))):
         node = code.nodes[place]
-        if place in deciding or node.op in STEPWISE or node.op == "rem":
-            deciding.update(arg for arg in node.args if not reads_state[arg])
-    return deciding
+        if place in signed and node.op == "sub":
+            deciding.add(place)
+        if place in deciding or node.op in STEPWISE or node.op in _WITH_EDGES:
+            deciding.update(node.args)
+        elif place in signed and node.op in ("mul", "div", "neg"):
+            signed.update(node.args)
+        elif node.op == "sqrt" or (node.op == "pow" and not _is_whole(code.nodes[node.args[1]])):
+            signed.add(node.args[0])
+    # Multiplying out is at least as exact as `pow`.
+    return {place for place in deciding if code.nodes[place].op != "pow" or not reads_state[place]}
+
+
+def _is_whole(node: Node) -> bool:
+    return node.op == "const" and node.value.is_integer()
 
 
 def hoisted(
