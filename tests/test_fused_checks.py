@@ -1,5 +1,6 @@
 """The checks inside the fused kernel, against the array kernels and against plain Python."""
 
+import json
 import math
 import sys
 import tracemalloc
@@ -64,23 +65,19 @@ def in_kernel_and_on_arrays(model, times, members, layout="lanes", **options):
 
 
 def assert_same(first, second):
-    """As text, which tells -0 from 0 and finds NaN equal to itself."""
-    first, second = (
-        {key: value for key, value in report.to_dict().items() if key != "provenance"}
-        for report in (first, second)
-    )
-    assert first.keys() == second.keys()
-    for key in first:
-        for one, other in zip(*(it[key] if isinstance(it[key], list) else [it[key]] for it in (first, second))):
-            assert repr(one) == repr(other)
-        assert repr(first[key]) == repr(second[key])
+    """As text, which tells -0 from 0 and 3 from 3.0."""
+    texts = (json.dumps(report.to_dict() | {"provenance": None}, indent=0) for report in (first, second))
+    for one, other in zip(*map(str.splitlines, texts), strict=True):
+        assert one == other
 
 
 def passes(rows, floor, rtol, atol):
     if not np.isfinite(rows).all() or rows.min() < -floor:
         return False
     for weights in SUMS:
-        terms = [[weight * row[NAMES.index(name)] for name, weight in weights.items()] for row in rows.tolist()]
+        terms = [
+            [weight * row[NAMES.index(name)] for name, weight in weights.items()] for row in rows.tolist()
+        ]
         sums = list(map(math.fsum, terms))
         if any(abs(total - sums[0]) > atol + rtol * abs(sums[0]) for total in sums):
             return False
@@ -139,11 +136,11 @@ def test_a_solvers_own_rounding_is_seen_alike(make, members, method):
 
 def test_a_sweep_keeps_no_trajectory():
     times, members = np.linspace(0, 160, 20_000), {"gamma": np.linspace(0.05, 0.2, 64)}
-    options = {"conserve": ["*"], "non_negative": ["*"], **Device().options}
-    verifier.sweep(SIR, times[:2], members, **options)
+    checks, backend = {"conserve": ["*"], "non_negative": ["*"]}, Device().options
+    verifier.sweep(SIR, times[:2], members, **checks, **Device().options)  # compiles
     tracemalloc.start()
     try:
-        report = verifier.sweep(SIR, times, members, threads=1, **options)
+        report = verifier.sweep(SIR, times, members, threads=1, **checks, **backend)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

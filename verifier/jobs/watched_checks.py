@@ -32,7 +32,7 @@ def tally_records(segments: Segments, records: dict[int, CheckRecord], checks: B
         else:
             limits = drift_limits(invariants[number], record.baseline)
             relative = relative_drifts(record.worst_score, record.baseline)
-            describe = partial(_describe_sum, segments, record, limits)
+            describe = partial(_describe_sum, segments, record, limits, invariants[number].check.baseline)
             tally_extremes(segments, number, found, limits, describe, tallies, relative)
     return tallies[0]
 
@@ -54,13 +54,14 @@ def _describe_variable(
 
 
 def _describe_sum(
-    segments: Segments, record: CheckRecord, limits: Array, members: Array, rows: Array
+    segments: Segments, record: CheckRecord, limits: Array, stated: float | str, members: Array, rows: Array
 ) -> tuple[list[Any], ...]:
+    """A stated baseline is shown as it was written, which may be an integer that no double holds."""
     sums, baselines = _at_rows(segments, record, members, rows)[0], record.baseline[members]
     drifts = abs(sums - baselines)
     fails = drifts > limits[members]
     shown = (
-        [number if failed else None for number, failed in zip(numbers.tolist(), fails, strict=True)]
-        for numbers in (sums, baselines)
+        [number if failed else None for number, failed in zip(numbers, fails, strict=True)]
+        for numbers in (sums.tolist(), baselines.tolist() if stated == "initial" else [stated] * len(rows))
     )
     return ["flat"] * len(rows), drifts.tolist(), limits[members].tolist(), *shown

@@ -44,7 +44,7 @@ FUNCTION void pass_outputs(Progress *progress, const Course *course, Watcher *wa
         if (LANE(at, 0) <= until) {
             mask is_new = at > LANE(progress->covered, lane);
             FOR_EACH_STATE(i) {
-                real change = every(0);
+                real change = every(-0.0);
                 UNROLLED for (int power = 3; power >= 0 && !is_still; power--) {
                     change = (change + LANE(course->powers[power][i], lane)) * fraction;
                 }
