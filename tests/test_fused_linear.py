@@ -151,6 +151,8 @@ def test_a_sweep_and_an_overlay_take_the_second_solves_result():
         rows = np.column_stack([TIMES, stable(a) * (1 + 0.01 * (number % 2))])
         np.savetxt(f"{number}.csv", rows, delimiter=",", header="time,x,y", comments="")
     write("members.txt", "file,a\n" + "".join(f"{n}.csv,{a}\n" for n, a in enumerate(settings)))
-    report = verifier.overlay("*.csv", model=STABLE, members="members.txt", rtol=1e-3, **options, **device.options)
+    report = verifier.overlay(
+        "*.csv", model=STABLE, members="members.txt", rtol=1e-3, **options, **device.options
+    )
     assert [file.verdict for file in report.files] == ["pass", "fail"] * 4
     assert any(choice.pivots for choice in device.choices)

@@ -50,7 +50,9 @@ def test_orders_of_one_step_and_its_dense_output(method, device):
 @each_method
 def test_a_whole_solve_converges_at_order_5(method, device):
     times = np.linspace(0, 2, 50)
-    errors = [abs(fixed_steps(SMOOTH, method, device, 2 / n, times) - smooth(times)).max() for n in (16, 32, 64)]
+    errors = [
+        abs(fixed_steps(SMOOTH, method, device, 2 / n, times) - smooth(times)).max() for n in (16, 32, 64)
+    ]
     assert orders(errors) == pytest.approx(5, abs=0.6)
 
 
@@ -59,7 +61,9 @@ def test_the_error_follows_the_tolerance(method, device):
     """One output time allows steps of a 200th of the span, so it takes a long span to free them."""
     times = np.linspace(0, 400, 9)
     for rtol in (1e-5, 1e-8, 1e-11):
-        found = verifier.solve(DOSED, times, set={"k": 0.5}, method=method, solver_rtol=rtol, **device.options)
+        found = verifier.solve(
+            DOSED, times, set={"k": 0.5}, method=method, solver_rtol=rtol, **device.options
+        )
         early = verifier.solve(
             DOSED, [0, 0.7, 1.9, 400], set={"k": 2}, method=method, solver_rtol=rtol, **device.options
         )
@@ -110,7 +114,9 @@ def test_only_the_stiff_members_change_their_method(device):
 @each_method
 def test_members_that_fail_say_why_and_spoil_no_other(method, device):
     rates, times = np.array([1, np.nan, 1, -1e3, 1, np.inf, 1, -200]), np.linspace(0, 3, 7)
-    found = verifier.solve_ensemble(DOSED, times, {"k": rates}, method=method, max_steps=900, **device.options)
+    found = verifier.solve_ensemble(
+        DOSED, times, {"k": rates}, method=method, max_steps=900, **device.options
+    )
     assert found.success.tolist() == [True, False] * 4
     assert np.isnan(found.values[1::2]).all()
     np.testing.assert_allclose(found["y"][::2], np.tile(dosed(times), (4, 1)), rtol=1e-7)

@@ -63,7 +63,7 @@ def reference(k, on):
     on, options = np.clip(on, 1e-12, 4), {"dense_output": True, "rtol": 1e-11, "atol": 1e-14}
     before = solve_ivp(rates, (0, on), [1, 0.1, 0.2], "LSODA", args=(0,), **options)
     after = solve_ivp(rates, (on, 5), before.y[:, -1], "LSODA", args=(1,), **options)
-    return np.where(TIMES <= on, before.sol(TIMES), after.sol(TIMES)).T
+    return np.where(on >= TIMES, before.sol(TIMES), after.sol(TIMES)).T
 
 
 def assert_solves_and_checks(device):
@@ -76,7 +76,13 @@ def assert_solves_and_checks(device):
     # Any liberty with NaN, with subnormals or with the order of a sum changes one of these verdicts.
     given = {"q": [1, -1, 1, 1, 1, 1], "on": [1, 1, -5e-324, 1, 1, 1], "k": [1, 1, 1, np.nan, 1, 1]}
     given |= {"a": [1, 1, 1, 1, 1e-20, 1], "b": [0.1, 0.1, 0.1, 0.1, 1e-40, 0.1]}
-    checks = {"non_negative": ["on"], "conserve": ["1e30*q + a - 1e30*root"], "floor": 0, "rtol": 0, "atol": 0.1}
+    checks = {
+        "non_negative": ["on"],
+        "conserve": ["1e30*q + a - 1e30*root"],
+        "floor": 0,
+        "rtol": 0,
+        "atol": 0.1,
+    }
     report = verifier.sweep(MODEL, TIMES, given, method="explicit", **checks, **device.options)
     assert {one.member: {it.kind for it in one.findings} - {"drift"} for one in report.members} == {
         0: set(),
@@ -188,4 +194,6 @@ def test_the_lanes_stay_inside_their_arrays(monkeypatch):
     if not shutil.which("gcc") or not has("avx"):
         pytest.skip("needs GCC and AVX")
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")
-    assert_solves_and_checks(Program("gcc -mavx -fsanitize=address,undefined -fno-sanitize-recover=all", [], 4))
+    assert_solves_and_checks(
+        Program("gcc -mavx -fsanitize=address,undefined -fno-sanitize-recover=all", [], 4)
+    )

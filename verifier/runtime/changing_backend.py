@@ -5,19 +5,17 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 
 from verifier.errors import VerifierError
 from verifier.ir.model import Model
 from verifier.runtime.backend import Backend
-from verifier.runtime.fused_device import KernelUnavailable
+from verifier.runtime.fused_device import KernelUnavailable, Stopped
 from verifier.runtime.numpy_backend import NumpyBackend
 from verifier.runtime.solving import Settings, Solved, Solver, Task, TooSlow
-
-if TYPE_CHECKING:
-    from verifier.runtime.watching import Watch
+from verifier.runtime.watching import Watch, Watched
 
 
 class ChangingBackend(NumpyBackend):
@@ -27,17 +25,21 @@ class ChangingBackend(NumpyBackend):
         """The others are made only when they are needed. One that raises is passed over."""
         super().__init__(first.reason)
         self._others, self._lock = list(others), threading.Lock()
+        self._is_stopped = False
         self._take(first)
 
     def solver(self, model: Model, settings: Settings, members: int, times: int) -> Solver:
         return _ChangingSolver(self, lambda backend: backend.solver(model, settings, members, times))
 
     def stop(self) -> None:
+        self._is_stopped = True
         self.present.stop()
 
     def leave(self, backend: Backend, trouble: TooSlow | KernelUnavailable) -> None:
         """Several threads may meet the same trouble. SciPy goes on if nothing else can run."""
         with self._lock:
+            if self._is_stopped:  # Ctrl-C at a terminal ends the compiler too
+                raise Stopped
             while self.present is backend and self._others:
                 with suppress(VerifierError):
                     following = self._others.pop(0)()
@@ -80,6 +82,8 @@ class _ChangingSolver:
                 with backend.scope():
                     if backend not in self._solvers:
                         self._solvers[backend] = self._make(backend)
+                    if watch is not None and not self._solvers[backend].can_watch:
+                        return _left_undecided(task, watch)
                     solved = self._solvers[backend].solve(task, watch)
                     if solved.states is not None:
                         solved.states = np.asarray(solved.states)
@@ -88,3 +92,9 @@ class _ChangingSolver:
             else:
                 self._owner.device = backend.device
                 return solved
+
+
+def _left_undecided(task: Task, watch: Watch) -> Solved:
+    """A watched task may be far too large for trajectories. The caller then asks for them in small blocks."""
+    blank = Solved.blank(replace(task, times=task.times[:0]))
+    return replace(blank, states=None, watched=Watched.undecided(watch, len(task.start)))

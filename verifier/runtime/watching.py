@@ -54,11 +54,18 @@ class CheckRecord(NamedTuple):
 
 
 RECORD_FIELDS = len(CheckRecord._fields)
+_IN_DOUBT = CheckRecord._fields.index("in_doubt")
 
 
 @dataclass(frozen=True)
 class Watched:
     records: Array  # (checks, RECORD_FIELDS, members)
+
+    @classmethod
+    def undecided(cls, watch: Watch, members: int) -> Watched:
+        records = np.zeros((len(watch.numbers), RECORD_FIELDS, members))
+        records[:, _IN_DOUBT] = 1
+        return cls(records)
 
     def __iter__(self) -> Iterator[CheckRecord]:
         return (CheckRecord(*fields) for fields in self.records)
@@ -69,7 +76,7 @@ class Watched:
     @property
     def in_doubt(self) -> Array:
         """For each member: whether only the array kernels can decide it."""
-        return self.records[:, CheckRecord._fields.index("in_doubt")].any(axis=0)
+        return self.records[:, _IN_DOUBT].any(axis=0)
 
 
 def watch_for(model: Model, variables: Sequence[str], checks: BoundChecks) -> Watch:
