@@ -129,7 +129,7 @@ def test_a_straggler_is_solved_apart_and_a_hopeless_one_is_given_up(monkeypatch)
         spring, [0, 1], {"w": w}, backend="cpu", engine="diffrax", max_steps=5000
     )
     np.testing.assert_allclose(solution.values[:39, -1, 0], np.cos(w[:39]), rtol=1e-5)
-    assert (list(solution.reasons), "--max-steps" in solution.reasons[39], calls) == ([39], True, [256, 8])
+    assert (list(solution.reasons), "--max-steps" in solution.reasons[39], calls) == ([39], True, [256, 8, 8])
 
 
 @on_both_engines
