@@ -12,8 +12,9 @@ from samples import SIR, comparable, results, write
 import verifier
 from verifier.jobs import shard_checks
 from verifier.runtime import backend as backends
-from verifier.runtime import devices, jax_batch
+from verifier.runtime import devices, jax_backend, jax_batch, known_solve
 from verifier.runtime.resident import Resident
+from verifier.runtime.solving import Settings
 
 HAS_PLUGINS = find_spec("jax_plugins") is not None
 SEVERAL = """
@@ -155,6 +156,18 @@ def test_one_broken_gpu_is_left_out_and_the_result_names_what_really_ran(listed_
     report = verifier.check_arrays([0], [[1.0]], backend="gpu")
     assert any(note.endswith("so it was left out") for note in report.notes)
     assert (report.backend, report.provenance["device"]) == ("cpu", "cpu")  # though a GPU was asked for
+
+
+@pytest.mark.slow
+def test_diffrax_solves_on_a_gpu_only_after_a_known_solve_came_out_right(monkeypatch):
+    monkeypatch.setattr(jax_backend, "_wrong_known_solve", jax_backend._wrong_known_solve.__wrapped__)
+    backend, exact = stand_in(), known_solve._exact
+    backend.pool.devices[0].is_gpu = True
+    assert backend.solver(verifier.load_model(SIR), Settings("auto", 1e-8, 10), 1, 2)
+    assert backend.device == "none"
+    monkeypatch.setattr(known_solve, "_exact", lambda states: exact(states) + 1e-6)
+    with pytest.raises(verifier.VerifierError, match="cpu:0 is unfit: diffrax gets a known solve wrong"):
+        verifier.solve(SIR, [0, 1], backend=backend)
 
 
 def test_the_record_says_when_numpy_did_the_work():

@@ -112,14 +112,13 @@ def test_every_member_has_the_cpus_trajectory_and_the_same_bits_each_time(name, 
 
 
 @only_fused
-@pytest.mark.parametrize("name", ["robertson", "33 states"])  # in registers, and with a workspace
+@pytest.mark.parametrize("name", ["6 states", "33 states"])  # in registers, and with a workspace
 def test_more_members_than_threads_have_the_cpus_findings(name, engine, monkeypatch):
     """Only then does a thread take a second member."""
     case, count = CASES[name](), 300 if REHEARSAL else 300_000
     monkeypatch.setattr(GpuDevice, "members_a_call", lambda *_: count)
-    first, second = verifier.load_model(case.model).states[:2]
-    members = case.members(count) | {first: np.where(np.arange(count) % (count // 12) == 9, -1e-3, 1.0)}
-    checks = {"non_negative": "*", "conserve": "*", "variables": [first, second]}
+    members = case.members(count) | {"S0": np.where(np.arange(count) % (count // 12) == 9, -1e-3, 1.0)}
+    checks = {"non_negative": "*", "conserve": "*"}
     found, expected = (
         verifier.sweep(case.model, case.times(7) / 100, members, **checks, **options)
         for options in (engine(), {"backend": "cpu"})
@@ -128,8 +127,8 @@ def test_more_members_than_threads_have_the_cpus_findings(name, engine, monkeypa
     def findings(report):
         return [(one.member, it.kind, it.severity, it.line) for one in report.members for it in one.findings]
 
-    assert findings(found) == findings(expected) != []
-    assert found.summary.snapshots == 7 * count
+    assert findings(found) == findings(expected)
+    assert (found.summary.failed_members, found.summary.snapshots) == (12, 7 * count)
 
 
 @only_fused

@@ -125,7 +125,7 @@ def our_rates(name: str, count: int) -> Rates:
     with tempfile.TemporaryDirectory() as folder:
         work = work_of(name, count, Path(folder))
     first = sweep_seconds(work, min(count, 32))
-    print(f"{name:<11} {count:,} members; the first 32, with compiling, took {first:.1f} s", flush=True)
+    print(f"{name:<11} {count:,} members; a few, with compiling, took {first:.1f} s", flush=True)
     measures = (lambda: kernel_seconds(work, count), lambda: sweep_seconds(work, count))
     return Rates(*(count / median_of(measure) for measure in measures))
 

@@ -25,7 +25,8 @@ class Device:
 
     def __init__(self, handle: Any, accelerated: bool | None = None, memory: int | None = None) -> None:
         self.handle, self.label = handle, label_of(handle)
-        self.accelerated = handle.platform != "cpu" if accelerated is None else accelerated
+        self.is_gpu: bool = handle.platform != "cpu"
+        self.accelerated = self.is_gpu if accelerated is None else accelerated
         self.budget = Budget(self.label, (memory or free_bytes(handle)) if self.accelerated else None)
         self.turn_to_solve: AbstractContextManager[object] = (
             threading.Semaphore(SOLVES_IN_FLIGHT) if self.accelerated else nullcontext()

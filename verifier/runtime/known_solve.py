@@ -8,6 +8,7 @@ The long one is solved by the stiff method and stored, with an allocated workspa
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
 
@@ -20,9 +21,11 @@ from verifier.ir.model import Model
 from verifier.ir.start import ScalarStart
 from verifier.runtime.fused_device import FusedDevice
 from verifier.runtime.fused_solver import FusedSolver
-from verifier.runtime.solving import Method, Settings, Solved, Task
+from verifier.runtime.solving import Method, Settings, Solved, Solver, Task
 from verifier.runtime.watching import Watch
 from verifier_kernels.ops import Array
+
+SolverMaker = Callable[[Model, Settings, int, int], Solver]  # as Backend.solver
 
 _SHORT, _LONG = 3, 12  # states
 _MEMBERS = 70  # more than two warps, and no whole number of them
@@ -37,10 +40,21 @@ _IS_DEFINED = np.arange(_MEMBERS) != _UNDEFINED
 
 def known_solve(device: FusedDevice) -> str | None:
     """What it gets wrong, or None. Raises KernelUnavailable if it cannot run."""
-    return _checked_explicitly(device) or _stored_stiffly(device)
+
+    def fused(model: Model, settings: Settings, members: int, _: int) -> Solver:
+        return FusedSolver(model, settings, device, members)
+
+    return _checked_explicitly(fused) or known_stiff_solve(fused)
 
 
-def _checked_explicitly(device: FusedDevice) -> str | None:
+def known_stiff_solve(solver: SolverMaker) -> str | None:
+    """The long chain alone, which any engine can solve."""
+    solved = _solved(solver, _LONG, "stiff", None)
+    states = np.asarray(solved.states)
+    return _wrong_ending(solved) or _error("Rodas5P", states[_IS_DEFINED], _exact(_LONG)[_IS_DEFINED])
+
+
+def _checked_explicitly(solver: SolverMaker) -> str | None:
     model, every = _chain(_SHORT), tuple(range(_SHORT))
     checks = KernelChecks(
         variables=scalar_code(model, list(model.outputs.values())),
@@ -48,7 +62,7 @@ def _checked_explicitly(device: FusedDevice) -> str | None:
         sums=(CheckedTerms(every, (1.0,) * _SHORT), CheckedTerms(every[:-1], (1.0,) * (_SHORT - 1))),
     )
     limits = np.array([(0, 0, 0), (_LIMIT, 0, 0), (_LIMIT, 0, math.nan), (_LIMIT, 0, math.nan)])
-    solved = _solved(device, _SHORT, "explicit", Watch(checks, limits, (0, 1, 2, 3)))
+    solved = _solved(solver, _SHORT, "explicit", Watch(checks, limits, (0, 1, 2, 3)))
     if problem := _wrong_ending(solved):
         return problem
     assert solved.watched is not None
@@ -62,11 +76,6 @@ def _checked_explicitly(device: FusedDevice) -> str | None:
     return _error("Tsit5", leaking.worst_score, abs(_exact(_SHORT)[_IS_DEFINED, -1, -1]))
 
 
-def _stored_stiffly(device: FusedDevice) -> str | None:
-    solved = _solved(device, _LONG, "stiff", None)
-    return _wrong_ending(solved) or _error("Rodas5P", solved.states[_IS_DEFINED], _exact(_LONG)[_IS_DEFINED])
-
-
 def _wrong_ending(solved: Solved) -> str | None:
     if _UNDEFINED not in solved.failures:
         return "a member with a NaN was given as solved"
@@ -78,7 +87,7 @@ def _error(method: str, found: Array, exact: Array) -> str | None:
     return None if error <= _MOST_ERROR else f"{method} is off by {error:.2g}"
 
 
-def _solved(device: FusedDevice, states: int, method: Method, watch: Watch | None) -> Solved:
+def _solved(solver: SolverMaker, states: int, method: Method, watch: Watch | None) -> Solved:
     task = Task(
         start=np.zeros(_MEMBERS),
         times=np.broadcast_to(_TIMES[:, None], (len(_TIMES), _MEMBERS)),
@@ -89,7 +98,7 @@ def _solved(device: FusedDevice, states: int, method: Method, watch: Watch | Non
         longest_step=np.full(_MEMBERS, math.inf),
     )
     settings = Settings(method, _RTOL, most_steps=1000)
-    return FusedSolver(_chain(states), settings, device, _MEMBERS).solve(task, watch)
+    return solver(_chain(states), settings, _MEMBERS, len(_TIMES)).solve(task, watch)
 
 
 def _exact(states: int) -> Array:
