@@ -134,6 +134,15 @@ def test_a_solvers_own_rounding_is_seen_alike(make, members, method):
     assert_same(found, expected)
 
 
+def test_a_state_that_grows_back_from_the_solvers_noise_is_solved_again_before_it_is_judged():
+    """It sinks to exp(-k) and is back at 1 by the end."""
+    model = equations({"y": "2 * k * (t - 1) * y"}, {"y": 1}, {"k": 1})
+    options = {"conserve": ["y"], "rtol": 1e-4, "method": "explicit"}
+    found, expected = in_kernel_and_on_arrays(model, [0, 2], {"k": [1, 60, 2, 100]}, "one lane", **options)
+    assert found.verdict == "pass"
+    assert_same(found, expected)
+
+
 def test_a_sweep_keeps_no_trajectory():
     times, members = np.linspace(0, 160, 20_000), {"gamma": np.linspace(0.05, 0.2, 64)}
     checks, backend = {"conserve": ["*"], "non_negative": ["*"]}, Device().options

@@ -96,6 +96,22 @@ def test_a_mechanism_with_every_form_of_rate(reactor):
     assert_one_step_is_lapacks(verifier.load_model(written(text), reactor=reactor), Device(), 2e-8)
 
 
+@slow
+def test_slopes_pass_through_an_algebraic_loop():
+    from modelica_samples import load
+
+    model = load("""parameter Real k = 2; Real x(start = 1, fixed = true), y(start = 0.5, fixed = true), a, b, u;
+    equation der(x) = -k * u + b; der(y) = a * x - u;
+    u ^ 3 + u = x * y + time; x * a + b = u; a - y * b = sin(time);""")
+    assert_one_step_is_lapacks(model, Device(), 0.25, t=0.4)
+
+
+def test_a_root_of_zero_hides_no_other_slope():
+    model = equations({"y": "k * (2 - y) + sqrt(off * y) + (off * y) ** 0.7"}, {"y": 1}, {"k": 1e7, "off": 0})
+    found = verifier.solve(model, [0, 1], method="stiff", **Device().options)
+    assert (found["y"][1], found.steps < 1000) == (pytest.approx(2), True)
+
+
 # Its eigenvalues are -1 and -2 for any `a`. Reading the time limits its steps to a 200th of the span.
 STABLE = equations(
     {"x": "a * x - (a + 1) * y + 0 * t", "y": "(a + 2) * x - (a + 3) * y"}, {"x": 1, "y": 0.3}, {"a": 0}

@@ -158,12 +158,13 @@ int main(void) {
 class Program(Device):
     """Runs the kernel in a process of its own."""
 
-    def __init__(self, command, emulator, lanes):
+    def __init__(self, command, emulator, lanes, prelude=""):
         super().__init__("lanes")
+        self._prelude = prelude
         self._command, self._emulator, self.lanes = command.split(), emulator, lanes
 
     def kernel(self, model, choice):
-        Path("kernel.c").write_text(kernel_source(model, choice) + PROGRAM)
+        Path("kernel.c").write_text(self._prelude + kernel_source(model, choice) + PROGRAM)
         subprocess.run([*self._command, *FLAGS, "-w", "kernel.c", "-o", "kernel", "-lm"], check=True)
         return self
 
@@ -189,11 +190,23 @@ def test_arm_under_an_emulator():
     assert_solves_and_checks(Program("aarch64-linux-gnu-gcc -O2 -static", ["qemu-aarch64"], 2))
 
 
+# Stands in for the two instructions of AVX-512 that the kernel names.
+EIGHT_LANES = """
+#include <math.h>
+#define __AVX512DQ__ 1
+#undef __AVX__
+#undef __x86_64__
+#define __builtin_ia32_cvtq2mask512(condition) \\
+    ({ unsigned all = 0; for (int i = 0; i < 8; i++) all |= ((condition)[i] < 0) << i; all; })
+#define __builtin_ia32_scalefpd512_mask(x, k, ...) \\
+    ({ real y = x; for (int i = 0; i < 8; i++) y[i] = x[i] * exp2l(floor(k[i])); y; })
+"""
+
+
 @pytest.mark.slow
-def test_the_lanes_stay_inside_their_arrays(monkeypatch):
-    if not shutil.which("gcc") or not has("avx"):
-        pytest.skip("needs GCC and AVX")
+def test_eight_lanes_under_the_sanitizers(monkeypatch):
+    if not shutil.which("gcc") or not has("sse2"):
+        pytest.skip("needs GCC on x86")
     monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")
-    assert_solves_and_checks(
-        Program("gcc -mavx -fsanitize=address,undefined -fno-sanitize-recover=all", [], 4)
-    )
+    command = "gcc -Wno-psabi -fsanitize=address,undefined -fno-sanitize-recover=all"
+    assert_solves_and_checks(Program(command, [], 8, EIGHT_LANES))

@@ -7,6 +7,7 @@ Jacobian.
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
@@ -27,6 +28,8 @@ _Gradient: TypeAlias = dict[int, _Slope]
 _TIME = -1
 _FEWEST_TO_SHARE = 3  # slopes of a shared node, from which its readers do better with one slope by the node
 _HUB_GAIN = 4  # how many times fewer entries a hub must give the matrix
+# Their slope at 0 counts as 0. Otherwise sqrt(k * y) with k = 0 would make a NaN of all else in its entry.
+_ROOTS = ("sqrt", "cbrt", "pow")
 
 
 class Jacobian(NamedTuple):
@@ -107,7 +110,11 @@ class _Differentiation:
                 places.append(builder.apply(step.op, *(places[arg] for arg in step.args)))
             else:
                 places.append(node.args[step.entry] if step.op == "in" else builder.add(step))
-        return places[rule.results[0]], 1.0
+        slope = places[rule.results[0]]
+        if node.op in _ROOTS and index == 0:
+            is_finite = builder.apply("lt", builder.apply("abs", slope), builder.constant(math.inf))
+            slope = builder.apply("select", is_finite, slope, self._zero)
+        return slope, 1.0
 
     def _added(self, total: _Gradient, gradient: _Gradient, factor: int, weight: float = 1.0) -> _Gradient:
         """`total`, to which weight * factor * gradient has been added."""
