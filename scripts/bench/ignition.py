@@ -12,11 +12,13 @@ import multiprocessing
 import os
 import sys
 import tempfile
+import time
+from collections.abc import Callable
 from functools import cache, partial
 
 import cantera
 import numpy as np
-from timing import compare_calls, run_process
+from timing import compare_calls
 
 import verifier
 
@@ -39,9 +41,9 @@ def peer_member(rtol: float, atol: float, temperature: float) -> np.ndarray:
     network.rtol, network.atol = rtol, atol
     network.initialize()
     states = np.empty((len(TIMES), network.n_vars))
-    for row, time in enumerate(TIMES):
+    for row, t in enumerate(TIMES):
         if row:
-            network.advance(time)
+            network.advance(t)
         states[row] = network.get_state()
     return states[:, 2:]  # after the mass and the volume
 
@@ -50,15 +52,15 @@ def load() -> verifier.Model:
     return verifier.load_model(MECHANISM, reactor="constant-volume")
 
 
-def ours(model: verifier.Model, temperatures: np.ndarray, rtol: float, backend: str) -> np.ndarray:
+def ours(model: verifier.Model, temperatures: np.ndarray, rtol: float, where: dict[str, str]) -> np.ndarray:
     solution = verifier.solve_ensemble(
         model,
         TIMES,
         members={"T": temperatures},
         set={"P": PRESSURE, "X": MIXTURE},
         variables=["T", *(f"Y_{name}" for name in peer_gas().species_names)],
-        backend=backend,
         solver_rtol=rtol,
+        **where,
     )
     if not solution.success.all():
         sys.exit(f"a member failed at rtol {rtol}")
@@ -71,7 +73,16 @@ def errors(values: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return np.quantile((abs(values - truth) / peaks).max(axis=(1, 2)), [0.5, 1])
 
 
-def throughput(members: int, repeats: int, backend: str) -> None:
+def compile_seconds(solve: Callable[[], object]) -> float:
+    """How much longer the first call takes than the second."""
+    began = time.perf_counter()
+    solve()
+    between = time.perf_counter()
+    solve()
+    return (between - began) - (time.perf_counter() - between)
+
+
+def throughput(members: int, repeats: int, where: dict[str, str]) -> None:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     temperatures = np.random.default_rng(0).uniform(1400, 1800, members)
     sample = temperatures[:64]
@@ -80,15 +91,16 @@ def throughput(members: int, repeats: int, backend: str) -> None:
         peer = partial(pool.map, partial(peer_member, PEER_RTOL, PEER_ATOL))
         truth = np.array(pool.map(partial(peer_member, 1e-12, 1e-22), sample))
         limit = errors(np.array(peer(sample)), truth)
+        compiling = compile_seconds(partial(ours, model, temperatures, PEER_RTOL, where))
         for rtol in OUR_RTOLS:
-            reached = errors(ours(model, sample, rtol, backend), truth)
+            reached = errors(ours(model, sample, rtol, where), truth)
             if (reached <= limit).all():
                 break
         else:
             sys.exit("no tolerance matched Cantera's accuracy")
         calls = {
             "Cantera": partial(peer, temperatures),
-            "verifier": partial(ours, model, temperatures, rtol, backend),
+            "verifier": partial(ours, model, temperatures, rtol, where),
         }
         seconds = compare_calls(calls, repeats)
     print(f"{members} members on {cores} cores; errors of the first {len(sample)}")
@@ -99,13 +111,8 @@ def throughput(members: int, repeats: int, backend: str) -> None:
             f"rtol {tolerance:.0e}  median error {median:.1e}  worst {worst:.1e}",
             flush=True,
         )
-
-
-def start_up(backend: str) -> None:
-    print("one member, whole process")
-    for name in ("cold", "warm"):
-        run = run_process([sys.executable, __file__, "--backend", backend, "--one"])
-        print(f"  {name:<9} {run.seconds:7.1f} s  {run.megabytes:6.0f} MB", flush=True)
+    as_ignitions = compiling * members / seconds["Cantera"]
+    print(f"  making the kernel took {compiling:.1f} s, as long as {as_ignitions:.0f} of Cantera's ignitions")
 
 
 def main() -> None:
@@ -113,15 +120,11 @@ def main() -> None:
     parser.add_argument("--members", type=int, default=256)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--backend", default="cpu")
-    parser.add_argument("--one", action="store_true", help="solve one member and exit")
+    parser.add_argument("--engine", default="auto")
     options = parser.parse_args()
-    if options.one:
-        ours(load(), np.array([1500.0]), PEER_RTOL, options.backend)
-        return
     with tempfile.TemporaryDirectory() as empty_cache:
         os.environ["VERIFIER_CACHE"] = empty_cache
-        start_up(options.backend)  # first, because a child's peak memory counts its parent's
-        throughput(options.members, options.repeats, options.backend)
+        throughput(options.members, options.repeats, {"backend": options.backend, "engine": options.engine})
 
 
 if __name__ == "__main__":

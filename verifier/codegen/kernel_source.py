@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -10,9 +12,10 @@ from itertools import chain
 from typing import Literal, NamedTuple, TypeAlias
 
 from verifier.codegen.c_dialect import c_number
+from verifier.codegen.c_tables import CTable, c_tables
 from verifier.codegen.jacobian import sparse_jacobian
 from verifier.codegen.lu_tables import lu_tables, starts_of
-from verifier.codegen.routines import ZERO_SLOT, Routines, c_table
+from verifier.codegen.routines import ZERO_SLOT, Routines
 from verifier.codegen.scalar import scalar_code
 from verifier.codegen.simplifying import Simplifier, hoisted, with_rounded_product
 from verifier.ir.code import Code, Node, pruned
@@ -63,21 +66,36 @@ def rate_code(model: Model) -> Code:
 
 
 def kernel_source(model: Model, choice: KernelChoice) -> str:
-    part = _ModelPart(model, choice)
+    with _without_garbage_collection():
+        part = _ModelPart(model, choice)
     solver = _stiff_solver(choice, part) if choice.is_stiff else ["tsit5.h"]
     return "\n".join(
         [
             _definitions(part.sizes),
-            *map(_hand_written, ["lanes.h", "maths.h", "exponential.h", "job.h"]),
+            *map(_hand_written, ["lanes.h", "maths.h", "exponential.h"]),
             _method_constants(choice.is_stiff),
-            "// The model.\n",
-            *part.tables,
+            "// The model's tables.\n",
+            c_tables([*part.tables, *part.routines.tables], may_pack=choice.layout != "threads"),
+            _hand_written("job.h"),
+            "// The model's functions.\n",
             part.routines.text(),
             *map(
                 _hand_written, ["stepping.h", *solver, *_watcher(choice), "members.h", "driver.h", "entry.h"]
             ),
         ]
     )
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """A large model makes millions of nodes. Searching them for cycles would take a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _stiff_solver(choice: KernelChoice, part: _ModelPart) -> list[str]:
@@ -110,8 +128,8 @@ class _ModelPart:
     def __init__(self, model: Model, choice: KernelChoice) -> None:
         self._states, self._parameters = len(model.states), len(model.parameters)
         self.routines = Routines(_MOST_WRITTEN_OUT[choice.layout])
-        self.tables: list[str] = []
-        self._layout, self._largest_position = choice.layout, 0
+        self.tables: list[CTable] = []
+        self._layout = choice.layout
         self.sizes: dict[str, object] = {
             "STATES": self._states,
             "PARAMETERS": self._parameters,
@@ -133,15 +151,12 @@ class _ModelPart:
         elif choice.compared is not None:
             self.sizes["COMPARED"] = len(choice.compared.results)
             slots = self._add_observed(choice.compared)
-            self.tables.append(c_table("int", "COMPARED_SLOTS", slots))
+            self.tables.append(CTable("int", "COMPARED_SLOTS", slots))
         else:
             states = range(self._states)
             kept = choice.kept or Code(tuple(Node("y", entry=entry) for entry in states), tuple(states))
             self.sizes["KEPT"] = len(kept.results)
-            self.tables.append(c_table("int", "KEPT_SLOTS", self._add_observed(kept)))
-        self.sizes["FEW_POSITIONS"] = int(
-            max(self.routines.largest_position, self._largest_position) < 1 << 16
-        )
+            self.tables.append(CTable("int", "KEPT_SLOTS", self._add_observed(kept)))
 
     def _add_rates(self, code: Code, is_stiff: bool) -> None:
         """The slots are the time, the states, the parameters, what is fixed, the rates, and their slopes."""
@@ -172,8 +187,7 @@ class _ModelPart:
         sizes, tables = lu_tables(pattern)
         is_few = sizes["FACTOR_ENTRIES"] + len(pattern) <= _MOST_UNROLLED_ENTRIES[self._layout]
         self.sizes |= {**sizes, "FEW_ENTRIES": int(is_few)}
-        self.tables += [c_table("position", name, numbers) for name, numbers in tables.items()]
-        self._largest_position = max(max(numbers, default=0) for numbers in tables.values())
+        self.tables += [CTable("position", name, numbers) for name, numbers in tables.items()]
 
     def _add_observed(self, code: Code) -> list[int]:
         """Returns the variables' slots. They are computed as written, as those of a stored trajectory are."""
@@ -190,7 +204,7 @@ class _ModelPart:
             "OBSERVED_PARAMETERS": len(seen),
             "OBSERVED_SLOTS": self.routines.add("observe", pruned(nodes, computed), targets, targets.stop),
         }
-        self.tables.append(c_table("int", "PARAMETERS_SEEN", seen))
+        self.tables.append(CTable("int", "PARAMETERS_SEEN", seen))
         return [slots[place] for place in variables]
 
     def _add_checks(self, checks: KernelChecks) -> None:
@@ -200,10 +214,10 @@ class _ModelPart:
         weights = chain(*(check.weights or [1.0] * len(check.variables) for check in every))
         self.sizes |= {"CHECKS": len(every), "SIGNS": len(checks.signs)}
         self.tables += [
-            c_table("int", "TERM_STARTS", starts_of([check.variables for check in every])),
-            c_table("int", "TERM_VARIABLES", terms),
-            c_table("int", "TERM_SLOTS", [slots[variable] for variable in terms]),
-            c_table("double", "TERM_WEIGHTS", weights),
+            CTable("int", "TERM_STARTS", starts_of([check.variables for check in every])),
+            CTable("int", "TERM_VARIABLES", terms),
+            CTable("int", "TERM_SLOTS", [slots[variable] for variable in terms]),
+            CTable("double", "TERM_WEIGHTS", list(weights)),
         ]
 
     def _in_slots(self, code: Code) -> Code:

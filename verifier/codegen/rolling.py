@@ -87,6 +87,7 @@ class _Cutter:
             elif node.op == "iterate":
                 self._cuts.update(node.args)
         self._cut_long_sums_and_large_trees()
+        self._made: dict[int, Statement] = {}
 
     def statements(self) -> list[Statement]:
         """Each after those that it reads."""
@@ -94,12 +95,16 @@ class _Cutter:
         for place in reversed(range(len(self._nodes))):
             node = self._nodes[place]
             if place in needed and (node.args or node.op == "const"):
-                found.append(self._statement(place))
+                if place not in self._made:
+                    self._made[place] = self._statement(place)
+                found.append(self._made[place])
                 needed.update(found[-1].inputs)
         return found[::-1]
 
     def cut_to_pieces(self, statements: Iterable[Statement]) -> None:
         waiting = [statement.place for statement in statements]
+        for place in waiting:
+            del self._made[place]
         while waiting:
             inner = [arg for arg in self._nodes[waiting.pop()].args if not self._is_leaf(arg)]
             self._cuts.update(inner)
@@ -123,6 +128,9 @@ class _Cutter:
     def _is_leaf(self, place: int) -> bool:
         """To the statement that reads it."""
         return place in self._cuts or not self._nodes[place].args
+
+    def _is_input(self, place: int) -> bool:
+        return self._is_leaf(place) and self._nodes[place].op != "const"
 
     def _terms(self, place: int) -> tuple[list[tuple[int, float]], list[int]]:
         """The node as a weighted sum, from left to right, and the partial sums on the way."""
@@ -148,10 +156,9 @@ class _Cutter:
         if nodes[place].op == "carried":
             given = [arg for arg in nodes[nodes[place].args[0]].args if nodes[arg].op != "const"]
             return Statement(place, WRITTEN_OUT, given, [], 1)
-        terms, _ = self._terms(place)
-        is_plain = all(self._is_leaf(term) and nodes[term].op != "const" for term, _ in terms)
-        if terms[0][0] != place and (is_plain or len(terms) >= _FEWEST_TERMS):
-            return Statement(place, SUM, [term for term, _ in terms], [it for _, it in terms], len(terms))
+        terms, weights = zip(*self._terms(place)[0], strict=True)
+        if terms[0] != place and (len(terms) >= _FEWEST_TERMS or all(map(self._is_input, terms))):
+            return Statement(place, SUM, list(terms), list(weights), len(terms))
         inputs: dict[int, int] = {}
         constants: list[float] = []
         size = 0

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
 
-from verifier.codegen.c_dialect import LanesDialect, c_number
+from verifier.codegen.c_dialect import LanesDialect
+from verifier.codegen.c_tables import CTable
 from verifier.codegen.emission import Writer
 from verifier.codegen.rolling import (
     COPY,
@@ -24,14 +25,6 @@ ZERO_SLOT = 0  # is kept free for sums
 
 _OPERATIONS_A_PART = 150  # the compiler's time grows faster than a function does
 _MOST_INLINED = 60  # operations in a function that every stage of a step calls
-_NUMBERS_A_LINE = 16
-
-
-def c_table(kind: str, name: str, numbers: Iterable[float]) -> str:
-    """C has no empty arrays, so an empty table gets a 0."""
-    texts = list(map(c_number if kind == "double" else str, numbers)) or ["0"]
-    lines = (", ".join(texts[at : at + _NUMBERS_A_LINE]) for at in range(0, len(texts), _NUMBERS_A_LINE))
-    return f"TABLE {kind} {name}[] = {{\n    " + ",\n    ".join(lines) + "\n};\n"
 
 
 class Routines:
@@ -46,15 +39,14 @@ class Routines:
         self._constants: list[float] = []
 
     @property
-    def largest_position(self) -> int:
-        return max(self._positions, default=0)
+    def tables(self) -> list[CTable]:
+        return [
+            CTable("position", "POSITIONS", self._positions),
+            CTable("double", "CONSTANTS", self._constants),
+        ]
 
     def text(self) -> str:
-        tables = (
-            c_table("position", "POSITIONS", self._positions),
-            c_table("double", "CONSTANTS", self._constants),
-        )
-        return "\n".join([*tables, *self._functions])
+        return "\n".join(self._functions)
 
     def add(self, name: str, code: Code, targets: Sequence[int], first_spare: int) -> int:
         """The code's leaves are entries of "m", as the targets are. Gives how many slots it needs in all."""

@@ -43,12 +43,6 @@ typedef real slot;
 typedef double number;  // one double in a workspace
 #endif
 
-#if FEW_POSITIONS
-typedef unsigned short position;  // in an index table
-#else
-typedef unsigned position;
-#endif
-
 // A small model's loops are written out, so that their tables become constants and their arrays registers.
 #if SMALL_MODEL
 #define UNROLLED_IF_SMALL UNROLLED
