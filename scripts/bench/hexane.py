@@ -54,9 +54,8 @@ def main() -> None:
     for name, run in runs.items():
         error = abs(json.loads(run.output) - truth).max() / truth.max()
         ratio = run.seconds / runs["Cantera"].seconds
-        print(
-            f"{name:<12} {run.seconds:5.1f} s  {ratio:5.2f} of Cantera  {run.megabytes:4.0f} MB  error {error:.1e}"
-        )
+        print(f"{name:<12} {run.seconds:5.1f} s  {ratio:5.2f} of Cantera", end="  ")
+        print(f"{run.megabytes:4.0f} MB  error {error:.1e}")
 
 
 if __name__ == "__main__":
