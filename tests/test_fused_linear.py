@@ -100,7 +100,8 @@ def test_a_mechanism_with_every_form_of_rate(reactor):
 def test_slopes_pass_through_an_algebraic_loop():
     from modelica_samples import load
 
-    model = load("""parameter Real k = 2; Real x(start = 1, fixed = true), y(start = 0.5, fixed = true), a, b, u;
+    model = load("""parameter Real k = 2;
+    Real x(start = 1, fixed = true), y(start = 0.5, fixed = true), a, b, u;
     equation der(x) = -k * u + b; der(y) = a * x - u;
     u ^ 3 + u = x * y + time; x * a + b = u; a - y * b = sin(time);""")
     assert_one_step_is_lapacks(model, Device(), 0.25, t=0.4)

@@ -28,9 +28,10 @@ def conservation_laws(
             if change and name in rows:
                 rows[name].changes[number] = int(change * scale)
     basis = _null_space(list(rows.values()))
-    candidates = (
-        sorted(_non_negative(list(rows.values())), key=lambda law: (len(law), sorted(law))) if basis else []
-    )
+    # Laws that share no species have no simpler combination, and the search is slow in a tangled network.
+    overlap = sum(map(len, basis)) > len(set().union(*basis))
+    found = _non_negative(list(rows.values())) if overlap else []
+    candidates = sorted(found, key=lambda law: (len(law), sorted(law)))
     chosen: list[Vector] = []
     echelon: dict[int, _Row] = {}
     for law in (*candidates, *basis):
