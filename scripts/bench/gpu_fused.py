@@ -47,6 +47,12 @@ SIZES = {
     "gri": (2e-5, None, 1 << 15),  # its states are not the trial's, so neither is its atol
     "cascade501": (1e-7, 1e-11, 1 << 14),
 }
+# It then shows its error as NaN: measuring that against LSODA takes minutes at 501 species.
+_RUN_TRIAL = f"""
+import math, runpy, networks
+networks.Problem.error = lambda *_: math.nan
+runpy.run_path({TRIAL.name!r}, run_name="__main__")
+"""
 _REPEATS, _ENOUGH_SECONDS = 3, 4
 _SLACK = 1e-4  # of both checks: a sum holds to the solver's tolerance, and a radical dips below 0 by as much
 
@@ -133,8 +139,8 @@ def our_rates(name: str, count: int) -> Rates:
 def trial_rates(name: str, rehearse: bool) -> Rates | None:
     if not TRIAL.exists():
         return None
-    command = [sys.executable, "-B", str(TRIAL), "cpu" if rehearse else "gpu", name]
-    run = subprocess.run(command, capture_output=True, text=True)
+    command = [sys.executable, "-B", "-c", _RUN_TRIAL, "cpu" if rehearse else "gpu", name]
+    run = subprocess.run(command, cwd=TRIAL.parent, capture_output=True, text=True)
     found = re.search(r"([\d,]+) members a second(?:, kernel alone ([\d,]+))?", run.stdout)
     if found is None:
         print(f"{'':<11} the trial failed: {run.stderr[-300:]}", flush=True)
