@@ -57,7 +57,8 @@ class Examination:
 
 def examine(backend: BackendName = "auto") -> Examination:
     """`auto` examines all there is. A GPU that is there and has its plugin must then work."""
-    extras, notes = installation.extras(), []
+    extras = installation.extras()
+    notes: list[str] = []
     trouble = start_jax()
     devices = [DeviceReport("host", "reading and signatures", _outcomes(host_canaries.CANARIES))]
     if backend in ("auto", "numpy"):
