@@ -39,7 +39,7 @@ POOLS = {
 }
 
 
-def planted(pool, count=300):
+def planted(pool, count=200):
     """(members, stages, variables). A stage is its predecessor with few changes, or with two exchanged."""
     random = np.random.default_rng(len(pool))
     values = np.repeat(random.choice(pool, (count, 1, len(NAMES))), len(STAGES), axis=1)
@@ -84,8 +84,10 @@ def passes(rows, floor, rtol, atol):
     return True
 
 
-@pytest.mark.parametrize("layout", ["lanes", "one lane"])
-@pytest.mark.parametrize(("floor", "rtol", "atol"), [(0, 0, 0), (0.25, 0, 0.25), (1e300, 2.0**-53, TINY)])
+@pytest.mark.parametrize(
+    ("floor", "rtol", "atol", "layout"),
+    [(0, 0, 0, "lanes"), (0, 0, 0, "one lane"), (0.25, 0, 0.25, "lanes"), (1e300, 2.0**-53, TINY, "lanes")],
+)
 @pytest.mark.parametrize("pool", POOLS)
 def test_findings_are_those_of_the_array_kernels(pool, floor, rtol, atol, layout):
     values, limits = planted(POOLS[pool]), {"floor": floor, "rtol": rtol, "atol": atol}

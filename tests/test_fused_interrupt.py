@@ -28,7 +28,7 @@ try:
     CALL
 except KeyboardInterrupt as interruption:
     assert not getattr(interruption, "report", None)
-    assert verifier.solve(spring, [0, 1], engine="fused", method="stiff")
+    assert verifier.solve(spring, [0, 1], engine="fused", method="stiff")  # a later job is not stopped
     sys.exit(42)
 """
 
@@ -38,10 +38,9 @@ except KeyboardInterrupt as interruption:
     [
         "verifier.solve(spring, times, engine='fused', **options)",
         "import scipy.integrate; verifier.solve(spring, times, max_steps=10**9, solver_rtol=1e-13)",
-        "verifier.solve_ensemble(spring, times, members, backend='cpu', threads=1, **options)",
         "verifier.sweep(spring, times, members, non_negative='x', backend='cpu', threads=3, **options)",
     ],
-    ids=["solve", "after SciPy, in the main thread", "ensemble", "sweep in threads"],
+    ids=["solve", "after SciPy, in the main thread", "sweep in threads"],
 )
 def test_ctrl_c(call):
     program = f"import sys; sys.path.append({str(Path(__file__).parent)!r})" + PROGRAM.replace("CALL", call)

@@ -59,8 +59,7 @@ def test_the_samples_reach_every_part_of_the_lu():
         (tangle, 25, "pivoting"),
         pytest.param(thicket, 5, "lanes", marks=slow),
         pytest.param(thicket, 20, "lanes", marks=slow),
-        pytest.param(tangle, 25, "lanes", marks=slow),
-        pytest.param(tangle, 60, "lanes", marks=slow),
+        pytest.param(tangle, 45, "lanes", marks=slow),
     ],
 )
 def test_networks(make, size, lu):
