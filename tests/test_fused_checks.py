@@ -99,6 +99,18 @@ def test_findings_are_those_of_the_array_kernels(pool, floor, rtol, atol, layout
         assert [one.member for one in found.members] == not_passed
 
 
+def test_a_sum_that_the_kernel_cannot_round_is_left_to_the_array_kernels():
+    """The sum begins at 1 and comes to a tie, which its last and tiny term decides."""
+    values = np.zeros((3, len(STAGES), len(NAMES)))
+    values[..., 0] = 1
+    values[:, 1, 1:] = [[2.0**-53, 2.0**-200, -(2.0**-200), last] for last in (-TINY, TINY, 0)]
+    found, expected = in_kernel_and_on_arrays(
+        PLANTED, [0, 1, 2], table(values), "one lane", conserve=["*"], rtol=0, atol=0
+    )
+    assert_same(found, expected)
+    assert [one.member for one in found.members] == [1]
+
+
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 5, 8, 9])
 def test_a_fault_in_the_last_row_is_counted_once(count):
     values = np.ones((5, len(STAGES), len(NAMES)))
