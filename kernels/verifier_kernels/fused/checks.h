@@ -2,7 +2,7 @@
 //
 // Check 0 is finiteness, the next SIGNS are sign checks, and the rest hold sums. Check k reads the variables
 // TERM_VARIABLES[TERM_STARTS[k] .. TERM_STARTS[k + 1]), which `observe` leaves at TERM_SLOTS.
-// `given` is (CHECKS, 3): the floor or atol, the rtol, and a sum's baseline, which is NaN for the first row's.
+// `given` is (CHECKS, 3): the floor or atol, the rtol, and a sum's baseline, or NaN for the first row's.
 // `found` is (CHECKS, RECORD_FIELDS, members).
 
 #define LARGEST_DOUBLE 1.7976931348623157e308
@@ -120,7 +120,8 @@ INLINE_IF_SMALL void watch(Watcher *watcher, const Job *job, integer member, int
 FUNCTION void end_watching(Watcher *watcher, const Job *job, integer member) {
     UNROLLED_IF_SMALL for (int check = 0; check < CHECKS; check++) {
         UNROLLED for (int field = 0; field < RECORD_FIELDS; field++) {
-            job->found[(check * RECORD_FIELDS + field) * job->members + member] = watcher->records[check][field];
+            integer row = check * RECORD_FIELDS + field;
+            job->found[row * job->members + member] = watcher->records[check][field];
         }
     }
 }

@@ -1,4 +1,4 @@
-// What is done for one lane at a time: taking a member, passing its output times and breakpoints, and ending it.
+// What is done a lane at a time: taking a member, passing its output times and breakpoints, and ending it.
 
 // Times and counts, with an entry for each lane.
 typedef struct {
@@ -32,10 +32,10 @@ FUNCTION const double *output_times(const Job *job, integer member) {
     return job->output_times + member * job->times_apart;
 }
 
-// Gives the watcher the lane's states at the output times in (covered, until]. They come from the step of size
-// `h` that began at `t`, or with `is_still` from `y` alone. Here a vector holds LANES times of one member.
-FUNCTION void pass_outputs(Progress *progress, const Course *course, Watcher *watcher, const Job *job, int lane,
-                           double until, double h, int is_still) {
+// Gives the watcher the lane's states at the output times in (covered, until]. They come from the step of
+// size `h` that began at `t`, or with `is_still` from `y` alone. Here a vector has LANES times of one member.
+FUNCTION void pass_outputs(Progress *progress, const Course *course, Watcher *watcher, const Job *job,
+                           int lane, double until, double h, int is_still) {
     const double *times = output_times(job, progress->member[lane]);
     integer row = progress->first_row[lane];
     double next_output = INFINITY;
@@ -48,7 +48,8 @@ FUNCTION void pass_outputs(Progress *progress, const Course *course, Watcher *wa
                 UNROLLED for (int power = 3; power >= 0 && !is_still; power--) {
                     change = (change + LANE(course->powers[power][i], lane)) * fraction;
                 }
-                watcher->seen[STATE + i] = pick(is_new, change + LANE(course->y[i], lane), watcher->seen[STATE + i]);
+                real state = change + LANE(course->y[i], lane);
+                watcher->seen[STATE + i] = pick(is_new, state, watcher->seen[STATE + i]);
             }
         }
         if (LANE(at, LANES - 1) > until) {
@@ -102,7 +103,8 @@ FUNCTION void load_member(Progress *progress, Course *course, const Job *job, in
     LANE(progress->restarts, lane) = 2;
 }
 
-FUNCTION void end_member(const Progress *progress, const Course *course, Watcher *watcher, const Job *job, int lane) {
+FUNCTION void end_member(const Progress *progress, const Course *course, Watcher *watcher, const Job *job,
+                         int lane) {
     integer member = progress->member[lane];
     end_watching(watcher, job, member);
     job->endings[member] = LANE(progress->status, lane);

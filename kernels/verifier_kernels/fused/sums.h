@@ -6,7 +6,7 @@ FUNCTION real two_sum(real left, real right, real *error) {
     return total;
 }
 
-// Boldo and Melquiond (2008): the tail is rounded to odd, so the last addition cannot take a near tie for a tie.
+// Boldo and Melquiond (2008): the tail is rounded to odd, so that a near tie is never taken for a tie.
 FUNCTION real sum_of_three(real a, real b, real c) {
     real pair_error, total_error, tail_error;
     real total = two_sum(a, two_sum(b, c, &pair_error), &total_error);
