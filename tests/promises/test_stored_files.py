@@ -94,6 +94,21 @@ def test_a_baseline_still_knows_its_runtimes():
     assert report.verdict == "inconclusive" and kinds(report) == {"runtime_skew"}
 
 
+def test_a_bitwise_miss_is_a_failure_only_if_the_same_version_solved_the_baseline():
+    def verdict_when_moved_by(share):
+        baseline = read("scipy.baseline.json")
+        baseline["values"]["end"]["value"] *= 1 + share
+        for library in baseline["runtimes"].keys() - {"device"}:
+            baseline["runtimes"][library]["version"] = version(library)
+        Path("scipy.baseline.json").write_text(json.dumps(baseline))
+        return verifier.gate("study.toml", "scipy", bitwise=True).verdict
+
+    assert verdict_when_moved_by(1e-12) == "inconclusive"
+    assert verifier.baseline("study.toml", "scipy", backend="numpy")
+    assert verdict_when_moved_by(0) == "pass"
+    assert verdict_when_moved_by(1e-12) == "fail"
+
+
 def test_pytest_runs_a_stored_gate():
     arguments = ["-p", "verifier.pytest_plugin", "--gate-strict", "-m", "gate", "-k", "profile", "study.toml"]
     ended = subprocess.run(

@@ -19,7 +19,7 @@ from verifier.jobs.gates.reductions import Measured
 from verifier.jobs.gates.runtimes import Found
 from verifier.jobs.gates.sources import model_file
 from verifier.jobs.gates.spec import Gate
-from verifier.provenance import provenance
+from verifier.provenance import provenance, source_digest
 from verifier.wording import listed, quoted
 
 SCHEMA = "verifier.baseline.v1"
@@ -36,6 +36,7 @@ class Baseline:
     results: str | None  # the hash of the file that the values were taken from
     runtimes: dict[str, Found]
     made_by: Mapping[str, Any]
+    source: str | None = None  # the digest of the verifier that wrote the file, if that recorded one
 
     def document(self) -> dict[str, Any]:
         return {
@@ -61,6 +62,7 @@ class Baseline:
         made = {
             key: value for key, value in provenance().items() if key in ("verifier", "platform", "created")
         }
+        made["source"] = source_digest()
         return (
             json.dumps({"schema": SCHEMA, **self.document(), "provenance": made}, indent=1, allow_nan=False)
             + "\n"
@@ -184,6 +186,7 @@ def _parsed(fields: Fields) -> Baseline:
     values, grid, hashes, runtimes = map(fields.table, ("values", "grid", "hashes", "runtimes"))
     hashes.require("inputs", "scripts")
     fields.table("definitions").table("quantities")
+    made = fields.given.get("provenance")
     return Baseline(
         {name: _value(values.table(name)) for name in values.given},
         dict(fields.table("definitions").given),
@@ -193,6 +196,7 @@ def _parsed(fields: Fields) -> Baseline:
         hashes.text("results"),
         {name: _runtime(runtimes.table(name)) for name in runtimes.given},
         fields.table("made_by").given,
+        source=made.get("source") if isinstance(made, dict) else None,
     )
 
 

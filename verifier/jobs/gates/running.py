@@ -13,6 +13,7 @@ from verifier.jobs.gates.outcomes import Severity, finding_of
 from verifier.jobs.gates.results import Results
 from verifier.jobs.gates.sources import Producer, Solving
 from verifier.jobs.gates.spec import Gate
+from verifier.provenance import source_digest
 from verifier.report.gates import GateResult, QuantityResult, verdict_of
 from verifier.report.model import Finding, Report
 from verifier.verdict import Verdict
@@ -129,10 +130,21 @@ class GateRun:
             ):
                 watched.append(result)
                 result = replace(result, verdict=Verdict.FAIL) if self._warning == "fail" else result
+            elif finding and result.ulps and quantity.reference == "baseline" and self._solver_has_changed():
+                detail = f"another version of verifier solved the baseline; {self._gate.regenerate}"
+                finding = replace(finding, severity="inconclusive", detail=detail)
+                result = replace(result, verdict=Verdict.INCONCLUSIVE)
             self._quantities.append(result)
             self._findings += [finding] if finding else []
         if watched:
             self._findings.append(self._margin(watched))
+
+    def _solver_has_changed(self) -> bool:
+        """Our own solvers do not keep their last bits from one version to the next."""
+        baseline = self._baseline
+        if baseline is None or self._gate.side.problem is None or "device" not in baseline.runtimes:
+            return False
+        return baseline.source != source_digest()
 
     def _margin(self, watched: list[QuantityResult]) -> Finding:
         shares = listed([f"{one.name} uses {one.share_of_limit:.1%}" for one in watched])
