@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +58,8 @@ class Comparison:
     counts: Array  # of each member's rows; the rest are padding
     values: Array  # (members, variables, rows), as is `earlier`
     earlier: Array  # the variables from a looser solve, or None
+    # By padded length. A stiff model's members are all solved a second time.
+    _given: dict[int, Array] = field(default_factory=dict, init=False)
 
     def of(self, members: Array) -> Comparison:
         """`members` ascend."""
@@ -67,6 +69,11 @@ class Comparison:
         return replace(self, counts=self.counts[members], values=self.values[members], earlier=earlier)
 
     def given(self, padded_times: int) -> Array:
+        if padded_times not in self._given:
+            self._given[padded_times] = self._laid_out(padded_times)
+        return self._given[padded_times]
+
+    def _laid_out(self, padded_times: int) -> Array:
         if self.earlier is None:
             return np.concatenate([self.settings, self.limits.ravel(), np.zeros(len(self.counts))])
         head = np.concatenate([self.settings, self.limits.ravel(), self.counts])

@@ -19,7 +19,9 @@ _NOISE = "a state sinks below every absolute tolerance and grows back, so what f
 
 def settle_regrowth(solver: Solver, task: Task, solved: Solved, rtol: float) -> None:
     """Corrects `solved`, which holds trajectories."""
-    members = np.setdiff1d(np.flatnonzero(solved.regrown.any(axis=1)), list(solved.failures))
+    has_regrown = solved.regrown.any(axis=1)
+    has_regrown[list(solved.failures)] = False
+    members = np.flatnonzero(has_regrown)  # np.setdiff1d would import numpy.ma
     atol = task.atol[:, members]
     for _ in range(_MOST_ROUNDS):
         if not len(members):

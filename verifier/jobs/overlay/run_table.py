@@ -30,18 +30,26 @@ class RunTable:
         columns: list[int],
         from_snapshot: Mapping[str, int],
         start: float | None,
-        length: int,
+        length: int | None,
     ) -> RunTable:
-        """Each pair comes with its settings, and gets its values. `from_snapshot` has columns, by setting."""
+        """Each pair comes with its settings, and gets its values. `from_snapshot` has columns, by setting.
+
+        With no `length`, the times are as long as the longest run's.
+        """
         pairs = [pair for pair, _ in runs]
         counts = np.array([pair.rows.stop - pair.rows.start for pair in pairs])
-        times, values = np.empty((len(pairs), length)), np.zeros((len(pairs), len(columns), counts.max()))
         chosen = slice(None) if columns == list(range(len(pairs[0].run.names))) else np.array(columns)
-        for place, (pair, count) in enumerate(zip(pairs, counts.tolist(), strict=True)):
-            times[place, :count] = pair.run.times[pair.rows]
-            values[place, :, :count] = pair.values = pair.run.values[chosen, pair.rows]
-        real = np.arange(length) < counts[:, None]
-        times = np.where(real, times, times[np.arange(len(pairs)), counts - 1, None]).T
+        for pair in pairs:
+            pair.values = pair.run.values[chosen, pair.rows]
+        own_times, rows = [pair.run.times[pair.rows] for pair in pairs], int(counts.max())
+        real = np.arange(length or rows) < counts[:, None]
+        if real.all():
+            times, values = np.array(own_times).T, np.array([pair.values for pair in pairs])
+        else:
+            times, values = np.empty(real.shape).T, np.zeros((len(pairs), len(columns), rows))
+            for place, (pair, own) in enumerate(zip(pairs, own_times, strict=True)):
+                times[: len(own), place], times[len(own) :, place] = own, own[-1]
+                values[place, :, : len(own)] = pair.values
         given = {name: np.array([own[name] for _, own in runs]) for name in runs[0][1]}
         for name, column in from_snapshot.items():
             given[name] = np.array([pair.run.values[column, 0] for pair in pairs])
@@ -60,9 +68,10 @@ class RunTable:
 
 def _beside_events(times: Array, real: Array, starts: Array) -> Array:
     """Of several rows at one time, the first is from before an event and the last from after it."""
-    repeats = np.pad((times[1:] == times[:-1]) & real[1:], ((1, 1), (0, 0)))
+    repeats = (times[1:] == times[:-1]) & real[1:]
     if not repeats.any():
         return times
+    repeats = np.pad(repeats, ((1, 1), (0, 0)))
     side = repeats[:-1].astype(int) - repeats[1:]
     side[times == times[-1]] = 0  # the last row is only written twice
     beside = np.nextafter(times, np.where(side > 0, np.inf, -np.inf))
