@@ -125,6 +125,7 @@ def _document(path: str, amounts: bool) -> Model:
     head = data[:4096].decode(strict_json.WIDE_ENCODINGS[mark] if mark else "utf-8-sig", "replace").lstrip()
     if head.startswith("<"):
         with missing_extra("libsbml", "sbml", "reading it"):
+            _import_libsbml()
             from verifier.models.sbml import load_sbml
 
             return load_sbml(path, data, amounts=amounts)
@@ -137,3 +138,14 @@ def _document(path: str, amounts: bool) -> Model:
         "give SBML, a Cantera .yaml, a Modelica .mo, veribiota.model.v1 JSON, or file.py:function",
         line=1,
     )
+
+
+def _import_libsbml() -> None:
+    """Its import has bare `except` clauses, which in the main thread would swallow a Ctrl-C."""
+    if "libsbml" not in sys.modules:
+        from concurrent.futures import ThreadPoolExecutor
+
+        pool = ThreadPoolExecutor(1, "verifier")
+        imported = pool.submit(__import__, "libsbml")
+        pool.shutdown(wait=False)
+        imported.result()
