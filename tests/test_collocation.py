@@ -10,7 +10,7 @@ from scipy.special import gammaln
 
 import verifier
 from verifier.jobs.ensemble import EnsembleSolver
-from verifier.runtime import stage_rates
+from verifier.runtime import newton_matrix, stage_rates
 from verifier.runtime.collocation import CollocationBackend
 from verifier.runtime.fused_device import Stopped
 
@@ -57,6 +57,20 @@ def test_jumps_repeated_times_and_a_branch_that_divides_by_zero(fewest_emitted, 
     monkeypatch.setattr(stage_rates, "_FEWEST_EMITTED", fewest_emitted)
     block = solved(equation("piecewise(2, time > 1, 1 / x, time > 9, 0)", 0), [0, 0, 0.5, 1, 1, 2, 3, 3])
     assert block.values[0, :, 0] == pytest.approx([0, 0, 0, 0, 0, 2, 4, 4], abs=1e-9)
+
+
+def test_a_mechanism_gets_the_same_steps_from_its_symbolic_jacobian_with_hubs(monkeypatch):
+    pytest.importorskip("cantera")
+    model, t = verifier.load_model("h2o2.yaml", reactor="constant-pressure"), np.linspace(0, 1e-4, 5)
+    given = {"T": np.array([1400.0]), "X_H2": np.array([2.0]), "X_O2": np.array([1.0])}
+    blocks = []
+    for most_dense in (100, 0):
+        monkeypatch.setattr(newton_matrix, "_MOST_DENSE", most_dense)
+        solver = EnsembleSolver(model, ["T"], 1, len(t), 1e-6, {"backend": CollocationBackend()})
+        blocks.append(solver.block(given, np.zeros(1), t[:, None]))
+    dense, sparse = blocks
+    assert dense.values[0, -1, 0] > 2500 and sparse.values == pytest.approx(dense.values, rel=1e-6)
+    assert sparse.steps[0] == pytest.approx(dense.steps[0], rel=0.2)
 
 
 def test_a_state_that_grows_back():

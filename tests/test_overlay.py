@@ -295,6 +295,13 @@ def test_species_whose_names_look_like_fractions_are_told_apart():
     assert found(verifier.overlay(table("run.csv", X_a=x), model=model)) == [("missing_variable", None)]
 
 
+def test_mole_fractions_show_a_mechanisms_species():
+    pytest.importorskip("cantera")
+    job = {"set": {"T": 1400, "X": "H2:2,O2:1"}}
+    verifier.solve("h2o2.yaml", T[:9] * 1e-5, variables="T,X_*", **job).save("run.csv")
+    assert verifier.overlay("run.csv", model="h2o2.yaml", **job)
+
+
 def test_a_run_padded_with_inf_needs_a_window_against_the_model(solver):
     rows = {"A": np.r_[np.exp(-T[:50] / 2), np.inf], "B": np.r_[1 - np.exp(-T[:50] / 2), np.inf]}
     run = table("run.csv", np.r_[T[:50], np.inf], **rows)

@@ -1,19 +1,19 @@
 """Radau IIA collocation in NumPy: a quick second opinion on another engine's solve.
 
-It shares no stepper, Jacobian, LU or compiled code with the engines. Its steps are few and long, and a large
+It shares no stepper, LU or compiled code with the engines. Its steps are few and long, and a large
 model's LU is sparse, so it takes a tenth of LSODA's time there. A small model is spared importing SciPy.
 """
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
 
 import numpy as np
 from numpy.polynomial import legendre
 
 from verifier.ir.model import Model
 from verifier.runtime.fused_device import Stopped
+from verifier.runtime.newton_matrix import LinearSolver, NewtonMatrix
 from verifier.runtime.numpy_backend import NumpyBackend
 from verifier.runtime.solving import Settings, Solved, Solver, Task, step_too_small, too_many_steps
 from verifier.runtime.stage_rates import StageRates
@@ -28,8 +28,6 @@ _EASY_ROUNDS, _HARD_ROUNDS = 6, 10  # fewer keep the Jacobian; more keep the ste
 _MOST_REJECTED = 1000
 _FIRST_STEP, _LONGEST_STEP = 1e-6, 1 / 16  # of the span
 _STRETCH = 3  # over a task's longest step: the stages still lie closer together than Tsit5's
-_MOST_DENSE = 100  # states; beyond, a sparse LU repays importing SciPy
-_NEGLIGIBLE = 1e-6  # an entry of Newton's matrix, in units of the tolerances
 
 # A step is [-1, 1] here.
 _ROOTS = np.sort(legendre.legroots([0] * (_STAGES - 1) + [-1, 1]).real)
@@ -72,11 +70,12 @@ class CollocationSolver:
 
     def __init__(self, model: Model, settings: Settings, stopped: threading.Event) -> None:
         self._rates, self._settings, self._stopped = StageRates(model), settings, stopped
+        self._matrix = NewtonMatrix(model, self._rates)
 
     def solve(self, task: Task, watch: Watch | None = None) -> Solved:
         solved = Solved.blank(task)
         for member in range(len(task.start)):
-            course = _Course(self._rates, self._settings, task.of(member))
+            course = _Course(self._rates, self._matrix, self._settings, task.of(member))
             try:
                 course.fill(solved.states[member], self._stopped)
             except _Failure as failure:
@@ -89,14 +88,15 @@ class CollocationSolver:
 class _Course:
     """One member's solve. An array of stages is (states, stages)."""
 
-    def __init__(self, rates: StageRates, settings: Settings, task: Task) -> None:
-        self._rates, self._rtol, self._task = rates, settings.rtol, task
+    def __init__(self, rates: StageRates, matrix: NewtonMatrix, settings: Settings, task: Task) -> None:
+        self._rates, self._matrix, self._rtol, self._task = rates, matrix, settings.rtol, task
         self._most_steps = settings.most_steps // _STAGES
         self._t, self._y = float(task.start), task.initial
         span = task.times[-1] - self._t
         self._h, self._longest = _FIRST_STEP * span, min(_LONGEST_STEP * span, _STRETCH * task.longest_step)
         self._jacobian: Array = None
-        self._factorised: tuple[float, Callable[[Array], Array]] | None = None  # with its step
+        self._factorised: LinearSolver | None = None
+        self._factorised_step = 0.0
         self._slope = np.zeros_like(self._y)  # at the end of the last step
         self.accepted = self.rejected = 0
         self.phases = np.full_like(self._y, dips.SMALL_SO_FAR)
@@ -154,12 +154,7 @@ class _Course:
         times, changes = np.minimum(self._t + h * _NODES, end), self._slope[:, None] * (h * _NODES)
         # The guess is a straight line, or for a state that shrinks a decay, which keeps its sign.
         changes = np.where(changes * y < 0, y * np.expm1(changes / y), changes)
-        if self._jacobian is None:
-            self._jacobian = self._differences(times[_MIDDLE], self._y + changes[:, _MIDDLE])
-            self._factorised = None
-        try:
-            solve = self._linear_solver(h)
-        except (np.linalg.LinAlgError, RuntimeError):  # the matrix is singular
+        if (solve := self._linear_solver(h, times[_MIDDLE], self._y + changes[:, _MIDDLE])) is None:
             return None, 0
         last = np.inf
         for rounds in range(1, _MOST_ROUNDS + 1):
@@ -176,32 +171,11 @@ class _Course:
             last = max(size, _CONVERGED / 100)  # below that, rounding may keep it from shrinking
         return None, rounds
 
-    def _linear_solver(self, h: float) -> Callable[[Array], Array]:
-        """For (shifts, states): each row's equations are (I - h shift J) x = that row."""
-        if self._factorised is None or abs(h / self._factorised[0] - 1) > 1e-3:
-            scale = self._task.atol + self._rtol * abs(self._y)
-            slopes = h * self._jacobian
-            self._factorised = h, _dense(slopes) if len(slopes) <= _MOST_DENSE else _sparse(slopes, scale)
-        return self._factorised[1]
-
-    def _differences(self, t: float, y: Array) -> Array:
-        steps = (y + 2.0**-26 * np.maximum(abs(y), self._task.atol / self._rtol)) - y
-        points = np.column_stack([y, y[:, None] + np.diag(steps)])
-        rates = self._rates.at_many(t, points, self._task.parameters)
-        slopes = (rates[:, 1:] - rates[:, :1]) / steps
-        return np.where(np.isfinite(slopes), slopes, 0.0)
-
-
-def _dense(slopes: Array) -> Callable[[Array], Array]:
-    inverses = np.linalg.inv(np.eye(len(slopes)) - _SHIFTS[:, None, None] * slopes)
-    return lambda right: (inverses @ right[..., None])[..., 0]
-
-
-def _sparse(slopes: Array, scale: Array) -> Callable[[Array], Array]:
-    from scipy import sparse
-    from scipy.sparse.linalg import splu
-
-    kept = sparse.csc_array(np.where(abs(slopes) * scale > _NEGLIGIBLE * scale[:, None], slopes, 0.0))
-    identity = sparse.eye_array(len(scale), format="csc")
-    factors = [splu(identity - shift * kept, "MMD_AT_PLUS_A", 0.01) for shift in _SHIFTS]
-    return lambda right: np.array([own.solve(row) for own, row in zip(factors, right, strict=True)])
+    def _linear_solver(self, h: float, t: float, y: Array) -> LinearSolver | None:
+        """A Jacobian that is due is taken at `t` and `y`."""
+        if self._jacobian is None:
+            self._jacobian = self._matrix.jacobian(t, y, self._task.parameters, self._task.atol / self._rtol)
+        elif abs(h - self._factorised_step) <= 1e-3 * h:
+            return self._factorised
+        self._factorised, self._factorised_step = self._matrix.solver(self._jacobian, h * _SHIFTS), h
+        return self._factorised

@@ -149,7 +149,9 @@ class ModelReferences:
             return False
         # Only JAX compiles for each length. But where the rates read the time, it bounds the step.
         is_padded = self._backend.engine != "fused" or self._model.reads_time
-        runs = RunTable.of(ready, plan.columns, plan.from_snapshot, self._start, length if is_padded else None)
+        runs = RunTable.of(
+            ready, plan.columns, plan.from_snapshot, self._start, length if is_padded else None
+        )
         limits = self._rules.limits(plan.variables)
         rtol, atol = self._options.get("solver_rtol"), self._options.get("solver_atol") or 0.0
         if rtol is None:
