@@ -128,7 +128,7 @@ import json, sys, verifier
 from verifier.runtime import fused_device
 options = {"engine": sys.argv[1], "backend": "cpu", "method": "explicit"}
 value = verifier.solve("model.json", [0, 1], set={"k": float(sys.argv[2])}, **options)["A"][-1]
-assert verifier.sweep("model.json", [0, 1], {"k": [1, 2]}, **options)
+assert verifier.sweep("model.json", [0, 1], {"k": [1, 2]}, **options).provenance["jax"]
 print(json.dumps([fused_device.compilations, value]))
 assert not {"jax", "scipy.integrate"} & sys.modules.keys()
 """

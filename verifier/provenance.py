@@ -9,15 +9,20 @@ from functools import cache
 VERSION = "0.1.0"
 
 
-def provenance() -> dict[str, object]:
+def provenance(backend: str = "none") -> dict[str, object]:
     """Versions of this package, Python, and the numerical libraries that this process has loaded."""
     loaded = [name for name in ("numpy", "scipy", "jax", "diffrax") if name in sys.modules]
+    versions = {name: getattr(sys.modules[name], "__version__", "unknown") for name in loaded}
+    if backend in ("cpu", "gpu") and "jax" not in versions:  # released programs expect this key there
+        from importlib.metadata import version
+
+        versions["jax"] = version("jax")
     return {
         "verifier": VERSION,
         "python": sys.version.split()[0],
         "platform": sys.platform,
         "created": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-        **{name: getattr(sys.modules[name], "__version__", "unknown") for name in loaded},
+        **versions,
     }
 
 

@@ -56,7 +56,7 @@ def run(options: argparse.Namespace) -> int:
         solution.backend_reason,
         tuple(options.notes),
         {
-            **provenance(),
+            **provenance(solution.backend),
             "device": solution.device,
             "engine": solution.engine,
             "engine_reason": solution.engine_reason,

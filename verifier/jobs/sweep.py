@@ -147,7 +147,7 @@ def sweep(
         reason,
         tuple(notes),
         {
-            **provenance(),
+            **provenance(name),
             "device": device,
             **runner.engine(),
             "threads": solver.threads,

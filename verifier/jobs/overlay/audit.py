@@ -148,7 +148,7 @@ def overlay(
         reason,
         (*notes, *(differing_ends(ends) if rules.window[1] == math.inf else ())),
         {
-            **provenance(),
+            **provenance(name),
             "device": device,
             **({} if model is None else runner.engine()),
             "threads": threads,
