@@ -101,6 +101,13 @@ def test_cheaper_arithmetic_moves_no_state_across_a_threshold():
     np.testing.assert_allclose(found.values[:, 1, 1:], expected, rtol=1e-12)
 
 
+def test_a_state_stays_at_an_unstable_rest():
+    model = equations({"y": "10 * y * (y / p - 1) * (1 - y / 200)"}, {"y": 1}, {"p": 1})
+    levels = np.arange(1.0, 100)
+    found = verifier.solve_ensemble(model, [0, 10], {"y": levels, "p": levels}, **Device().options)
+    np.testing.assert_array_equal(found["y"][:, 1], levels)
+
+
 def chain(size):
     names = [f"s{number}" for number in range(size)]
     steps = [(names[at : at + 2], names[at + 2 : at + 4], 1.0 + at) for at in range(size - 3)]

@@ -59,7 +59,7 @@ class Simplifier(Builder):
         What decides a switch stays as written. The host has located one in time to the last bit, and a state
         may rest exactly on a threshold: 49 * (1 / 49) is less than 1.
         """
-        as_written = _deciding_switches(code)
+        as_written = _deciding_switches(code) | _ratios_less_one(code)
         places: list[int] = []
         for place, node in enumerate(code.nodes):
             args = tuple([places[arg] for arg in node.args])
@@ -114,6 +114,17 @@ def _deciding_switches(code: Code) -> set[int]:
             signed.add(node.args[0])
     # Multiplying out is at least as exact as `pow`.
     return {place for place in deciding if code.nodes[place].op != "pow" or not reads_state[place]}
+
+
+def _ratios_less_one(code: Code) -> set[int]:
+    """The quotients in y / K - 1 and 1 - y / K. A state may rest at K, and run off if that is not quite 0."""
+    ratios: set[int] = set()
+    for node in code.nodes:
+        if node.op in ("add", "sub"):
+            cancelling = Node("const", value=1.0 if node.op == "sub" else -1.0)
+            if any(code.nodes[arg] == cancelling for arg in node.args):
+                ratios.update(arg for arg in node.args if code.nodes[arg].op == "div")
+    return ratios
 
 
 def _is_whole(node: Node) -> bool:
