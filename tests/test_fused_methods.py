@@ -75,6 +75,23 @@ def test_rodas5p_damps_an_infinitely_stiff_mode(device):
     assert abs(fixed_steps(DOSED, "stiff", device, 0.25, [0.25], k=1e14)) < 1e-10
 
 
+def test_rodas5p_does_not_stall_where_a_saturating_rate_is_steep(device):
+    """The drain keeps y near K, far below atol, until the supply outgrows it at t = 5."""
+    model = equations({"x": "0.2", "y": "x - y / (K + abs(y))"}, {"x": 0, "y": 0}, {"K": 1})
+    times, members = np.linspace(0, 10, 41), {"K": [1e-12, 1e-15, 1e-20, 1e-30]}
+    found = verifier.solve_ensemble(model, times, members, method="stiff", **device.options)
+    assert found.success[0]  # the steeper ones may chatter and fail, but must not be wrong
+    assert abs(found["y"][found.success] - 0.1 * np.maximum(times - 5, 0) ** 2).max() < 1e-4
+
+
+def test_rounding_in_a_fast_rate_is_no_stall():
+    rates = {"v": "0.1 * (5 - v)", "i": "((v * 1.7 - i) - v * 1.1 - v * 0.6) / L"}
+    model, members = equations(rates, {"v": 1, "i": 1}, {"L": 1}), {"L": np.logspace(-12, -2, 11)}
+    found = verifier.solve_ensemble(model, [0, 1e4], members, method="stiff", **Device().options)
+    assert found.success.all()
+    assert found.steps.max() < 400
+
+
 @each_method
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 5, 7, 8, 9, 17, 300])
 def test_ragged_and_repeated_times_with_breakpoints_among_them(method, device, count):

@@ -6,6 +6,9 @@
 // Of the first stage's equations: a share of their terms, and a share of the step's tolerance.
 #define BACKWARD_ERROR 1e-11
 #define NEGLIGIBLE_ERROR 1e-3
+// Of a stalled state's eighth stage: how far it may be from the seventh, and its least share of the state.
+#define STALLED_WITHIN 0.9
+#define STALLED_SHARE 1e-3
 
 typedef struct {
     slot changes[9][STATES];
@@ -43,6 +46,37 @@ INLINE_IF_SMALL mask is_inaccurate(const Course *course, const Stages *stages, d
     return inaccurate & defined;
 }
 
+// The seventh and eighth stages are Newton's iterations with the slopes of the step's start. Where those no
+// longer hold, as when y leaves the steep part of y / (K + y) with K below atol, the stages are tiny but do
+// not shrink: the state stands still and shows no error. `right` is minus the eighth stage's defect.
+FUNCTION mask seems_stalled(const Course *course, const Stages *stages, real h, real weight, int state) {
+    real seventh = stages->changes[6][state], eighth = stages->changes[7][state];
+    return (absolute(eighth - seventh) < STALLED_WITHIN * absolute(seventh)) &
+           (absolute(eighth) > STALLED_SHARE * absolute(course->next[state])) &
+           (GAMMA * h * weight * absolute(stages->right[state]) > 1);
+}
+
+// Rounding can look like that too. But a tolerance further on, only a stalled state's rate points onward.
+// Its error is then the defect, which the slopes have not damped.
+FUNCTION real stalled_squares(Course *course, const Stages *stages, const Job *job, real t1, real h) {
+    slot *model = course->model;
+    model[TIME] = t1;
+    FOR_EACH_STATE(i) {
+        real weight = error_weight(course, job, i);
+        real onward = pick(stages->right[i] < 0, every(1), every(-1)) / weight;
+        mask moves = seems_stalled(course, stages, h, weight, i);
+        model[STATE + i] = course->next[i] + pick(moves, onward, every(0));
+    }
+    rates(model);
+    real squares = every(0);
+    FOR_EACH_STATE(i) {
+        real share = GAMMA * h * error_weight(course, job, i) * stages->right[i];
+        mask has_stalled = (model[STATE + i] - course->next[i]) * model[RATE + i] > 0;
+        squares += pick(has_stalled, share * share, every(0));
+    }
+    return squares;
+}
+
 FUNCTION Attempt attempt(Course *course, Stages *stages, const Job *job, real t, real t1, real h) {
     slot *model = course->model, *x = stages->x;
     const slot *by_time = model + SLOPE + SLOPES;
@@ -72,7 +106,7 @@ FUNCTION Attempt attempt(Course *course, Stages *stages, const Job *job, real t,
             x[i] = -right;
         }
         for (int i = STATES; i < UNKNOWNS; i++) x[i] = reads_time ? -TIME_WEIGHTS[stage] * h * by_time[i] : every(0);
-        if (stage == 0) {
+        if (stage == 0 || stage == 7) {
             UNROLLED_IF_SMALL for (int i = 0; i < UNKNOWNS; i++) stages->right[i] = x[i];
         }
         substitute(&stages->factors, x);
@@ -80,12 +114,16 @@ FUNCTION Attempt attempt(Course *course, Stages *stages, const Job *job, real t,
     }
 
     real squares = every(0);
+    mask in_doubt = NO_LANE;
     FOR_EACH_STATE(i) {
         course->next[i] = course->y[i] + combined(SOLUTION_WEIGHTS, stages->changes, 8, i);
         // The eighth stage is part of `next`, so its NaN shows there. at_least keeps the ninth's.
-        real share = error_weight(course, job, i) * at_least(absolute(stages->changes[7][i]), absolute(x[i]));
+        real error = at_least(absolute(stages->changes[7][i]), absolute(x[i]));
+        real weight = error_weight(course, job, i), share = weight * error;
+        in_doubt |= seems_stalled(course, stages, h, weight, i);
         squares += share * share;
     }
+    if (any(in_doubt)) squares += stalled_squares(course, stages, job, t1, h);
     result.squared_error = squares * (1.0 / STATES);
     return result;
 }
