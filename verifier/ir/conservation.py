@@ -7,9 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
+from verifier.ir.modular_null_space import modular_null_space
+
 Vector: TypeAlias = dict[int, int]  # without its zeros
 
 _MOST_CANDIDATES = 3000  # non-negative laws can be exponentially many
+_MOST_FILL = 5  # times the stoichiometry's entries; beyond it, exact elimination takes minutes
 
 
 class _Row(NamedTuple):
@@ -45,7 +48,16 @@ def conservation_laws(
 
 def _null_space(rows: list[_Row]) -> list[Vector]:
     echelon: dict[int, _Row] = {}
-    return [row.weights for row in (_reduced(row, echelon) for row in rows) if not row.changes]
+    laws = []
+    room: float = _MOST_FILL * sum(len(row.changes) for row in rows)
+    for row in (_reduced(row, echelon) for row in rows):
+        if not row.changes:
+            laws.append(row.weights)
+        if (room := room - len(row.changes)) < 0:
+            if (found := modular_null_space([row.changes for row in rows])) is not None:
+                return found
+            room = math.inf
+    return laws
 
 
 def _reduced(row: _Row, echelon: dict[int, _Row]) -> _Row:
