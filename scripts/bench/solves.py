@@ -20,7 +20,7 @@ from networks import NETWORKS
 from timing import VERIFIER, compare_calls, run_process
 
 PEER_RTOL, TIGHT_RTOL = 1e-8, 1e-12
-LADDER = (1e-5, 5e-6, 2e-6, 1e-6, 5e-7, 2e-7, 1e-7, 5e-8, 2e-8, 1e-8, 5e-9, 2e-9, 1e-9)
+LADDER = [float(f"{digits}e-{power}") for power in range(6, 10) for digits in (7, 5, 3, 2, 1.5, 1)]
 CHECKED = 12  # members whose error is measured
 
 

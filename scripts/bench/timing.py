@@ -13,6 +13,9 @@ from typing import NamedTuple
 
 VERIFIER = [sys.executable, "-m", "verifier"]
 
+# Both sides keep their bytecode, as installed packages do.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 class Run(NamedTuple):
     seconds: float

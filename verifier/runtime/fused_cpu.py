@@ -29,6 +29,7 @@ FLAGS = ("-std=gnu11", "-fno-fast-math", "-ffp-contract=fast", "-fno-math-errno"
 
 _FEWEST_FOR_LANES = 3  # members
 _MEMBERS_A_CALL = 32  # several for each lane, so that few lanes idle while the last members end
+_MOST_STATES_LEAST_OPTIMISED = 64
 _ALIGNMENT = 64  # bytes
 
 
@@ -51,7 +52,7 @@ class CpuDevice:
         return _MEMBERS_A_CALL if layout == "lanes" else 1
 
     def kernel(self, model: Model, choice: KernelChoice) -> CpuKernel:
-        command = (*self._compiler, *_tuning(self._compiler, choice.layout), *FLAGS)
+        command = (*self._compiler, *_tuning(self._compiler, choice.layout, len(model.states)), *FLAGS)
         program = os.path.realpath(shutil.which(command[0]) or command[0])
         try:
             compiler = command, program, os.stat(program).st_mtime_ns, processor()
@@ -96,9 +97,14 @@ class CpuKernel:
                 raise
 
 
-def _tuning(compiler: Sequence[str], layout: Layout) -> list[str]:
+def _tuning(compiler: Sequence[str], layout: Layout, states: int) -> list[str]:
     """For this processor, unless CC names another. A single solve ends sooner with less optimising."""
-    level = "-O2" if layout == "lanes" else "-O1"
+    if layout == "lanes":
+        level = "-O2"
+    elif states > _MOST_STATES_LEAST_OPTIMISED:
+        level = "-O1"
+    else:
+        level = "-Og"
     if any(word.startswith(("-march=", "-mcpu=")) for word in compiler):
         return [level]
     return [level, "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"]

@@ -49,7 +49,7 @@ JOB = np.dtype(
 
 _MOST_IN_MEMORY = 256
 _loaded: OrderedDict[object, object] = OrderedDict()
-_compiling = threading.Lock()
+_compiling = {True: threading.Lock(), False: threading.Lock()}  # by method: the two may compile at once
 compilations = 0  # by this process
 
 
@@ -107,7 +107,7 @@ def cached_kernel(
     """From memory, from the compile cache, or built. `compiler` says what else decides the machine code."""
     global compilations
     key = model.fingerprint, model.states, model.parameters, choice, compiler
-    with _compiling:
+    with _compiling[choice.is_stiff]:
         if (kernel := _loaded.get(key)) is None:
             path = entry_path((key, source_digest()), ".kernel")
             if (binary := read_entry(path)) is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,8 @@ from verifier.runtime.watching import RECORD_FIELDS, Watch, Watched
 from verifier_kernels.ode import Status
 from verifier_kernels.ops import Array
 
+_MOST_STATES_FOR_BOTH = 200  # beyond, a stiff kernel takes too long to make one that may not be needed
+
 
 class FusedSolver:
     """A member's result depends on neither the other members nor the lane that it falls to."""
@@ -24,6 +27,7 @@ class FusedSolver:
         self._model, self._settings, self._device = model, settings, device
         self._layout = device.layout(members)
         self.members_a_call = device.members_a_call(self._layout)
+        self._compiles_both = self._layout == "one lane" and len(model.states) <= _MOST_STATES_FOR_BOTH
 
     def solve(self, task: Task, watch: Watch | None = None) -> Solved:
         method = self._settings.method
@@ -32,6 +36,8 @@ class FusedSolver:
         choice = KernelChoice(
             is_stiff, self._layout, watch and watch.checks, compared=compared, kept=task.variables
         )
+        if method == "auto" and not is_stiff and self._compiles_both:
+            self._compile_both_methods(choice)
         solved, status, reached = self._call(choice, task, watch)
 
         def again(members: Array, choice: KernelChoice) -> None:
@@ -52,6 +58,13 @@ class FusedSolver:
             else:
                 solved.failures[member] = step_too_small(reached[member])
         return solved
+
+    def _compile_both_methods(self, explicit: KernelChoice) -> None:
+        """A single solve mostly waits for the compiler, and most models prove stiff."""
+        self._compiles_both = False
+        with ThreadPoolExecutor(1, "verifier") as pool:
+            pool.submit(self._device.kernel, self._model, replace(explicit, is_stiff=True))
+            self._device.kernel(self._model, explicit)
 
     def _call(self, choice: KernelChoice, task: Task, watch: Watch | None) -> tuple[Solved, Array, Array]:
         """With each member's status, and the time that it reached."""

@@ -1,18 +1,30 @@
-// The watcher of an overlay. It keeps a member's states and its compared variables, which are the reference. When
-// the member has ended, it estimates the reference's own error from an earlier, looser solve, and compares the run
-// with the reference. The results are those of reference_error.assess and compare.share_of_limit, bit for bit.
+// The watcher of an overlay. It keeps a member's states and its compared variables, which are the reference.
+// When the member has ended, it estimates the reference's own error from an earlier, looser solve, and
+// compares the run with the reference. The results are those of reference_error.assess and
+// compare.share_of_limit, bit for bit.
 //
 // `given` is the SETTINGS, then (COMPARED, LIMIT_FIELDS), then each member's count of rows, and then
-// (members, 2, COMPARED, padded_times): the run's values, and the earlier solve's. A count of 0 compares nothing.
-// `found` is (members, STATES + 2 COMPARED, padded_times): the states, the reference and its doubt. The records
-// follow, as (members, COMPARED, RECORD_FIELDS). `observe` leaves the variables at COMPARED_SLOTS.
+// (members, 2, COMPARED, padded_times): the run's values, and the earlier solve's. A count of 0 compares
+// nothing. `found` is (members, STATES + 2 COMPARED, padded_times): the states, the reference and its doubt.
+// The records follow, as (members, COMPARED, RECORD_FIELDS). `observe` leaves the variables at
+// COMPARED_SLOTS.
 
 #define LARGEST_DOUBLE 1.7976931348623157e308
 #define JUST_ABOVE_ONE 1.0000000000000002
 
 enum { OWN_ERROR, WELL_BELOW, SHARE_OF_PEAK, LEAST_DOUBT, SETTINGS };
 enum { RTOL, ATOL, MAY_BE_NON_FINITE, LIMIT_FIELDS };  // an atol of NaN follows the peak
-enum { PEAK, UNCONVERGED, MAY_MISS, MISSES, FAILURES, WORST_SHARE, WORST_ROW, LARGEST_RESIDUAL, RECORD_FIELDS };
+enum {
+    PEAK,
+    UNCONVERGED,
+    MAY_MISS,
+    MISSES,
+    FAILURES,
+    WORST_SHARE,
+    WORST_ROW,
+    LARGEST_RESIDUAL,
+    RECORD_FIELDS
+};
 
 typedef struct {
     slot seen[OBSERVED_SLOTS];
@@ -48,7 +60,9 @@ FUNCTION real size_of(real value) { return pick(is_finite(value), absolute(value
 
 FUNCTION double highest_lane(real values) {
     double highest = LANE(values, 0);
-    for (int lane = 1; lane < LANES; lane++) highest = LANE(values, lane) > highest ? LANE(values, lane) : highest;
+    for (int lane = 1; lane < LANES; lane++) {
+        highest = LANE(values, lane) > highest ? LANE(values, lane) : highest;
+    }
     return highest;
 }
 
@@ -82,7 +96,8 @@ LARGE_FUNCTION void compare(const double *settings, const double *limits, intege
     for (integer first_row = 0; first_row < rows; first_row += LANES) {
         real row = load(LANE_NUMBERS) + (double)first_row;
         mask is_row = row < (double)rows;
-        real value = load(run + first_row), solved = load(reference + first_row), looser = load(earlier + first_row);
+        real value = load(run + first_row), solved = load(reference + first_row);
+        real looser = load(earlier + first_row);
 
         real distance = pick(alike(solved, looser), every(0), absolute(solved - looser));
         real doubt = larger(rounded_product(distance, every(settings[OWN_ERROR])), least_doubt);
@@ -94,10 +109,13 @@ LARGE_FUNCTION void compare(const double *settings, const double *limits, intege
         misses |= is_row & (residual - limit > doubt);
 
         // The doubt counts against a pass.
-        mask is_excused = alike(value, solved) & NOT(is_finite(value)) & (every(limits[MAY_BE_NON_FINITE]) != 0);
+        mask is_excused =
+            alike(value, solved) & NOT(is_finite(value)) & (every(limits[MAY_BE_NON_FINITE]) != 0);
         residual = pick(is_excused, every(0), residual);
-        real narrowed = larger(atol + rounded_product(every(limits[RTOL]), absolute(solved)) - doubt, every(0));
-        real share = pick(is_row, share_of_limit(residual, pick(is_excused, every(atol), narrowed)), every(-1));
+        real narrowed =
+            larger(atol + rounded_product(every(limits[RTOL]), absolute(solved)) - doubt, every(0));
+        real share =
+            pick(is_row, share_of_limit(residual, pick(is_excused, every(atol), narrowed)), every(-1));
         failures += count_of(share > 1);
         worst_row = pick(share > worst_share, row, worst_row);
         worst_share = at_least(share, worst_share);

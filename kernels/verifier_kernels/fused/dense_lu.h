@@ -32,17 +32,21 @@ LARGE_FUNCTION void factorise_dense(DenseFactors *factors) {
     for (int top = 0; top < DENSE; top += TILE) {
         for (int left = 0; left < top; left += TILE) factorise_tile(factors->matrix, top, left, IN_LOWER);
         factorise_tile(factors->matrix, top, top, ON_DIAGONAL);
-        for (int left = top + TILE; left < DENSE; left += TILE) factorise_tile(factors->matrix, top, left, IN_UPPER);
+        for (int left = top + TILE; left < DENSE; left += TILE) {
+            factorise_tile(factors->matrix, top, left, IN_UPPER);
+        }
     }
 }
 
-// What is left of TILE rows' right-hand sides without the columns from `first` to `end`. Separate sums for a tile's
-// columns keep the additions from waiting for each other.
+// What is left of TILE rows' right-hand sides without the columns from `first` to `end`. Separate sums for a
+// tile's columns keep the additions from waiting for each other.
 FUNCTION void without_columns(const DenseFactors *factors, int top, int first, int end, real *rests) {
     real sums[TILE][TILE];
     FOR_EACH_IN_TILE(i) FOR_EACH_IN_TILE(j) sums[i][j] = every(0);
     for (int left = first; left < end; left += TILE) {
-        FOR_EACH_IN_TILE(j) FOR_EACH_IN_TILE(i) sums[i][j] += factors->matrix[top + i][left + j] * factors->x[left + j];
+        FOR_EACH_IN_TILE(j) {
+            FOR_EACH_IN_TILE(i) sums[i][j] += factors->matrix[top + i][left + j] * factors->x[left + j];
+        }
     }
     FOR_EACH_IN_TILE(i) {
         rests[i] = factors->x[top + i];

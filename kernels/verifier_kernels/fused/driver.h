@@ -4,8 +4,9 @@
 #define IDLE_STEP 1e-30                      // of a lane with no member: it must not divide by 0
 #define STEPS_A_LOOK (STATES > 32 ? 1 : 64)  // at the host's flag, which a GPU is slow to read
 
-// SAFETY error^(-3/16), to a few percent. A double's bits, read as an integer, are nearly its logarithm. The next
-// step waits for this, and square roots would take a fifth of a small model's time. NaN counts as the largest.
+// SAFETY error^(-3/16), to a few percent. A double's bits, read as an integer, are nearly its logarithm. The
+// next step waits for this, and square roots would take a fifth of a small model's time. NaN counts as the
+// largest.
 FUNCTION real step_factor(real squared_error) {
     lane_bits error = bits_of(absolute(squared_error)), one = bits_of(every(1));
     real factor = real_of(bits_of(every(SAFETY)) + (one >> 4) + (one >> 5) - (error >> 4) - (error >> 5));
@@ -28,7 +29,8 @@ FUNCTION void accept(Course *course, Stages *stages, const Job *job, mask accept
 FUNCTION mask proves_stiff(Progress *progress, real stiffness) {
     real steps = progress->stiff_steps;
     progress->stiff_steps = pick(stiffness > 1, steps + 1, at_least(steps - 1, every(0)));
-    return (progress->stiff_steps >= STIFF_STEPS) & (progress->end - progress->t > STEPS_WORTH_SWITCHING * progress->h);
+    return (progress->stiff_steps >= STIFF_STEPS) &
+           (progress->end - progress->t > STEPS_WORTH_SWITCHING * progress->h);
 }
 
 FUNCTION void step(Progress *progress, Course *course, Stages *stages, Watcher *watchers, const Job *job) {
@@ -56,7 +58,8 @@ FUNCTION void step(Progress *progress, Course *course, Stages *stages, Watcher *
 
     // Each line overrules those before it.
     real status = pick(accepted & arrives, every(AT_BREAKPOINT), every(RUNNING));
-    status = pick(progress->accepted + progress->rejected >= (double)job->most_steps, every(TOO_MANY_STEPS), status);
+    status = pick(progress->accepted + progress->rejected >= (double)job->most_steps, every(TOO_MANY_STEPS),
+                  status);
     status = pick(progress->h > absolute(t) * SMALLEST_STEP + SHORTEST_SPAN, status, every(STEP_TOO_SMALL));
     if (job->gives_up_if_stiff) status = pick(proves_stiff(progress, tried.stiffness), every(STIFF), status);
     status = pick(tried.bad_pivot, every(BAD_PIVOT), status);

@@ -28,8 +28,8 @@ typedef struct {
     const volatile integer *stop;  // set by the host on Ctrl-C
 } Job;
 
-// A slot holds a `real` in a workspace. Where GPU threads keep their workspaces in an allocated array, the slots
-// of a warp's threads lie side by side, so that the warp reads them in one piece.
+// A slot holds a `real` in a workspace. Where GPU threads keep their workspaces in an allocated array, the
+// slots of a warp's threads lie side by side, so that the warp reads them in one piece.
 #if defined(INTERLEAVED)
 struct slot {
     double value, of_other_threads[INTERLEAVED - 1];
@@ -72,8 +72,8 @@ typedef double number;  // one double in a workspace
 #endif
 
 // m[target] = sum of weight * m[source], for each row of a table. A large model's generated code calls this.
-// The rows come in fours, whose additions do not wait for each other. In `at`, a four has its count of terms, its
-// targets, and then each term's sources. A shorter sum is padded with the slot ZERO.
+// The rows come in fours, whose additions do not wait for each other. In `at`, a four has its count of terms,
+// its targets, and then each term's sources. A shorter sum is padded with the slot ZERO.
 LARGE_FUNCTION void weighted_sums(slot *m, int fours, const position *at, const double *weights) {
     m[ZERO] = every(0);
     for (; fours > 0; fours--) {

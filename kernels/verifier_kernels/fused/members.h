@@ -45,8 +45,8 @@ FUNCTION void pass_outputs(Progress *progress, const Course *course, Watcher *wa
             mask is_new = at > LANE(progress->covered, lane);
             FOR_EACH_STATE(i) {
                 real change = every(-0.0);
-                UNROLLED for (int power = 3; power >= 0 && !is_still; power--) {
-                    change = (change + LANE(course->powers[power][i], lane)) * fraction;
+                UNROLLED for (int power = 3; power >= 0; power--) {
+                    if (!is_still) change = (change + LANE(course->powers[power][i], lane)) * fraction;
                 }
                 real state = change + LANE(course->y[i], lane);
                 watcher->seen[STATE + i] = pick(is_new, state, watcher->seen[STATE + i]);

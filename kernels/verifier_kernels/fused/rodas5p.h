@@ -1,7 +1,7 @@
 // Rodas5P: an L-stable Rosenbrock method of order 5(4). The coefficients are in tableaus.py.
 //
-// Each stage solves (J - shift I) x = -(its right-hand side). A large sum that many rates read is an unknown of
-// its own, after the states, which keeps the matrix sparse.
+// Each stage solves (J - shift I) x = -(its right-hand side). A large sum that many rates read is an unknown
+// of its own, after the states, which keeps the matrix sparse.
 
 // Of the first stage's equations: a share of their terms, and a share of the step's tolerance.
 #define BACKWARD_ERROR 1e-11
@@ -25,21 +25,25 @@ FUNCTION void drop_slopes_that_are_not_finite(slot *model) {
     }
 }
 
-// Whether the first stage solves its equations: either to rounding, entry by entry (Oettli and Prager), or far
-// within the step's tolerance. The order of the pivots is fixed, so nothing else says that they are sound.
+// Whether the first stage solves its equations: either to rounding, entry by entry (Oettli and Prager), or
+// far within the step's tolerance. The order of the pivots is fixed, so nothing else says that they are
+// sound.
 INLINE_IF_SMALL mask is_inaccurate(const Course *course, const Stages *stages, double rtol, real shift) {
     const slot *slopes = course->model + SLOPE, *x = stages->x;
     mask inaccurate = NO_LANE, defined = NOT(NO_LANE);
     UNROLLED_IF_SMALL for (int row = 0; row < UNKNOWNS; row++) {
         real diagonal = row < STATES ? shift * x[row] : (real)x[row];
-        real residual = diagonal + stages->right[row], size = absolute(diagonal) + absolute(stages->right[row]);
+        real residual = diagonal + stages->right[row];
+        real size = absolute(diagonal) + absolute(stages->right[row]);
         UNROLLED_IF_SMALL for (int at = SLOPE_STARTS[row]; at < SLOPE_STARTS[row + 1]; at++) {
             real term = slopes[at] * x[SLOPE_COLUMNS[at]];
             residual -= term;
             size += absolute(term);
         }
         real allowed = BACKWARD_ERROR * size;
-        if (row < STATES) allowed += NEGLIGIBLE_ERROR * shift * (course->atol[row] + rtol * absolute(course->y[row]));
+        if (row < STATES) {
+            allowed += NEGLIGIBLE_ERROR * shift * (course->atol[row] + rtol * absolute(course->y[row]));
+        }
         inaccurate |= NOT(absolute(residual) <= allowed);
         defined &= is_finite(stages->right[row]);
     }
@@ -105,7 +109,9 @@ FUNCTION Attempt attempt(Course *course, Stages *stages, const Job *job, real t,
             if (reads_time) right += TIME_WEIGHTS[stage] * h * by_time[i];
             x[i] = -right;
         }
-        for (int i = STATES; i < UNKNOWNS; i++) x[i] = reads_time ? -TIME_WEIGHTS[stage] * h * by_time[i] : every(0);
+        for (int i = STATES; i < UNKNOWNS; i++) {
+            x[i] = reads_time ? -TIME_WEIGHTS[stage] * h * by_time[i] : every(0);
+        }
         if (stage == 0 || stage == 7) {
             UNROLLED_IF_SMALL for (int i = 0; i < UNKNOWNS; i++) stages->right[i] = x[i];
         }

@@ -1,8 +1,8 @@
 // An LU of J - shift I whose pivots and fill were fixed when the kernel was made: see elimination.py.
 //
-// Step k eliminates the unknown PIVOT_ORDER[k]. Its row of L is entries[ROW_STARTS[k] .. UPPER_STARTS[k]), and its
-// row of U, divided by the pivot, follows up to ROW_STARTS[k + 1]. COLUMNS names each entry's unknown.
-// After SPARSE_STEPS, what is left of the matrix is nearly full: dense_lu.h takes it from there.
+// Step k eliminates the unknown PIVOT_ORDER[k]. Its row of L is entries[ROW_STARTS[k] .. UPPER_STARTS[k]),
+// and its row of U, divided by the pivot, follows up to ROW_STARTS[k + 1]. COLUMNS names each entry's
+// unknown. After SPARSE_STEPS, what is left of the matrix is nearly full: dense_lu.h takes it from there.
 
 #define PIVOTS 0
 
@@ -57,8 +57,8 @@ INLINE_IF_SMALL void factorise(Factors *factors, const slot *slopes, real shift)
 #endif
 }
 
-// Each row of `updates` is (target, entry, source). Neighbours do not wait for each other, and there is no inner
-// loop whose end the processor would have to guess.
+// Each row of `updates` is (target, entry, source). Neighbours do not wait for each other, and there is no
+// inner loop whose end the processor would have to guess.
 FUNCTION void subtract_products(slot *x, const slot *entries, const position *updates, int count) {
     UNROLLED_IF_FEW_ENTRIES for (int at = 0; at < 3 * count; at += 3) {
         x[updates[at]] = x[updates[at]] - entries[updates[at + 1]] * x[updates[at + 2]];

@@ -1,7 +1,8 @@
 // The watcher that keeps whole trajectories. `found` is (members, times, KEPT), and `observe` leaves those
 // variables at KEPT_SLOTS.
 //
-// A watcher follows one member. The driver puts the states at LANES output times in `seen`, and calls `watch`.
+// A watcher follows one member. The driver puts the states at LANES output times in `seen`, and calls
+// `watch`.
 
 typedef struct {
     slot seen[OBSERVED_SLOTS];
@@ -15,7 +16,9 @@ FUNCTION void watch(Watcher *watcher, const Job *job, integer member, integer fi
     observe(watcher->seen);
     double *found = job->found + (member * job->times + first_row) * KEPT;
     for (int lane = 0; lane < LANES && first_row + lane < job->times; lane++, found += KEPT) {
-        UNROLLED_IF_SMALL for (int at = 0; at < KEPT; at++) found[at] = LANE(watcher->seen[KEPT_SLOTS[at]], lane);
+        UNROLLED_IF_SMALL for (int at = 0; at < KEPT; at++) {
+            found[at] = LANE(watcher->seen[KEPT_SLOTS[at]], lane);
+        }
     }
 }
 
