@@ -15,6 +15,7 @@ import numpy as np
 from verifier.errors import VerifierError
 from verifier.ir.model import Model
 from verifier.results.small_tables import read_small_table
+from verifier.runtime.cache_entries import entry_path, read_entry, write_entry
 from verifier.runtime.threads import positive_count
 from verifier.snapshots import MemberLabel
 from verifier.wording import listed, nearest, quoted
@@ -159,17 +160,8 @@ def _random(dimensions: int, count: int, seed: int) -> Callable[[range], Array]:
 def _sobol(dimensions: int, count: int, seed: int) -> Callable[[range], Array]:
     """SciPy's scrambled sequence. Its point n is the XOR of one direction for each bit of n's Gray code,
     so the points at the powers of two give any other without walking there."""
-    from scipy.stats import qmc
-
-    engine, corners = qmc.Sobol(dimensions, bits=30, seed=seed), []
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about counts that are no power of two
-        for index in (2**bit - 1 for bit in range((count - 1).bit_length() + 1)):  # whose code is one bit
-            if index > engine.num_generated:
-                engine.fast_forward(index - engine.num_generated)
-            corners.append((engine.random(1)[0] * 2**30).astype(np.int64))
-
-    directions = (np.array(corners) ^ corners[0])[1:]
+    corners = _sobol_corners(dimensions, (count - 1).bit_length() + 1, seed)
+    directions = (corners ^ corners[0])[1:]
 
     def draw(members: range) -> Array:
         code, later = members.start ^ members.start >> 1, np.arange(members.start + 1, members.stop)
@@ -178,6 +170,27 @@ def _sobol(dimensions: int, count: int, seed: int) -> Callable[[range], Array]:
         return np.bitwise_xor.accumulate(np.vstack([first, steps]))[: len(members)] / 2**30
 
     return draw
+
+
+def _sobol_corners(dimensions: int, count: int, seed: int) -> Array:
+    """The points whose Gray codes have one bit. They are cached, since scipy.stats takes a second to import."""
+    from importlib.metadata import version
+
+    path = entry_path((dimensions, count, seed, version("scipy"), np.__version__), ".sobol")
+    if (stored := read_entry(path)) is not None:
+        return np.frombuffer(stored, np.int64).reshape(count, dimensions)
+
+    from scipy.stats import qmc
+
+    engine, corners = qmc.Sobol(dimensions, bits=30, seed=seed), np.empty((count, dimensions), np.int64)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about counts that are no power of two
+        for bit in range(count):
+            if (skipped := 2**bit - 1 - engine.num_generated) > 0:
+                engine.fast_forward(skipped)
+            corners[bit] = engine.random(1)[0] * 2**30
+    write_entry(path, corners.tobytes())
+    return corners
 
 
 def _population(

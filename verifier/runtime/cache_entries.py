@@ -17,7 +17,7 @@ from verifier.atomic import atomic_file
 from verifier.errors import VerifierError
 
 _MOST_BYTES = 1 << 30
-_ENDINGS = (".xla", ".kernel")
+_ENDINGS = (".xla", ".kernel", ".sobol")
 
 
 def cache_folder() -> Path | None:
