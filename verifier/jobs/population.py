@@ -173,7 +173,7 @@ def _sobol(dimensions: int, count: int, seed: int) -> Callable[[range], Array]:
 
 
 def _sobol_corners(dimensions: int, count: int, seed: int) -> Array:
-    """The points whose Gray codes have one bit. They are cached, since scipy.stats takes a second to import."""
+    """The points whose Gray codes have one bit. Cached, since scipy.stats takes a second to import."""
     from importlib.metadata import version
 
     path = entry_path((dimensions, count, seed, version("scipy"), np.__version__), ".sobol")
