@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 import verifier
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 
 SUITE = Path(os.environ.get("SBML_SUITE") or Path(__file__).resolve().parents[2] / "shared/data/sbml-suite")
 OUTCOMES = ("right", "refused", "inconclusive", "WRONG")

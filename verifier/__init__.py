@@ -9,39 +9,30 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from verifier.provenance import VERSION
+from verifier.base.provenance import VERSION
 
 if TYPE_CHECKING:
-    from verifier.errors import VerifierError
+    from verifier.base.errors import VerifierError
+    from verifier.base.findings import Finding, Point, SolverReport
+    from verifier.base.verdict import ExitCode, Verdict
     from verifier.ir.model import Model
-    from verifier.jobs.arrays import check_arrays
-    from verifier.jobs.batch import batch
-    from verifier.jobs.derive import derive
+    from verifier.jobs.batch.api import batch
+    from verifier.jobs.batch.arrays import check_arrays
+    from verifier.jobs.derive.api import derive
     from verifier.jobs.diverge.api import diverge, diverges
     from verifier.jobs.gates.api import baseline, gate
     from verifier.jobs.gates.exact import chapman_jouguet, riemann_solution
-    from verifier.jobs.overlay.audit import overlay
-    from verifier.jobs.signing import keygen, sign, verify_checks
-    from verifier.jobs.solve import EnsembleSolution, Solution, solve, solve_ensemble
-    from verifier.jobs.sweep import sweep
+    from verifier.jobs.overlay.api import overlay
+    from verifier.jobs.signing.api import keygen, sign, verify_checks
+    from verifier.jobs.solve.api import EnsembleSolution, Solution, solve, solve_ensemble
+    from verifier.jobs.sweep.api import sweep
     from verifier.live.checks import Outcome, RuntimeChecks, SigMode, Snapshot
     from verifier.live.writer import ResultsWriter
     from verifier.models.loading import load_model
     from verifier.report.baselines import BaselinesReport
     from verifier.report.divergence import Divergence, DivergenceReport
     from verifier.report.gates import GateResult, GatesReport, QuantityResult
-    from verifier.report.model import (
-        CheckReport,
-        FailedMember,
-        FileReport,
-        Finding,
-        MemberReport,
-        Point,
-        Report,
-        SolverReport,
-        Summary,
-    )
-    from verifier.verdict import ExitCode, Verdict
+    from verifier.report.model import CheckReport, FailedMember, FileReport, MemberReport, Report, Summary
 
 __version__ = VERSION
 __all__ = [
@@ -91,18 +82,20 @@ __all__ = [
 ]
 
 _HOMES = {
-    "errors": ("VerifierError",),
+    "base.errors": ("VerifierError",),
+    "base.findings": ("Finding", "Point", "SolverReport"),
+    "base.verdict": ("ExitCode", "Verdict"),
     "ir.model": ("Model",),
-    "jobs.arrays": ("check_arrays",),
-    "jobs.batch": ("batch",),
-    "jobs.derive": ("derive",),
+    "jobs.batch.arrays": ("check_arrays",),
+    "jobs.batch.api": ("batch",),
+    "jobs.derive.api": ("derive",),
     "jobs.diverge.api": ("diverge", "diverges"),
     "jobs.gates.api": ("baseline", "gate"),
     "jobs.gates.exact": ("chapman_jouguet", "riemann_solution"),
-    "jobs.overlay.audit": ("overlay",),
-    "jobs.signing": ("keygen", "sign", "verify_checks"),
-    "jobs.solve": ("EnsembleSolution", "Solution", "solve", "solve_ensemble"),
-    "jobs.sweep": ("sweep",),
+    "jobs.overlay.api": ("overlay",),
+    "jobs.signing.api": ("keygen", "sign", "verify_checks"),
+    "jobs.solve.api": ("EnsembleSolution", "Solution", "solve", "solve_ensemble"),
+    "jobs.sweep.api": ("sweep",),
     "live.checks": ("Outcome", "RuntimeChecks", "SigMode", "Snapshot"),
     "live.writer": ("ResultsWriter",),
     "models.loading": ("load_model",),
@@ -113,14 +106,10 @@ _HOMES = {
         "CheckReport",
         "FailedMember",
         "FileReport",
-        "Finding",
         "MemberReport",
-        "Point",
         "Report",
-        "SolverReport",
         "Summary",
     ),
-    "verdict": ("ExitCode", "Verdict"),
 }
 
 if not TYPE_CHECKING:  # hidden from type checkers, which would otherwise accept any name

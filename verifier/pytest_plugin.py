@@ -46,7 +46,7 @@ def _is_named(path: Path, config: pytest.Config) -> bool:
 
 class GateFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        from verifier.errors import VerifierError
+        from verifier.base.errors import VerifierError
         from verifier.jobs.gates.gate_file import read_gates
 
         try:

@@ -11,12 +11,12 @@ from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 
-from verifier.atomic import atomic_file
+from verifier.base.atomic import atomic_file
+from verifier.base.errors import VerifierError
+from verifier.base.extras import install_remedy
 from verifier.cli import flags
 from verifier.cli.main import main as verifier
 from verifier.cli.output import complain, emit_error
-from verifier.errors import VerifierError
-from verifier.extras import install_remedy
 
 _MARK = ".verifier-gates"
 

@@ -22,7 +22,7 @@ import batch_data
 import numpy as np
 
 import verifier
-from verifier.jax_start import local_devices
+from verifier.ir.jax_start import local_devices
 from verifier.runtime.backend import choose_backend
 from verifier.runtime.devices import Device
 from verifier.runtime.jax_backend import JaxBackend

@@ -28,11 +28,11 @@ from networks import NETWORKS
 import verifier
 from verifier.codegen.kernel_source import CheckedTerms, KernelChecks
 from verifier.codegen.scalar import scalar_code
-from verifier.jobs.ensemble import EnsembleSolver, chosen_variables
-from verifier.jobs.population import from_table
-from verifier.runtime.fused_backend import FusedBackend
-from verifier.runtime.fused_gpu import working_gpus
-from verifier.runtime.watching import Watch
+from verifier.solving.ensemble import EnsembleSolver, chosen_variables
+from verifier.solving.fused.backend import FusedBackend
+from verifier.solving.fused.gpu import working_gpus
+from verifier.solving.population import from_table
+from verifier.solving.watching import Watch
 
 ROOT = Path(__file__).resolve().parents[2]
 TRIAL = Path(os.environ.get("FUSED_TRIAL") or ROOT.parent / "shared/trials/fused.py")
@@ -171,7 +171,7 @@ def main() -> None:
         parser.error(f"there is no model {min(unknown)}")
     with ExitStack() as stack:
         if options.rehearse:
-            sys.path.append(str(ROOT / "tests"))
+            sys.path.append(str(ROOT / "tests" / "support"))
             from cuda_stand_in import stand_in_driver
 
             stack.enter_context(stand_in_driver())

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from verifier.base.errors import VerifierError
+from verifier.base.spelling import match_names
+from verifier.base.wording import counted, listed, quoted
 from verifier.checks.patterns import has_wildcard, matching
 from verifier.checks.spec import DEFAULT_ORDER, CheckSet, Invariant, Positivity
 from verifier.checks.weighted_sum import WeightedSum
-from verifier.errors import VerifierError
-from verifier.snapshots import Layout
-from verifier.spelling import match_names
-from verifier.wording import counted, listed, quoted
+from verifier.results.snapshots import Layout
 from verifier_kernels.ops import Array
 
 FINITENESS, TIME_ORDER = 0, 1  # their numbers in every CheckSet

@@ -7,12 +7,13 @@ import sys
 from collections import Counter
 from typing import Any
 
-from verifier import strict_json
-from verifier.checks.spec import Bundle, Invariant, Positivity, sha256_tag
-from verifier.checks.trust import ANY_BUNDLE, SigMode, Trust
-from verifier.errors import VerifierError, read_bytes
-from verifier.tolerance import Tolerance, non_negative_number
-from verifier.wording import listed, quoted
+from verifier.base import strict_json
+from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.tolerance import Tolerance, non_negative_number
+from verifier.base.wording import listed, quoted
+from verifier.checks.spec import Bundle, Invariant, Positivity
+from verifier.signing.digests import sha256_tag
+from verifier.signing.trust import ANY_BUNDLE, SigMode, Trust
 
 SCHEMA = "veribiota.checks.v1"
 LARGEST_BUNDLE = 64 << 20  # bytes
@@ -65,7 +66,7 @@ def parse_bundle(data: bytes, path: str | None = None, trust: Trust = ANY_BUNDLE
     signer, notes, name = None, [], path or "the bundle"
     is_bundle = isinstance(document, dict) and "checks" in document
     if trust.keys is not None and (signature is not None or (trust.mode and is_bundle)):
-        from verifier.checks.signature import verified
+        from verifier.signing.signature import verified
 
         document, signer = verified(document, trust.keys), document["signature"]["kid"]
         notes.append(f"{name}: signed by the key {quoted(signer)}")

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 import re
 
+from verifier.base.errors import VerifierError
+from verifier.base.tolerance import Tolerance
+from verifier.base.wording import quoted
 from verifier.checks.spec import Invariant
-from verifier.errors import VerifierError
-from verifier.tolerance import Tolerance
-from verifier.wording import quoted
 
 DEFAULT_TOLERANCE = Tolerance(rtol=1e-9)
 

@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from verifier.base.errors import VerifierError
+from verifier.base.wording import listed
 from verifier.checks.bundle import SCHEMA, formula, parse_bundle
 from verifier.checks.conserve import DEFAULT_TOLERANCE
 from verifier.checks.spec import Bundle
-from verifier.errors import VerifierError
 from verifier.ir.conservation import conservation_laws
 from verifier.ir.expr import Expr, Number
 from verifier.ir.model import Law, Model
 from verifier.ir.tape import Tape
-from verifier.wording import listed
 
 _FLOOR = 1e-12  # times the largest initial value, if that is below 1
 _ROUNDING = 1e-12  # of the terms' size: lets a sum that starts at 0 carry rounding

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
+from verifier.base.errors import VerifierError
 from verifier.checks.bundle import load_bundle
 from verifier.checks.spec import Bundle
-from verifier.checks.trust import ANY_BUNDLE, Trust
-from verifier.errors import VerifierError
+from verifier.signing.trust import ANY_BUNDLE, Trust
 
 FILE_NAME = "checks.json"
 

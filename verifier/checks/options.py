@@ -7,6 +7,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Literal, TypedDict
 
+from verifier.base.errors import VerifierError, WrongModel
+from verifier.base.tolerance import Tolerance, non_negative_number
+from verifier.base.wording import listed, quoted, split_names
 from verifier.checks.bundle import species_list
 from verifier.checks.conserve import parse_conserve
 from verifier.checks.patterns import matching
@@ -19,10 +22,7 @@ from verifier.checks.spec import (
     Positivity,
     TimeOrder,
 )
-from verifier.checks.trust import SigMode, Trust
-from verifier.errors import VerifierError, WrongModel
-from verifier.tolerance import Tolerance, non_negative_number
-from verifier.wording import listed, quoted, split_names
+from verifier.signing.trust import SigMode, Trust
 
 
 class CheckOptions(TypedDict, total=False):

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+from verifier.base.tolerance import Tolerance
 from verifier.checks.patterns import has_wildcard, matching
-from verifier.tolerance import Tolerance
 
 DEFAULT_ORDER = ("S", "I", "R")  # VeriBiota's column order where none is declared
 
@@ -49,11 +48,6 @@ class Invariant:
 
 
 Check: TypeAlias = Finiteness | TimeOrder | Positivity | Invariant
-
-
-def sha256_tag(data: bytes) -> str:
-    """The form of `checksDigest` and `payloadHash`."""
-    return "sha256:" + hashlib.sha256(data).hexdigest()
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def add_arguments(parser: flags.Parser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from verifier.jobs.batch import batch
+    from verifier.jobs.batch.api import batch
     from verifier.report.progress import progress_bar
 
     refuse_to_overwrite_results(options)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import tomllib
 from collections.abc import Iterator
 
-from verifier import strict_json
+from verifier.base import strict_json
+from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.wording import quoted
 from verifier.cli import COMMANDS
-from verifier.errors import VerifierError, read_bytes
-from verifier.wording import quoted
 
 _SHARED_FLAGS = (
     "--backend",

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 
+from verifier.base.verdict import ExitCode
+from verifier.base.wording import printable
 from verifier.cli import flags
 from verifier.cli.output import write_out
-from verifier.verdict import ExitCode
-from verifier.wording import printable
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -20,7 +20,8 @@ def run(options: argparse.Namespace) -> int:
     import shlex
     import sys
 
-    from verifier.jobs import demo, demo_audit
+    from verifier.jobs.demo import api as demo
+    from verifier.jobs.demo import audit as demo_audit
     from verifier.report.text import text_report, wants_colour
 
     def say(text: str = "") -> None:

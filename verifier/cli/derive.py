@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 
+from verifier.base.verdict import ExitCode
+from verifier.base.wording import counted, printable
 from verifier.cli import flags, model_flags
 from verifier.cli.output import complain, refuse_to_overwrite, write_out
-from verifier.verdict import ExitCode
-from verifier.wording import counted, printable
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -18,7 +18,7 @@ def add_arguments(parser: flags.Parser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from verifier.jobs.derive import derive
+    from verifier.jobs.derive.api import derive
 
     refuse_to_overwrite(options.out, options.model)
     given = model_flags.pairs(options.set, "--set")

@@ -7,11 +7,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
+from verifier.base.errors import VerifierError
+from verifier.base.verdict import ExitCode
+from verifier.base.wording import quoted, split_names
 from verifier.cli import flags, model_flags
 from verifier.cli.output import emit_report, refuse_to_overwrite_results, write_out
-from verifier.errors import VerifierError
-from verifier.verdict import ExitCode
-from verifier.wording import quoted, split_names
 
 _TIERS_HELP = (
     "two of: interpreter, numpy, python, numba, c, cpu, gpu, cpu-optimised, gpu-optimised, "

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
+from verifier.base.verdict import ExitCode, overall
 from verifier.cli import flags
 from verifier.cli.output import complain, write_out
-from verifier.verdict import ExitCode, overall
 
 
 def add_arguments(parser: flags.Parser) -> None:

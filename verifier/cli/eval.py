@@ -6,11 +6,11 @@ import argparse
 import json
 from typing import TYPE_CHECKING
 
+from verifier.base.errors import VerifierError
+from verifier.base.verdict import ExitCode, overall
+from verifier.base.wording import listed
 from verifier.cli import flags
 from verifier.cli.output import complain, write_out
-from verifier.errors import VerifierError
-from verifier.verdict import ExitCode, overall
-from verifier.wording import listed
 
 if TYPE_CHECKING:
     from verifier.report.model import Report
@@ -32,7 +32,7 @@ def add_results_flags(parser: flags.Parser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from verifier.jobs.one_tally import tally
+    from verifier.jobs.veribiota.api import tally
     from verifier.report.json_report import plain
 
     report = explained_report(options)
@@ -49,9 +49,9 @@ def run(options: argparse.Namespace) -> int:
 
 def explained_report(options: argparse.Namespace, needs_model_hash: bool = False) -> Report:
     """Findings and notes go to stderr, so that stdout is what VeriBiota's scripts expect."""
-    from verifier.checks.trust import Trust
-    from verifier.jobs.one_tally import checked_results
+    from verifier.jobs.veribiota.api import checked_results
     from verifier.report.text import located
+    from verifier.signing.trust import Trust
 
     try:
         report = checked_results(

@@ -9,8 +9,8 @@ from collections.abc import Collection
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from verifier.errors import VerifierError
-from verifier.wording import quoted
+from verifier.base.errors import VerifierError
+from verifier.base.wording import quoted
 
 if TYPE_CHECKING:
     from verifier.checks.options import CheckOptions

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 
+from verifier.base.verdict import ExitCode
+from verifier.base.wording import printable
 from verifier.cli import flags
 from verifier.cli.output import complain, write_out
-from verifier.verdict import ExitCode
-from verifier.wording import printable
 
 
 def add_arguments(parser: flags.Parser) -> None:

@@ -12,12 +12,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 
+from verifier.base.errors import VerifierError
+from verifier.base.provenance import VERSION
+from verifier.base.verdict import ExitCode
 from verifier.cli import COMMANDS
 from verifier.cli.flags import Parser
 from verifier.cli.output import emit_error, emit_report
-from verifier.errors import VerifierError
-from verifier.provenance import VERSION
-from verifier.verdict import ExitCode
 
 _INTERRUPTED = 130  # the shell's code for SIGINT
 _EXIT_CODES = (

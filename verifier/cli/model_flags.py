@@ -6,13 +6,13 @@ import argparse
 import math
 from typing import TYPE_CHECKING, Any
 
+from verifier.base.errors import VerifierError
+from verifier.base.wording import exact, quoted
 from verifier.cli.flags import Once, Parser
-from verifier.errors import VerifierError
-from verifier.wording import exact, quoted
 
 if TYPE_CHECKING:
     from verifier.ir.model import Model
-    from verifier.jobs.ensemble import SolverOptions
+    from verifier.solving.ensemble import SolverOptions
 
 MODEL_HELP = "SBML, a Cantera .yaml, Modelica file.mo[:Class], veribiota.model.v1 JSON, or file.py:function"
 _MOST_POINTS = 10**8

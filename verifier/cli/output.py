@@ -10,9 +10,9 @@ from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from verifier.errors import VerifierError
-from verifier.verdict import ExitCode, overall
-from verifier.wording import printable
+from verifier.base.errors import VerifierError
+from verifier.base.verdict import ExitCode, overall
+from verifier.base.wording import printable
 
 if TYPE_CHECKING:
     from verifier.report.model import Report
@@ -90,7 +90,7 @@ def _holds_data(flag: str, path: str) -> bool:
 
 def refuse_to_overwrite(out: str | None, *inputs: str | None) -> None:
     if out and os.path.isfile(out):
-        from verifier.checks.keys import holds_private_key, read_key_file
+        from verifier.signing.keys import holds_private_key, read_key_file
 
         if holds_private_key(read_key_file(out).decode(errors="replace")):
             raise VerifierError("--out would overwrite this private key", "name another file", path=out)

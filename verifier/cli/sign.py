@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 
+from verifier.base.verdict import ExitCode
+from verifier.base.wording import printable, quoted
 from verifier.cli import flags
 from verifier.cli.output import complain, write_out
-from verifier.verdict import ExitCode
-from verifier.wording import printable, quoted
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -19,7 +19,7 @@ def add_arguments(parser: flags.Parser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from verifier.jobs.signing import sign
+    from verifier.jobs.signing.api import sign
 
     digest = sign(options.checks, options.key, options.kid, options.out)
     for note in options.notes:

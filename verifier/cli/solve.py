@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 
+from verifier.base.verdict import ExitCode
+from verifier.base.wording import counted, listed, printable
 from verifier.cli import flags, model_flags
 from verifier.cli.output import complain, refuse_to_overwrite, write_out
-from verifier.verdict import ExitCode
-from verifier.wording import counted, listed, printable
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -23,10 +23,11 @@ def add_arguments(parser: flags.Parser) -> None:
 def run(options: argparse.Namespace) -> int:
     import numpy as np
 
-    from verifier.jobs.solve import solve
-    from verifier.provenance import provenance
+    from verifier.base.findings import Finding
+    from verifier.base.provenance import provenance
+    from verifier.jobs.solve.api import solve
     from verifier.report.json_report import json_pieces
-    from verifier.report.model import FileReport, Finding, Report
+    from verifier.report.model import FileReport, Report
     from verifier.results.writing import check_output
 
     check_output(options.out, ())

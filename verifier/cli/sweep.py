@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
+from verifier.base.errors import VerifierError
+from verifier.base.wording import quoted
 from verifier.cli import flags, model_flags
 from verifier.cli.output import emit_report, refuse_to_overwrite, refuse_to_overwrite_results
-from verifier.errors import VerifierError
-from verifier.wording import quoted
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -31,7 +31,7 @@ def add_arguments(parser: flags.Parser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from verifier.jobs.sweep import sweep
+    from verifier.jobs.sweep.api import sweep
     from verifier.report.progress import progress_bar
 
     refuse_to_overwrite_results(options)

@@ -6,12 +6,12 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
+from verifier.base.errors import VerifierError
+from verifier.base.verdict import ExitCode
+from verifier.base.wording import printable
 from verifier.cli import flags
 from verifier.cli.eval import add_results_flags, explained_report
 from verifier.cli.output import complain, write_out
-from verifier.errors import VerifierError
-from verifier.verdict import ExitCode
-from verifier.wording import printable
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -35,8 +35,8 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _checks(options: argparse.Namespace) -> ExitCode:
-    from verifier.checks.trust import SigMode
-    from verifier.jobs.signing import loaded, stated_trust
+    from verifier.jobs.signing.api import loaded, stated_trust
+    from verifier.signing.trust import SigMode
 
     if options.results is not None or options.species is not None or options.baseline:
         raise VerifierError("verify checks takes one bundle, and reads no results", "use verify results")

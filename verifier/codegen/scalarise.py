@@ -11,13 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from verifier.base.errors import VerifierError
 from verifier.codegen import indexing
 from verifier.codegen.symbols import Symbols
-from verifier.errors import VerifierError
 from verifier.ir.blocks import Array, Function
 from verifier.ir.code import Code, Node
+from verifier.ir.jax_start import host_device, jax_settings
 from verifier.ir.operations import COMPARISONS
-from verifier.jax_start import host_device, jax_settings
 
 _MOST_NODES = 2_000_000
 _SAME = (*COMPARISONS, "add", "sub", "mul", "neg", "abs", "min", "max", "rem", "pow", "floor", "ceil", "sqrt")

@@ -8,9 +8,9 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple, TypeAlias
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import listed
 from verifier.ir.expr import Expr, names_in
-from verifier.wording import listed
 
 Array: TypeAlias = Any  # NumPy's or JAX's. A scalar is (*members), and a table is (rows, *members)
 

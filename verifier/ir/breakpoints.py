@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verifier.errors import place
+from verifier.base.errors import place
+from verifier.base.wording import quoted
 from verifier.ir.blocks import Array
 from verifier.ir.evaluation import Calculation
 from verifier.ir.expr import PARAMETERS, STATES, TIME, Call, walk
 from verifier.ir.intervals import Interval, bounds
 from verifier.ir.model import Model
 from verifier.ir.switches import START, Switch, Switches
-from verifier.wording import quoted
 
 MOST_BREAKPOINTS = 10_000
 _MOST_HINTS = 1_000

@@ -6,7 +6,8 @@ from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import listed
 from verifier.ir.algebra import (
     NAN,
     ZERO,
@@ -20,7 +21,6 @@ from verifier.ir.algebra import (
 from verifier.ir.blocks import Assignment, Loop, Origin
 from verifier.ir.expr import Expr, Name, Number, call, names_in
 from verifier.ir.root_finding import eliminated, newton
-from verifier.wording import listed
 
 _MOST_UPDATES = 5_000  # in an elimination, which is written out: 24 dense unknowns, or hundreds in a band
 _DEEPEST = 6  # sums in a row: a long recurrence, as along a ladder of resistors, magnifies rounding

@@ -9,12 +9,12 @@ from typing import Protocol
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import listed, quoted
 from verifier.ir.algebra import substituted
 from verifier.ir.blocks import Array, Assignment, Block, in_order, needed_for
 from verifier.ir.evaluation import Calculation
 from verifier.ir.expr import GIVEN, TIME, Name
-from verifier.wording import listed, quoted
 
 
 class Start(Protocol):

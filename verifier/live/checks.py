@@ -9,12 +9,12 @@ from fractions import Fraction
 from operator import mul
 from typing import Any
 
+from verifier.base.errors import VerifierError
 from verifier.checks.bundle import parse_bundle
-from verifier.checks.keys import KeySet, parse_key_set
-from verifier.checks.trust import SigMode, Trust
-from verifier.errors import VerifierError
 from verifier.live.snapshot import Outcome, Rows, Snapshot
 from verifier.live.tables import Baseline, Sum, Tables, tables_of
+from verifier.signing.keys import KeySet, parse_key_set
+from verifier.signing.trust import SigMode, Trust
 from verifier_kernels.summation import nearest_float
 
 __all__ = ["Outcome", "RuntimeChecks", "SigMode", "Snapshot"]

@@ -15,9 +15,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import listed
 from verifier.live.tables import Sum, Tables
-from verifier.wording import listed
 from verifier_kernels.checks import INFINITY_BITS, MAGNITUDE_BITS
 from verifier_kernels.jax_ops import DenseOps
 from verifier_kernels.ops import Array

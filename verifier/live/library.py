@@ -10,8 +10,8 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from verifier.atomic import atomic_file
-from verifier.errors import VerifierError
+from verifier.base.atomic import atomic_file
+from verifier.base.errors import VerifierError
 from verifier.runtime.c_compiler import find_compiler, run_compiler, words_of
 
 SOURCES = Path(__file__).parent / "native"

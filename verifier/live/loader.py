@@ -9,12 +9,12 @@ import struct
 import sys
 from collections.abc import Iterator
 
+from verifier.base.errors import VerifierError
+from verifier.base.wording import printable
 from verifier.checks.bundle import parse_bundle
-from verifier.checks.keys import parse_key_set
-from verifier.checks.trust import SigMode, Trust
-from verifier.errors import VerifierError
 from verifier.live.tables import ARRAYS, Baseline, Sum, Tables, tables_of
-from verifier.wording import printable
+from verifier.signing.keys import parse_key_set
+from verifier.signing.trust import SigMode, Trust
 
 VERSION = 1  # TABLES_VERSION in tables.h: raise both when a layout changes
 SMALL_WIDTH = 4

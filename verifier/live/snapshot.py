@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.results import snapshot_line
 from verifier.results.snapshot_line import Expectation
-from verifier.snapshots import Layout
+from verifier.results.snapshots import Layout
 
 _FLOAT, _INT = {float}, {int}
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
+from verifier.base.tolerance import Tolerance
 from verifier.checks.binding import BoundChecks, BoundInvariant, BoundPositivity
 from verifier.checks.options import assemble, normalised
 from verifier.checks.spec import Bundle, Positivity
 from verifier.checks.weighted_sum import split_baseline
-from verifier.snapshots import Layout
-from verifier.tolerance import Tolerance
+from verifier.results.snapshots import Layout
 from verifier_kernels.summation import nearest_float
 
 ARRAYS = ("conc", "counts")

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, Self, TextIO
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.live.checks import RuntimeChecks
 from verifier.live.snapshot import Rows, Snapshot
 

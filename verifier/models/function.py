@@ -17,14 +17,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from verifier.errors import VerifierError, read_bytes
+from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.wording import listed, quoted
 from verifier.ir.blocks import Array, Assignment, Function, Origin
 from verifier.ir.expr import GIVEN, PARAMETERS, STATES, TIME, Name, Number, Row
+from verifier.ir.jax_start import host_device
 from verifier.ir.model import Model
 from verifier.ir.start import ScalarStart
-from verifier.jax_start import host_device
 from verifier.models.time_switches import switching_times
-from verifier.wording import listed, quoted
 
 _RATES = Name("<rates>")
 _UNTRACEABLE = (jax.errors.JAXTypeError, jax.errors.JAXIndexError)

@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Protocol, TypeAlias
 
-from verifier import strict_json
-from verifier.errors import VerifierError, read_bytes
-from verifier.extras import missing_extra
+from verifier.base import strict_json
+from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.extras import missing_extra
+from verifier.base.wording import quoted
 from verifier.ir.model import Model
-from verifier.wording import quoted
 
 
 class Compiled(Protocol):

@@ -7,13 +7,13 @@ import json
 import sys
 from typing import Any
 
-from verifier import strict_json
-from verifier.errors import VerifierError
+from verifier.base import strict_json
+from verifier.base.errors import VerifierError
+from verifier.base.wording import listed, quoted
 from verifier.ir.blocks import Assignment, Origin
 from verifier.ir.expr import GIVEN, Expr, Name, Number, call
 from verifier.ir.model import Model, Species
 from verifier.ir.start import ScalarStart
-from verifier.wording import listed, quoted
 
 SCHEMA = "veribiota.model.v1"
 

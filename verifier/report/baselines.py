@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
+from verifier.base.findings import Finding
+from verifier.base.verdict import ExitCode
+from verifier.base.wording import printable
 from verifier.report.gates import without_sentinels
 from verifier.report.gates_text import finding_lines
-from verifier.report.model import Finding
-from verifier.verdict import ExitCode
-from verifier.wording import printable
 
 _DRY = {"created": "would be created", "replaced": "would be replaced"}
 

@@ -8,12 +8,12 @@ from decimal import Decimal
 from itertools import groupby
 from typing import NamedTuple
 
+from verifier.base.verdict import Verdict
+from verifier.base.wording import counted
 from verifier.report.axes import Axis, Linear, Logarithmic, label, time_axis
 from verifier.report.margins import EDGES
 from verifier.report.markup import badge, share_text, text
 from verifier.report.model import Trace
-from verifier.verdict import Verdict
-from verifier.wording import counted
 
 _UNITS = 999  # of a curve's coordinates, each way
 _MOST_POINTS = 400

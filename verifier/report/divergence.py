@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from verifier.errors import place
+from verifier.base.errors import place
+from verifier.base.wording import counted, exact, listed
 from verifier.report.model import Report
 from verifier.report.text import painted
-from verifier.wording import counted, exact, listed
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from verifier.report.model import FileReport, Finding, Report
-from verifier.verdict import ExitCode, Verdict, overall
+from verifier.base.findings import Finding
+from verifier.base.verdict import ExitCode, Verdict, overall
+from verifier.report.model import FileReport, Report
 
 _CODES = {"fail": ExitCode.FAIL, "error": ExitCode.ERROR, "inconclusive": ExitCode.INCONCLUSIVE}
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from xml.etree import ElementTree
 
+from verifier.base.wording import printable
 from verifier.report.gates import GateResult, GatesReport
 from verifier.report.gates_text import HEADS, cells, gate_lines, outcome, overlay_words
 from verifier.report.junit import cause_of, junit_case, write_cases
 from verifier.report.markup import badge, section, text
 from verifier.report.page import footer, notes_section, terms, traces_section, write_page
 from verifier.report.tables import small, table
-from verifier.wording import printable
 
 _MOST_FINDINGS = 40
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from verifier.base.findings import Finding
+from verifier.base.verdict import Verdict
+from verifier.base.wording import counted, exact, printable
 from verifier.report.gates import GateResult, GatesReport, QuantityResult, without_sentinels
 from verifier.report.markup import share_text
-from verifier.report.model import Finding
 from verifier.report.text import painted
-from verifier.verdict import Verdict
-from verifier.wording import counted, exact, printable
 
 HEADS = ("value", "reference", "deviation", "relative", "limit", "share")
 _SHOWN_FINDINGS = 20

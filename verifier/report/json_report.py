@@ -7,8 +7,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from verifier.errors import VerifierError
-from verifier.provenance import provenance
+from verifier.base.errors import VerifierError
+from verifier.base.provenance import provenance
 from verifier.report.model import FileReport, Report
 
 SCHEMA = "verifier.report.v1"

@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterable, Sequence
 from xml.etree import ElementTree
 
-from verifier.atomic import atomic_file
-from verifier.errors import VerifierError
-from verifier.report.model import FileReport, Finding, MemberReport, Report
+from verifier.base.atomic import atomic_file
+from verifier.base.errors import VerifierError
+from verifier.base.findings import Finding
+from verifier.base.verdict import Verdict
+from verifier.base.wording import printable
+from verifier.report.model import FileReport, MemberReport, Report
 from verifier.report.text import located
-from verifier.verdict import Verdict
-from verifier.wording import printable
 
 
 def write_junit(report: Report, path: str | os.PathLike[str]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import math
 
-from verifier.wording import printable
+from verifier.base.wording import printable
 
 
 def text(value: object, most: int = 160) -> str:

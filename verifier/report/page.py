@@ -6,15 +6,15 @@ import math
 import os
 from collections.abc import Mapping
 
-from verifier.atomic import atomic_file
-from verifier.errors import VerifierError
+from verifier.base.atomic import atomic_file
+from verifier.base.errors import VerifierError
+from verifier.base.verdict import Verdict
+from verifier.base.wording import counted
 from verifier.report.charts import histogram, trace_figure
 from verifier.report.margins import EDGES, Margins
 from verifier.report.markup import STYLE, section, text
 from verifier.report.model import Report
 from verifier.report.tables import checks_table, failures_table
-from verifier.verdict import Verdict
-from verifier.wording import counted
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 _MOST_NOTES = 20

@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from verifier.errors import place
+from verifier.base.errors import place
+from verifier.base.findings import Finding
+from verifier.base.wording import counted, exact, listed
 from verifier.report.markup import badge, number, share_text, text
-from verifier.report.model import CheckReport, FileReport, Finding, MemberReport, Report
-from verifier.wording import counted, exact, listed
+from verifier.report.model import CheckReport, FileReport, MemberReport, Report
 
 _MOST_ROWS = 40
 _MOST_GROUPS = 20

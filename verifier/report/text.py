@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TextIO
 
-from verifier.errors import place
-from verifier.report.model import CheckReport, FileReport, Finding, MemberReport, Point, Report
-from verifier.wording import counted, exact, listed, printable
+from verifier.base.errors import place
+from verifier.base.findings import Finding, Point
+from verifier.base.wording import counted, exact, listed, printable
+from verifier.report.model import CheckReport, FileReport, MemberReport, Report
 
 _SHOWN_OF_A_GROUP = 3
 _SHOWN_GROUPS = 20

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import quoted
 from verifier.results.filling import Filler, Piece, add_label, span_of
 from verifier.results.snapshot_line import Expectation
-from verifier.snapshots import Chunk, Form, Layout, MemberLabel
-from verifier.wording import quoted
+from verifier.results.snapshots import Chunk, Form, Layout, MemberLabel
 from verifier_kernels.ops import Array
 
 BLOCK_CELLS = 1 << 19

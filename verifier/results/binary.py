@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import IO
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.results.arrays import fill
 from verifier.results.filling import Filler, Piece
 from verifier.results.snapshot_line import Expectation
-from verifier.snapshots import Chunk
+from verifier.results.snapshots import Chunk
 
 
 def read_binary(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, NamedTuple
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.results import streams
 from verifier.results.streams import ReadInto
 

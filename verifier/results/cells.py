@@ -6,9 +6,9 @@ import csv
 import math
 import re
 
-from verifier.errors import VerifierError
-from verifier.snapshots import MemberLabel
-from verifier.wording import quoted
+from verifier.base.errors import VerifierError
+from verifier.base.wording import quoted
+from verifier.results.snapshots import MemberLabel
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs
 BOOLEANS = {"true": 1.0, "false": 0.0}

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import counted, listed
 from verifier.results.names import species_columns, unique
 from verifier.results.snapshot_line import Expectation
-from verifier.snapshots import Layout
-from verifier.wording import counted, listed
+from verifier.results.snapshots import Layout
 
 
 def choose_columns(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.results import cells
 from verifier.results.names import time_candidates
 

@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.results.inputs import Source
-from verifier.snapshots import Chunk, Layout, MemberLabel, Span
+from verifier.results.snapshots import Chunk, Layout, MemberLabel, Span
 
 
 @dataclass(slots=True)

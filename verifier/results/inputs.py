@@ -7,9 +7,9 @@ import stat
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from verifier import strict_json
-from verifier.errors import VerifierError, unreadable
-from verifier.wording import listed
+from verifier.base import strict_json
+from verifier.base.errors import VerifierError, unreadable
+from verifier.base.wording import listed
 
 STANDARD_INPUT = "-"
 RESULT_ENDINGS = (".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".dat", ".npz", ".parquet", ".mat")

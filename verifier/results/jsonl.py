@@ -6,12 +6,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.results import scanner, snapshot_line
 from verifier.results.blocks import LineBuffer
 from verifier.results.filling import Filler, Piece, add_files, add_label, small_files, span_of
 from verifier.results.snapshot_line import Expectation, Snapshot
-from verifier.snapshots import Chunk, Form, Layout
+from verifier.results.snapshots import Chunk, Form, Layout
 
 __all__ = ["JsonlReader", "Piece"]
 

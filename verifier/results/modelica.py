@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.results import cells
 from verifier.results.arrays import BLOCK_CELLS, Block
 from verifier.results.columns import choose_columns

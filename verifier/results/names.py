@@ -6,9 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from verifier.errors import VerifierError
-from verifier.spelling import folded, match_names
-from verifier.wording import listed, quoted
+from verifier.base.errors import VerifierError
+from verifier.base.spelling import folded, match_names
+from verifier.base.wording import listed, quoted
 
 __all__ = ["column_number", "match_names", "species_columns", "time_candidates", "time_column", "unique"]
 

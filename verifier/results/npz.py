@@ -10,13 +10,13 @@ from typing import IO
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.spelling import match_names
+from verifier.base.wording import listed
 from verifier.results.arrays import BLOCK_CELLS, Block
 from verifier.results.columns import choose_columns, unnamed_layout
 from verifier.results.names import time_column
 from verifier.results.snapshot_line import Expectation
-from verifier.spelling import match_names
-from verifier.wording import listed
 from verifier_kernels.ops import Array
 
 _NAME_ARRAYS = ("names", "species", "variables", "columns")

@@ -7,15 +7,15 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any
 
-from verifier.errors import VerifierError
-from verifier.extras import missing_extra
+from verifier.base.errors import VerifierError
+from verifier.base.extras import missing_extra
+from verifier.base.spelling import match_names
+from verifier.base.wording import counted, quoted
 from verifier.results import cells
 from verifier.results.arrays import BLOCK_CELLS, Block
 from verifier.results.columns import choose_columns, unnamed_layout
 from verifier.results.names import time_column
 from verifier.results.snapshot_line import Expectation
-from verifier.spelling import match_names
-from verifier.wording import counted, quoted
 from verifier_kernels.ops import Array
 
 _INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0|")

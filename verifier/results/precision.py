@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.results.blocks import LineBuffer
 from verifier.results.inputs import Source
 from verifier.results.reader import Piece, Reader
 from verifier.results.snapshot_line import Expectation
-from verifier.snapshots import Chunk, Form
+from verifier.results.snapshots import Chunk, Form
 from verifier_kernels.ops import Array
 
 FEWEST_DIGITS = 6  # short numbers may be exact, and no common writer keeps fewer

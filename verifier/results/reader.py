@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.results import scanner, streams
 from verifier.results.blocks import SLACK, LineBuffer
 from verifier.results.filling import Filler, Piece
 from verifier.results.inputs import has_json_ending
 from verifier.results.jsonl import JsonlReader
 from verifier.results.snapshot_line import Expectation, stamping_remedy
-from verifier.snapshots import Chunk, Layout
+from verifier.results.snapshots import Chunk, Layout
 
 if TYPE_CHECKING:
     from verifier.results.tables import TableReader

@@ -13,7 +13,7 @@ from typing import Any
 
 from verifier.results.blocks import SLACK
 from verifier.results.snapshot_line import ARRAY_KEYS, HASH_KEYS, Expectation, stamp_key
-from verifier.snapshots import Chunk, Layout, MemberLabel
+from verifier.results.snapshots import Chunk, Layout, MemberLabel
 
 try:
     from verifier.results import _scanner

@@ -8,9 +8,9 @@ import re
 
 import numpy as np
 
-from verifier import strict_json
-from verifier.errors import VerifierError, read_bytes
-from verifier.wording import quoted
+from verifier.base import strict_json
+from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.wording import quoted
 from verifier_kernels.ops import Array
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")

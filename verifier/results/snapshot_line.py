@@ -8,11 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from verifier import strict_json
-from verifier.errors import VerifierError, WrongDigest, WrongModel
-from verifier.snapshots import Layout, MemberLabel
-from verifier.spelling import match_names
-from verifier.wording import counted, listed, quoted
+from verifier.base import strict_json
+from verifier.base.errors import VerifierError, WrongDigest, WrongModel
+from verifier.base.spelling import match_names
+from verifier.base.wording import counted, listed, quoted
+from verifier.results.snapshots import Layout, MemberLabel
 
 TIME_KEYS = ("t", "time", "Time", "TIME")  # in order of precedence; `T` may be a temperature
 ARRAY_KEYS = ("conc", "counts")

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
 
-from verifier.errors import VerifierError, unreadable
+from verifier.base.errors import VerifierError, unreadable
+from verifier.base.strict_json import WIDE_ENCODINGS
 from verifier.results.inputs import STANDARD_INPUT
-from verifier.strict_json import WIDE_ENCODINGS
 
 ReadInto: TypeAlias = Callable[
     [memoryview], int

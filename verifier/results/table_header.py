@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import quoted
 from verifier.results import cells
 from verifier.results.cells import SPACES
 from verifier.results.names import column_number, time_candidates
-from verifier.wording import quoted
 
 _MOST_TITLES = 100
 _TIME_UNIT = re.compile(r"[(\[]?([mµunp]?s|secs?|seconds?|min|minutes?|h|hr|hours?|d|days?|years?)[)\]]?")

@@ -11,8 +11,8 @@ import numpy as np
 
 from verifier.results.blocks import SLACK
 from verifier.results.cells import SPACES
+from verifier.results.snapshots import Chunk, Form
 from verifier.results.table_line import Role, Table
-from verifier.snapshots import Chunk, Form
 
 # Neither beyond the largest double, nor an integer that a double would round.
 _NUMBER = r"[-+]?[0-9]{1,15}+%s(?:[eE](?:-[0-9]{1,3}|\+?[0-9]{1,2}))?+"

@@ -8,15 +8,15 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import counted, quoted
 from verifier.results import cells
 from verifier.results.cells import BOOLEANS, SPACES
 from verifier.results.columns import choose_columns, unnamed_layout
 from verifier.results.names import column_number, time_candidates, time_column
 from verifier.results.snapshot_line import Expectation, lossless_double
+from verifier.results.snapshots import MemberLabel
 from verifier.results.table_header import Heading, header_cells, is_labelled_row
-from verifier.snapshots import MemberLabel
-from verifier.wording import counted, quoted
 
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _SPACED = re.compile(r"[-+]?[1-9][0-9]{0,2}( [0-9]{3})+([.,][0-9]+)?")

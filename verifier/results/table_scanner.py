@@ -6,8 +6,8 @@ import os
 from array import array
 
 from verifier.results import scanner
+from verifier.results.snapshots import Chunk
 from verifier.results.table_line import Role, Table
-from verifier.snapshots import Chunk
 
 if scanner.AVAILABLE:
     from verifier.results import _scanner

@@ -12,11 +12,11 @@ from verifier.results.blocks import LineBuffer
 from verifier.results.filling import Filler, Piece, add_files, add_label, small_files, span_of
 from verifier.results.inputs import has_json_ending
 from verifier.results.snapshot_line import Expectation
+from verifier.results.snapshots import Chunk, Form, MemberLabel
 from verifier.results.table_header import Line, Preamble
 from verifier.results.table_library import LibraryScanner
 from verifier.results.table_line import Row, Table
 from verifier.results.table_scanner import TableScanner
-from verifier.snapshots import Chunk, Form, MemberLabel
 
 _LONGEST_PREFIX = 1 << 18  # bytes
 

@@ -15,11 +15,11 @@ from typing import BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 
-from verifier.atomic import atomic_file
-from verifier.errors import VerifierError
+from verifier.base.atomic import atomic_file
+from verifier.base.errors import VerifierError
+from verifier.base.wording import listed
 from verifier.results.snapshot_line import ARRAY_KEYS, RESERVED_KEYS
-from verifier.snapshots import MemberLabel
-from verifier.wording import listed
+from verifier.results.snapshots import MemberLabel
 from verifier_kernels.ops import Array
 
 

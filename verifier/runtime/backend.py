@@ -6,18 +6,14 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, get_args, runtime_checkable
+from typing import Any, Literal, Protocol, TypeAlias, get_args, runtime_checkable
 
+from verifier.base.errors import VerifierError
+from verifier.base.wording import quoted
 from verifier.checks.weighted_sum import KernelCall
-from verifier.errors import VerifierError
 from verifier.runtime.numpy_backend import NumpyBackend
-from verifier.wording import quoted
 from verifier_kernels.checks import Extremes
 from verifier_kernels.ops import Array
-
-if TYPE_CHECKING:
-    from verifier.ir.model import Model
-    from verifier.runtime.solving import Settings, Solver
 
 BackendName: TypeAlias = Literal["auto", "gpu", "cpu", "numpy"]
 
@@ -80,8 +76,6 @@ class Backend(Protocol):
 
     def dense(self, values: Array) -> Batch:
         """(members, times, columns), on the host or on a device. Each member is a segment."""
-
-    def solver(self, model: Model, settings: Settings, members: int, times: int) -> Solver: ...
 
     def add_note(self, note: str) -> None: ...
 

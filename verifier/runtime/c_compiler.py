@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 
 
 def words_of(variable: str) -> list[str]:

@@ -13,8 +13,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from verifier.atomic import atomic_file
-from verifier.errors import VerifierError
+from verifier.base.atomic import atomic_file
+from verifier.base.errors import VerifierError
 
 _MOST_BYTES = 1 << 30
 _ENDINGS = (".xla", ".kernel", ".sobol")

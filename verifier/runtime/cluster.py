@@ -12,11 +12,11 @@ from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from verifier.errors import VerifierError
-from verifier.extras import missing_extra
-from verifier.provenance import runtime
+from verifier.base.errors import VerifierError
+from verifier.base.extras import missing_extra
+from verifier.base.provenance import runtime
+from verifier.base.wording import listed, printable, quoted
 from verifier.runtime.backend import Backend
-from verifier.wording import listed, printable, quoted
 
 CONNECTING_SECONDS = 10
 SECONDS_WITHOUT_WORKERS = 600  # a queue such as Slurm's may be slow to give some

@@ -17,7 +17,7 @@ import jax
 import numpy as np
 from jax.experimental import serialize_executable
 
-from verifier.provenance import source_digest
+from verifier.base.provenance import source_digest
 from verifier.runtime.cache_entries import entry_path, processor, read_entry, write_entry
 
 FORMAT = 1

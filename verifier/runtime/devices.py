@@ -11,8 +11,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from verifier.errors import VerifierError
-from verifier.jax_start import first_line, jax_settings, local_devices
+from verifier.base.errors import VerifierError
+from verifier.ir.jax_start import first_line, jax_settings, local_devices
 from verifier.runtime.compile_cache import run_compiled
 from verifier.runtime.memory import SOLVES_IN_FLIGHT, Budget, free_bytes
 from verifier_kernels.ops import Array

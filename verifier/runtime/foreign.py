@@ -12,8 +12,8 @@ import os
 from functools import cache
 from typing import Any
 
-from verifier.errors import VerifierError
-from verifier.verdict import ExitCode
+from verifier.base.errors import VerifierError
+from verifier.base.verdict import ExitCode
 
 _BYTES = 512  # more than any platform's fenv_t
 

@@ -4,23 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 
-from verifier.errors import VerifierError
 from verifier.runtime.devices import NUMPY, Device, DevicePool, label_of
 from verifier.runtime.jax_batch import JaxBatch, Placed, place_ragged
 from verifier.runtime.memory import power_above
 from verifier.runtime.numpy_backend import NumpyBatch, dense_batch, host_arithmetic, keep_freed_memory
 from verifier.runtime.resident import Resident
 from verifier_kernels.ops import Array
-
-if TYPE_CHECKING:
-    from verifier.ir.model import Model
-    from verifier.runtime.solving import Settings, Solver
 
 _CELLS_WORTH_A_SHAPE = 1 << 19  # of padding: more takes longer to send, chunk after chunk, than a compile
 
@@ -122,29 +116,8 @@ class JaxBackend:
             self.pool, device, values.dtype, (count * times, width), place, lambda: dense_batch(values), take
         )
 
-    def solver(self, model: Model, settings: Settings, members: int, times: int) -> Solver:
-        from verifier.runtime.jax_solver import JaxSolver
-
-        for device in self.pool.devices:
-            if device.is_gpu and (problem := _wrong_known_solve(device.handle)):
-                raise VerifierError(
-                    f"{device.label} is unfit: diffrax gets a known solve wrong there ({problem})",
-                    "see `verifier doctor`, or choose another --backend",
-                )
-        return JaxSolver(model, settings, self.pool, members, times)
-
     def add_note(self, note: str) -> None:
         self._notes += (note,)
 
     def stop(self) -> None:
         """Nothing stops a jitted solve, so it ends in the background."""
-
-
-@cache
-def _wrong_known_solve(handle: Any) -> str | None:
-    from verifier.runtime.jax_solver import JaxSolver
-    from verifier.runtime.known_solve import known_stiff_solve
-
-    pool = DevicePool([Device(handle, accelerated=True)])  # of its own, so that it counts as no job's work
-    with host_arithmetic(), pool.scope():
-        return known_stiff_solve(lambda model, settings, *sizes: JaxSolver(model, settings, pool, *sizes))

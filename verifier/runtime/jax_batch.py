@@ -10,11 +10,11 @@ import jax
 import numpy as np
 
 from verifier.checks.weighted_sum import KernelCall
+from verifier.results.snapshots import aligned_empty
 from verifier.runtime.compile_cache import run_compiled
 from verifier.runtime.devices import Device, DevicePool
 from verifier.runtime.memory import FEWEST_ROWS, power_above, power_of_two_below, unless_out_of_memory
 from verifier.runtime.numpy_backend import NumpyBatch
-from verifier.snapshots import aligned_empty
 from verifier_kernels.checks import Extremes
 from verifier_kernels.jax_ops import traceable
 from verifier_kernels.ops import Array

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from verifier.errors import VerifierError
-from verifier.wording import counted
+from verifier.base.errors import VerifierError
+from verifier.base.wording import counted
 
 T = TypeVar("T")
 

@@ -6,18 +6,13 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from verifier.base.errors import VerifierError
 from verifier.checks.weighted_sum import KernelCall
-from verifier.errors import VerifierError
 from verifier_kernels.checks import Extremes
 from verifier_kernels.ops import Array, NumpyOps
-
-if TYPE_CHECKING:
-    from verifier.ir.model import Model
-    from verifier.runtime.solving import Settings, Solver
 
 
 class NumpyBatch:
@@ -45,9 +40,8 @@ class NumpyBackend:
     accelerators = 0
     engine, engine_reason = "scipy", "the backend numpy has no other"
 
-    def __init__(self, reason: str, notes: tuple[str, ...] = (), patience: float = math.inf) -> None:
-        """`patience` is that of ScipySolver."""
-        self.reason, self.notes, self._patience = reason, notes, patience
+    def __init__(self, reason: str, notes: tuple[str, ...] = ()) -> None:
+        self.reason, self.notes = reason, notes
         keep_freed_memory()
 
     def scope(self) -> AbstractContextManager[object]:
@@ -61,11 +55,6 @@ class NumpyBackend:
 
     def dense(self, values: Array) -> NumpyBatch:
         return dense_batch(values)
-
-    def solver(self, model: Model, settings: Settings, members: int, times: int) -> Solver:
-        from verifier.runtime.scipy_solver import ScipySolver
-
-        return ScipySolver(model, settings, self._patience)
 
     def add_note(self, note: str) -> None:
         self.notes += (note,)

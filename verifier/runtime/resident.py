@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from verifier.jax_start import jax_settings
+from verifier.ir.jax_start import jax_settings
 from verifier.runtime.compile_cache import run_compiled
 from verifier.runtime.memory import power_above, unless_out_of_memory
 from verifier_kernels.ops import Array

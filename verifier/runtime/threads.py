@@ -9,8 +9,8 @@ from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from typing import TypeVar
 
-from verifier.errors import VerifierError
-from verifier.wording import quoted
+from verifier.base.errors import VerifierError
+from verifier.base.wording import quoted
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

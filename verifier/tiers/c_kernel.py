@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from verifier.base.errors import VerifierError
 from verifier.codegen.c_dialect import HELPERS, CDialect
 from verifier.codegen.emission import parts
-from verifier.errors import VerifierError
 from verifier.ir.blocks import Array
 from verifier.runtime.c_compiler import find_compiler, run_compiler
 from verifier.runtime.foreign import ForeignCode

@@ -9,12 +9,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.ir.blocks import Array, Assignment, Origin
 from verifier.ir.expr import Name, call
+from verifier.ir.jax_start import first_line, jax_settings
 from verifier.ir.model import Model
 from verifier.ir.start import ScalarStart
-from verifier.jax_start import first_line, jax_settings
 from verifier.runtime.compile_cache import run_compiled
 from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.program import Program

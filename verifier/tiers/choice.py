@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import listed, quoted
 from verifier.ir.blocks import Array
 from verifier.models.loading import is_modelica_object
 from verifier.runtime.foreign import ForeignCode
@@ -18,7 +19,6 @@ from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.observer import Observer, PythonObserver, SharedLibrary, Workspace
 from verifier.tiers.program import Program
 from verifier.tiers.tier import Tier
-from verifier.wording import listed, quoted
 
 # The last is a System or a Kernel of the `modelica` package.
 TierSource: TypeAlias = str | os.PathLike[str] | Observer | object

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from verifier.errors import VerifierError, unreadable
-from verifier.extras import install_remedy
+from verifier.base.errors import VerifierError, unreadable
+from verifier.base.extras import install_remedy
+from verifier.base.spelling import match_names
+from verifier.base.wording import exact, listed
 from verifier.ir.blocks import Array
 from verifier.ir.model import Model
 from verifier.runtime.foreign import ForeignCode
-from verifier.spelling import match_names
 from verifier.tiers.observer import checked_names
 from verifier.tiers.tier import States, Tier
-from verifier.wording import exact, listed
 
 _MOST_EVENT_ROUNDS = 100
 _TYPES = ("Real", "Float64", "Float32", "Integer", "Int32", "Int64", "Boolean")

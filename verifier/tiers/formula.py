@@ -6,10 +6,10 @@ import linecache
 from itertools import islice
 from typing import Any
 
+from verifier.base.wording import exact
 from verifier.ir.blocks import Origin
 from verifier.ir.expr import Call, Expr, Name, Number, Row, walk
 from verifier.ir.operations import ARITHMETIC
-from verifier.wording import exact
 
 _LONGEST = 2000  # shared nodes can make the text grow exponentially
 _SUM, _PRODUCT, _ATOM = range(3)

@@ -9,10 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from verifier.errors import VerifierError
-from verifier.extras import install_remedy
+from verifier.base.errors import VerifierError
+from verifier.base.extras import install_remedy
 from verifier.ir.blocks import Array
-from verifier.jax_start import jax_settings
+from verifier.ir.jax_start import jax_settings
 from verifier.runtime.compile_cache import run_compiled
 from verifier.runtime.devices import working_devices
 from verifier.tiers.canary import bitwise_method, exact_function, on_host

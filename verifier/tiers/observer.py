@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from verifier.errors import VerifierError, unreadable
+from verifier.base.errors import VerifierError, unreadable
+from verifier.base.wording import exact, listed, quoted
 from verifier.ir.blocks import Array
 from verifier.runtime.foreign import ForeignCode
 from verifier.tiers.tier import States, Tier
-from verifier.wording import exact, listed, quoted
 
 UNWRITTEN = 0x7FF8_5EED_0BAD_F00D  # a NaN that no operation makes; `out` is filled with it
 _MARGIN = 64  # entries after a library's `w` and `out`, which must stay as they are

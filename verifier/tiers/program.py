@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from verifier.base.errors import VerifierError
 from verifier.codegen.emission import Section
 from verifier.codegen.unrolling import unrolled
-from verifier.errors import VerifierError
 from verifier.ir.blocks import Array, Assignment, Block, Function, Loop, Origin, Table
 from verifier.ir.code import Builder, Code, Node, size_of
 from verifier.ir.evaluation import Evaluator

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from verifier.base.errors import VerifierError
+from verifier.base.extras import install_remedy
 from verifier.codegen.emission import parts
 from verifier.codegen.python_dialect import HELPERS, PythonDialect
-from verifier.errors import VerifierError
-from verifier.extras import install_remedy
 from verifier.ir.blocks import Array
 from verifier.tiers.program import Program
 from verifier.tiers.tier import Source, States, Tier

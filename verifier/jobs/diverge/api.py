@@ -12,20 +12,20 @@ from typing import TypeAlias
 
 from numpy.typing import ArrayLike
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.tolerance import non_negative_number
+from verifier.base.verdict import ExitCode
+from verifier.base.wording import quoted
+from verifier.compare.rules import Rules
 from verifier.jobs.diverge.comparison import Comparison
 from verifier.jobs.diverge.sources import save_sources
 from verifier.jobs.diverge.states import given_states, random_states, workspace
-from verifier.jobs.overlay.rules import Rules
-from verifier.jobs.population import Setting, settings
 from verifier.models.loading import ModelSource, load_model
 from verifier.report.divergence import Divergence, DivergenceReport
 from verifier.runtime.numpy_backend import host_arithmetic
 from verifier.runtime.threads import positive_count, thread_count
+from verifier.solving.population import Setting, settings
 from verifier.tiers.choice import TierSource
-from verifier.tolerance import non_negative_number
-from verifier.verdict import ExitCode
-from verifier.wording import quoted
 
 Tolerances: TypeAlias = float | Mapping[str, float] | None
 Values: TypeAlias = ArrayLike | Mapping[str, ArrayLike] | None

@@ -9,14 +9,14 @@ from functools import partial
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import listed
 from verifier.ir.code import Code, Split, pruned, split_at_iteration
 from verifier.ir.evaluation import Evaluator, Leaves, iterated
 from verifier.ir.operations import ARITHMETIC, LIBRARY_FUNCTIONS
 from verifier.jobs.diverge.pairing import Pairing
 from verifier.jobs.diverge.scan import Spot
 from verifier.tiers.other_version import OtherVersion
-from verifier.wording import listed
 from verifier_kernels.ops import Array
 
 _MOST_NODES = 3000  # the work grows as their square

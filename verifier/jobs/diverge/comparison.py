@@ -9,24 +9,25 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.findings import Finding
+from verifier.base.provenance import provenance
+from verifier.base.verdict import ExitCode
+from verifier.base.wording import exact
+from verifier.compare.rules import Rules
 from verifier.ir.model import Model
 from verifier.jobs.diverge import verdicts
 from verifier.jobs.diverge.few_digits import RoundingMargin
 from verifier.jobs.diverge.pairing import Pairing
 from verifier.jobs.diverge.recorded import Recorded, split_line
 from verifier.jobs.diverge.scan import Outcome, Scanner
-from verifier.jobs.overlay.rules import Rules
-from verifier.provenance import provenance
 from verifier.report.divergence import Divergence, DivergenceReport
-from verifier.report.model import FileReport, Finding
+from verifier.report.model import FileReport
 from verifier.tiers.choice import TierSource, built_in_name, is_table, open_tier
 from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.other_version import OtherVersion
 from verifier.tiers.program import program_of
 from verifier.tiers.tier import States, Tier
-from verifier.verdict import ExitCode
-from verifier.wording import exact
 from verifier_kernels.agreement import disagreements
 from verifier_kernels.ops import Array
 

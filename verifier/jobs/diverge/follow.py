@@ -15,7 +15,7 @@ from verifier.ir.model import Model
 from verifier.jobs.diverge.causes import is_inherited
 from verifier.jobs.diverge.pairing import Side
 from verifier.jobs.diverge.scan import Outcome, Scanner, Spot
-from verifier.runtime.solving import step_too_small, too_many_steps
+from verifier.solving.interface import step_too_small, too_many_steps
 from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.other_version import OtherVersion
 from verifier.tiers.tier import States

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.spelling import match_names
+from verifier.base.wording import exact, listed
+from verifier.compare.rules import Rules
 from verifier.ir.code import Node
-from verifier.jobs.overlay.rules import Rules
-from verifier.spelling import match_names
 from verifier.tiers.observer import UNWRITTEN
 from verifier.tiers.other_version import OtherVersion
 from verifier.tiers.program import Program
 from verifier.tiers.tier import States, Tier
-from verifier.wording import exact, listed
 from verifier_kernels.ops import Array
 
 

@@ -9,24 +9,24 @@ from dataclasses import replace
 
 import numpy as np
 
+from verifier.base.errors import VerifierError
+from verifier.base.spelling import match_names
+from verifier.base.wording import listed
 from verifier.checks.options import assemble
-from verifier.errors import VerifierError
+from verifier.compare.member_settings import MemberSettings
+from verifier.compare.pairing import Ledger
+from verifier.compare.runs import RunReader
 from verifier.ir.blocks import Assignment
 from verifier.ir.code import Node
 from verifier.ir.expr import Call, Name
 from verifier.ir.tape import Tape
 from verifier.jobs.diverge.states import derived_parameters, is_mixture, start_with
-from verifier.jobs.overlay.member_settings import MemberSettings
-from verifier.jobs.overlay.pairing import Ledger
-from verifier.jobs.overlay.runs import RunReader
 from verifier.results.inputs import expand
 from verifier.results.precision import Rounding, rounding_of
 from verifier.results.snapshot_line import Expectation
 from verifier.runtime.numpy_backend import NumpyBackend
-from verifier.spelling import match_names
 from verifier.tiers.program import Program
 from verifier.tiers.tier import States, Tier
-from verifier.wording import listed
 from verifier_kernels.ops import Array
 
 

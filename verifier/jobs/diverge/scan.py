@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import listed
+from verifier.compare.rules import Rules
 from verifier.jobs.diverge.pairing import Pairing
-from verifier.jobs.overlay.rules import Rules
 from verifier.runtime.threads import ordered_map
 from verifier.tiers.tier import States
-from verifier.wording import listed
 from verifier_kernels.agreement import blanks, disagreements
 from verifier_kernels.ops import Array
 

@@ -6,8 +6,8 @@ import json
 import os
 from collections.abc import Sequence
 
-from verifier.atomic import atomic_file
-from verifier.errors import VerifierError
+from verifier.base.atomic import atomic_file
+from verifier.base.errors import VerifierError
 from verifier.tiers.other_version import OtherVersion
 from verifier.tiers.program import Program
 from verifier.tiers.tier import Tier

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import listed, nearest, quoted
 from verifier.ir.expr import Name
 from verifier.ir.model import Model
 from verifier.ir.start import ScalarStart
 from verifier.tiers.tier import States, resolved
-from verifier.wording import listed, nearest, quoted
 from verifier_kernels.ops import Array
 
 _LOWEST, _HIGHEST = 0.5, 2.0  # of a random state, over its initial value

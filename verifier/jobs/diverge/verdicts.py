@@ -6,17 +6,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from verifier.errors import place
+from verifier.base.errors import place
+from verifier.base.findings import Finding
+from verifier.base.tolerance import ulps_between
+from verifier.base.wording import counted, exact, listed
 from verifier.ir.blocks import Origin
 from verifier.jobs.diverge.causes import likely_cause
 from verifier.jobs.diverge.pairing import Compared, Pairing
 from verifier.jobs.diverge.scan import Outcome, Scanner, Spot
 from verifier.report.divergence import Divergence
-from verifier.report.model import Finding
 from verifier.tiers.other_version import OtherVersion
 from verifier.tiers.program import Program
-from verifier.tolerance import ulps_between
-from verifier.wording import counted, exact, listed
 
 
 def divergence_at(pairing: Pairing, spot: Spot) -> Divergence:

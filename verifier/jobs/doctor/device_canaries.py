@@ -8,8 +8,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from verifier.ir.jax_start import jax_settings
 from verifier.ir.operations import OPERATIONS
-from verifier.jax_start import jax_settings
 from verifier.runtime.compile_cache import run_compiled
 from verifier.tiers.canary import bitwise_method
 from verifier_kernels.ops import Array

@@ -7,22 +7,22 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
-from verifier.errors import VerifierError
-from verifier.extras import install_remedy
-from verifier.jax_start import first_line, local_devices, start_jax
+from verifier.base.errors import VerifierError
+from verifier.base.extras import install_remedy
+from verifier.base.verdict import ExitCode, overall
+from verifier.ir.jax_start import first_line, local_devices, start_jax
 from verifier.jobs.doctor import device_canaries, host_canaries, installation, kernel_canaries, solve_canaries
 from verifier.runtime.backend import Backend, BackendName, may_have_gpu
-from verifier.runtime.cuda_compiler import cuda_remedy
-from verifier.runtime.cuda_driver import count_gpus
 from verifier.runtime.devices import Device, label_of, trial
-from verifier.runtime.fused_cpu import CpuDevice
-from verifier.runtime.fused_device import KernelUnavailable
-from verifier.runtime.fused_gpu import GpuDevice, opened_gpu
 from verifier.runtime.jax_backend import JaxBackend
-from verifier.runtime.known_solve import known_solve
 from verifier.runtime.memory import free_bytes
 from verifier.runtime.numpy_backend import NumpyBackend
-from verifier.verdict import ExitCode, overall
+from verifier.solving.fused.cpu import CpuDevice
+from verifier.solving.fused.cuda_compiler import cuda_remedy
+from verifier.solving.fused.cuda_driver import count_gpus
+from verifier.solving.fused.device import KernelUnavailable
+from verifier.solving.fused.gpu import GpuDevice, opened_gpu
+from verifier.solving.known_solve import known_solve
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from verifier.checks.keys import InvalidSignature, KeySet, key_entry
-from verifier.jobs.batch import batch
-from verifier.verdict import Verdict
+from verifier.base.verdict import Verdict
+from verifier.jobs.batch.api import batch
+from verifier.signing.keys import InvalidSignature, KeySet, key_entry
 
 # Each is a bad third line, by which time the compiled reader has taken over.
 _COERCED = {

@@ -7,8 +7,8 @@ import sys
 from dataclasses import dataclass
 from importlib import metadata
 
-from verifier.extras import install_command
-from verifier.provenance import VERSION
+from verifier.base.extras import install_command
+from verifier.base.provenance import VERSION
 from verifier.results import scanner
 
 _LIBRARIES = ("numpy", "scipy", "jax", "jaxlib", "diffrax", "equinox", "pyjwt", "rich")

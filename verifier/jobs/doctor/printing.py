@@ -6,11 +6,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from verifier.base.verdict import ExitCode
+from verifier.base.wording import counted, printable
 from verifier.jobs.doctor.examination import DeviceReport, Examination
 from verifier.report.json_report import plain
 from verifier.results.scanner import MISSING_NOTE
-from verifier.verdict import ExitCode
-from verifier.wording import counted, printable
 
 SCHEMA = "verifier.doctor.v1"
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from verifier.ir.model import Model
-from verifier.jobs.solve import EnsembleSolution, solve_ensemble
+from verifier.jobs.solve.api import EnsembleSolution, solve_ensemble
 from verifier.models.loading import load_model
 from verifier.runtime.backend import Backend, BackendName
 from verifier_kernels.ops import Array

@@ -7,8 +7,12 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
+from verifier.base.errors import VerifierError
+from verifier.base.provenance import provenance
+from verifier.base.tolerance import non_negative_number
+from verifier.base.verdict import Verdict
+from verifier.base.wording import listed, quoted
 from verifier.checks.patterns import matching
-from verifier.errors import VerifierError
 from verifier.jobs.gates.gate_file import read_gates, selected
 from verifier.jobs.gates.outcomes import finding_of
 from verifier.jobs.gates.recording import record
@@ -16,13 +20,9 @@ from verifier.jobs.gates.running import GateRun
 from verifier.jobs.gates.sources import Solving
 from verifier.jobs.gates.spec import BrokenGate, Gate, Quantity
 from verifier.jobs.gates.user_code import guarded
-from verifier.provenance import provenance
 from verifier.report.baselines import BaselineResult, BaselinesReport
 from verifier.report.gates import GateResult, GatesReport, gates_report
 from verifier.runtime.backend import BackendName, choose_backend
-from verifier.tolerance import non_negative_number
-from verifier.verdict import Verdict
-from verifier.wording import listed, quoted
 
 
 def gate(

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import tempfile
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.jobs.gates.baseline_file import Baseline, file_hash
 from verifier.jobs.gates.sources import Producer, model_of
 from verifier.jobs.gates.spec import Audit, Gate
-from verifier.jobs.overlay.audit import overlay
+from verifier.jobs.overlay.api import overlay
 from verifier.report.model import Report
 
 

@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from verifier import strict_json
-from verifier.errors import VerifierError, unreadable
+from verifier.base import strict_json
+from verifier.base.errors import VerifierError, unreadable
+from verifier.base.provenance import provenance, source_digest
+from verifier.base.wording import listed, quoted
 from verifier.jobs.gates.fields import Fields
 from verifier.jobs.gates.grids import Axis, is_even
 from verifier.jobs.gates.reductions import Measured
 from verifier.jobs.gates.runtimes import Found
 from verifier.jobs.gates.sources import model_file
 from verifier.jobs.gates.spec import Gate
-from verifier.provenance import provenance, source_digest
-from verifier.wording import listed, quoted
 
 SCHEMA = "verifier.baseline.v1"
 _PARTS = ("values", "definitions", "grid", "hashes", "runtimes")

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.jobs.gates.outcomes import CommandFailed
 
 _THIS_PYTHON = "{python}"

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from verifier.errors import VerifierError
-from verifier.tolerance import non_negative_number
-from verifier.wording import quoted
+from verifier.base.errors import VerifierError
+from verifier.base.tolerance import non_negative_number
+from verifier.base.wording import quoted
 from verifier_kernels.exact import riemann
 from verifier_kernels.exact.detonation import chapman_jouguet_state
 

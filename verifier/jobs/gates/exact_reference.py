@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.spelling import match_names
+from verifier.base.wording import listed, quoted
 from verifier.jobs.gates.exact import chapman_jouguet, riemann_solution
 from verifier.jobs.gates.results import Frame, Results
 from verifier.jobs.gates.spec import Gate, Quantity
-from verifier.spelling import match_names
-from verifier.wording import listed, quoted
 from verifier_kernels.ops import Array
 
 
@@ -83,7 +83,7 @@ class ExactReference:
     def _called(self, source: str) -> list[Mapping[str, Any]]:
         import jax
 
-        from verifier.jax_start import host_device
+        from verifier.ir.jax_start import host_device
         from verifier.models.function import import_callable, raised
 
         with jax.enable_x64(True), jax.default_device(host_device()), np.errstate(all="ignore"):

@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from verifier.errors import VerifierError
-from verifier.tolerance import non_negative_number
-from verifier.wording import listed, nearest, quoted
+from verifier.base.errors import VerifierError
+from verifier.base.tolerance import non_negative_number
+from verifier.base.wording import listed, nearest, quoted
 
 
 def is_number(value: object) -> bool:

@@ -7,10 +7,10 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from verifier.base.wording import listed, quoted
 from verifier.jobs.gates.fields import Fields, is_number
 from verifier.jobs.gates.quantity_fields import TOLERANCE_KEYS, read_quantities
 from verifier.jobs.gates.spec import SOLVER_RUNTIMES, Audit, Extent, Gate, Problem, Runtime, Side
-from verifier.wording import listed, quoted
 
 DEFAULT_TIMEOUT = 600.0
 

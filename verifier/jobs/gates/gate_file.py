@@ -8,12 +8,12 @@ import tomllib
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from verifier import strict_json
-from verifier.errors import VerifierError, read_bytes
+from verifier.base import strict_json
+from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.wording import listed, nearest, quoted
 from verifier.jobs.gates.fields import Fields
 from verifier.jobs.gates.gate_fields import read_gate
 from verifier.jobs.gates.spec import BrokenGate, Gate
-from verifier.wording import listed, nearest, quoted
 
 _HEADER = re.compile(r"\s*\[\[\s*gate\s*\]\]")
 _WORD = re.compile(r"\w[\w .:+=/-]*(?<! )")

@@ -6,7 +6,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.findings import Finding
+from verifier.base.tolerance import Tolerance, ulps_between
+from verifier.base.verdict import Verdict
+from verifier.base.wording import counted, exact
 from verifier.jobs.gates.exact_reference import ExactReference
 from verifier.jobs.gates.measuring import Measurer
 from verifier.jobs.gates.outcomes import Severity, Unmeasurable, finding_of
@@ -14,10 +18,6 @@ from verifier.jobs.gates.reductions import Measured
 from verifier.jobs.gates.results import Results
 from verifier.jobs.gates.spec import Gate, Quantity
 from verifier.report.gates import QuantityResult
-from verifier.report.model import Finding
-from verifier.tolerance import Tolerance, ulps_between
-from verifier.verdict import Verdict
-from verifier.wording import counted, exact
 
 _WHOSE = {"baseline": "the baseline's", "expect": "the stated", "exact": "the exact"}
 

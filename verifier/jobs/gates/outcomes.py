@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import Literal, TypeAlias
 
-from verifier.errors import VerifierError, place
-from verifier.report.model import Finding
+from verifier.base.errors import VerifierError, place
+from verifier.base.findings import Finding
 
 Severity: TypeAlias = Literal["fail", "warning", "error", "inconclusive"]
 

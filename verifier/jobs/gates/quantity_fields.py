@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from verifier.base.wording import listed
 from verifier.jobs.gates.fields import Fields
 from verifier.jobs.gates.spec import Quantity
-from verifier.wording import listed
 
 DEFAULT_RTOL = 1e-8
 TOLERANCE_KEYS = ("rtol", "atol", "bitwise")

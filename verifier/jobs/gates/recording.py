@@ -7,8 +7,9 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 
-from verifier.atomic import atomic_file
-from verifier.errors import VerifierError, read_bytes
+from verifier.base.atomic import atomic_file
+from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.tolerance import Tolerance
 from verifier.jobs.gates.baseline_file import (
     Baseline,
     changes,
@@ -29,7 +30,6 @@ from verifier.jobs.gates.sources import Producer, Solving
 from verifier.jobs.gates.spec import Gate, Quantity
 from verifier.jobs.gates.user_code import guarded
 from verifier.report.baselines import BaselineResult
-from verifier.tolerance import Tolerance
 
 
 def record(

@@ -9,18 +9,18 @@ from functools import cache
 
 import numpy as np
 
+from verifier.base.errors import VerifierError
+from verifier.base.spelling import match_names
+from verifier.base.wording import listed, nearest, quoted
 from verifier.checks.spec import Bundle, CheckSet, Finiteness, TimeOrder
-from verifier.errors import VerifierError
+from verifier.compare.runs import RunReader
 from verifier.jobs.gates.outcomes import Unmeasurable
 from verifier.jobs.gates.spec import Gate
-from verifier.jobs.overlay.runs import RunReader
 from verifier.results.inputs import Source, expand
 from verifier.results.names import time_candidates
 from verifier.results.precision import Rounding, rounding_of
 from verifier.results.snapshot_line import Expectation
 from verifier.runtime.numpy_backend import NumpyBackend
-from verifier.spelling import match_names
-from verifier.wording import listed, nearest, quoted
 from verifier_kernels.ops import Array
 
 

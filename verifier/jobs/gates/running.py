@@ -5,6 +5,10 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
+from verifier.base.findings import Finding
+from verifier.base.provenance import source_digest
+from verifier.base.verdict import Verdict
+from verifier.base.wording import listed
 from verifier.jobs.gates import runtimes
 from verifier.jobs.gates.baseline_file import Baseline, changed_sources, changes, check_current, read_baseline
 from verifier.jobs.gates.grids import check_extent, check_grid
@@ -13,11 +17,8 @@ from verifier.jobs.gates.outcomes import Severity, finding_of
 from verifier.jobs.gates.results import Results
 from verifier.jobs.gates.sources import Producer, Solving
 from verifier.jobs.gates.spec import Gate
-from verifier.provenance import source_digest
 from verifier.report.gates import GateResult, QuantityResult, verdict_of
-from verifier.report.model import Finding, Report
-from verifier.verdict import Verdict
-from verifier.wording import listed
+from verifier.report.model import Report
 
 # One code on one runtime repeats to the last bit, and converged solvers agree far below a sound limit.
 WATCHED_SHARE = 0.1

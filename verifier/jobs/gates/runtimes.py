@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 from typing import NamedTuple
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.jobs.gates.commands import program_of, run_command
 from verifier.jobs.gates.spec import SOLVER_RUNTIMES, Gate, Runtime, Side
 

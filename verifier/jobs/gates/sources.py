@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.spelling import match_names
 from verifier.ir.model import Model
 from verifier.jobs.gates.commands import run_command, written_anew
 from verifier.jobs.gates.outcomes import Unmeasurable
 from verifier.jobs.gates.results import Frame, Results, read_results
 from verifier.jobs.gates.runtimes import NUMPY_DEVICE, Found, probe, solver_runtimes
 from verifier.jobs.gates.spec import Gate, Problem, Side
-from verifier.jobs.solve import Solution, solve
+from verifier.jobs.solve.api import Solution, solve
 from verifier.models.loading import load_model
 from verifier.runtime.backend import choose_backend
-from verifier.spelling import match_names
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 
 SOLVER_RUNTIMES = ("jax", "diffrax", "numpy", "scipy", "device")
 

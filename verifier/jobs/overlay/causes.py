@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from verifier.jobs.overlay.pairing import Pair
-from verifier.wording import exact
+from verifier.base.wording import exact
+from verifier.compare.pairing import Pair
 from verifier_kernels.ops import Array
 
 _EXPLAINED = 0.1  # a shift in time must leave no more than this share of the residual

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from verifier.report.model import Finding
-from verifier.wording import exact
+from verifier.base.findings import Finding
+from verifier.base.wording import exact
 
 _FEWEST_RUNS, _NEARLY_ALL = 4, 0.75
 

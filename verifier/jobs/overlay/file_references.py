@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from verifier.base.errors import VerifierError, place
+from verifier.base.wording import exact, listed
 from verifier.checks.binding import TIME_ORDER
-from verifier.errors import VerifierError, place
-from verifier.jobs.overlay.alignment import Alignment, align
-from verifier.jobs.overlay.pairing import Ledger, Pair, time_slack
+from verifier.compare.alignment import Alignment, align
+from verifier.compare.pairing import Ledger, Pair, time_slack
+from verifier.compare.rules import Rules
+from verifier.compare.run import Run
+from verifier.compare.runs import RunReader
 from verifier.jobs.overlay.reference_files import ReferenceFiles
-from verifier.jobs.overlay.rules import Rules
-from verifier.jobs.overlay.run import Run
-from verifier.jobs.overlay.runs import RunReader
 from verifier.results.inputs import Source
 from verifier.results.names import match_names
-from verifier.snapshots import MemberLabel
-from verifier.wording import exact, listed
+from verifier.results.snapshots import MemberLabel
 from verifier_kernels.ops import Array
 
 

@@ -11,25 +11,25 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from verifier.base.errors import VerifierError
+from verifier.base.wording import listed
 from verifier.codegen.scalar import scalar_code
-from verifier.errors import VerifierError
+from verifier.compare.member_settings import MemberSettings
+from verifier.compare.pairing import Ledger, Pair, time_slack
+from verifier.compare.rules import Limits, Rules
+from verifier.compare.run import Run
 from verifier.ir.code import Code
 from verifier.ir.model import Model
 from verifier.ir.start import ScalarStart
-from verifier.jobs.ensemble import EnsembleSolver, SolverOptions
-from verifier.jobs.overlay.member_settings import MemberSettings
-from verifier.jobs.overlay.pairing import Ledger, Pair, time_slack
 from verifier.jobs.overlay.reference_error import Assessment, assess, dispute, kernel_settings, settle
-from verifier.jobs.overlay.rules import Limits, Rules
-from verifier.jobs.overlay.run import Run
 from verifier.jobs.overlay.run_table import RunTable
 from verifier.results.inputs import Source
 from verifier.results.names import match_names
+from verifier.results.snapshots import MemberLabel
 from verifier.runtime.backend import Backend
-from verifier.runtime.collocation import CollocationBackend
-from verifier.runtime.comparing import Comparison
-from verifier.snapshots import MemberLabel
-from verifier.wording import listed
+from verifier.solving.collocation import CollocationBackend
+from verifier.solving.comparing import Comparison
+from verifier.solving.ensemble import EnsembleSolver, SolverOptions
 from verifier_kernels.ops import Array
 
 _FIRST_RTOL, _LOOSEST_RTOL, _TIGHTEST_RTOL = 1 / 25, 4e-6, 1e-14  # the first is a share of the comparison's

@@ -5,22 +5,22 @@ from __future__ import annotations
 from copy import copy
 from dataclasses import dataclass, replace
 
+from verifier.checking.estimate import backend_for_files
+from verifier.checking.shard_checks import expectation
 from verifier.checks.spec import CheckSet
-from verifier.jobs.engine_choice import backend_for_solves
-from verifier.jobs.ensemble import SolverOptions
-from verifier.jobs.estimate import backend_for_files
-from verifier.jobs.model_identity import PortableModel, identity
+from verifier.compare.member_settings import MemberSettings
+from verifier.compare.rules import Rules
+from verifier.compare.runs import RunReader
 from verifier.jobs.overlay.file_references import FileReferences
-from verifier.jobs.overlay.member_settings import MemberSettings
 from verifier.jobs.overlay.model_references import ModelReferences
 from verifier.jobs.overlay.reference_files import ReferenceFiles
-from verifier.jobs.overlay.rules import Rules
-from verifier.jobs.overlay.runs import RunReader
 from verifier.jobs.overlay.shard_audit import ShardAuditor
-from verifier.jobs.shard_checks import expectation
-from verifier.jobs.stamps import Sent, as_seen_here
 from verifier.results.snapshot_line import every_name
 from verifier.runtime.numpy_backend import NumpyBackend
+from verifier.runtime.stamps import Sent, as_seen_here
+from verifier.solving.engine_choice import backend_for_solves
+from verifier.solving.ensemble import SolverOptions
+from verifier.solving.model_identity import PortableModel, identity
 
 _BYTES_A_MEMBER = 1 << 14  # to guess how many members a large file holds
 

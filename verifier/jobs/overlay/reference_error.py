@@ -7,11 +7,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from verifier.errors import place as located
-from verifier.jobs.overlay.pairing import Pair
-from verifier.jobs.overlay.rules import DEFAULT_SHARE_OF_PEAK, Limits
-from verifier.report.model import Finding
-from verifier.runtime.comparing import ComparisonRecord, Comparisons, ComparisonSettings
+from verifier.base.errors import place as located
+from verifier.base.findings import Finding
+from verifier.compare.pairing import Pair
+from verifier.compare.rules import DEFAULT_SHARE_OF_PEAK, Limits
+from verifier.solving.comparing import ComparisonRecord, Comparisons, ComparisonSettings
 from verifier_kernels.ops import Array
 
 # Two solves differ by about the looser one's error. The tighter one's is taken as a quarter of that, three

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Container
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import counted, listed
 from verifier.results.inputs import Source, expand
-from verifier.wording import counted, listed
 
 
 class ReferenceFiles:

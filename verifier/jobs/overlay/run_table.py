@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from verifier.jobs.ensemble import Block, EnsembleSolver
-from verifier.jobs.overlay.pairing import Pair
-from verifier.runtime.comparing import Comparison
-from verifier.runtime.solving import times_of
+from verifier.compare.pairing import Pair
+from verifier.solving.comparing import Comparison
+from verifier.solving.ensemble import Block, EnsembleSolver
+from verifier.solving.interface import times_of
 from verifier_kernels.ops import Array
 
 

@@ -11,10 +11,10 @@ from verifier.jobs.overlay.model_references import ModelReferences
 from verifier.jobs.overlay.plan import Plan
 from verifier.jobs.overlay.reference_files import ReferenceFiles
 from verifier.jobs.overlay.shard_audit import AuditedFile, AuditedShard, ShardAuditor
-from verifier.jobs.running import Runner, abandonable
-from verifier.jobs.stamps import Sent, as_seen_here, for_workers, names, stamp
 from verifier.results.inputs import Source
 from verifier.runtime.cluster import worker_threads
+from verifier.runtime.running import Runner, abandonable
+from verifier.runtime.stamps import Sent, as_seen_here, for_workers, names, stamp
 from verifier.runtime.threads import ordered_map
 
 _FILES_A_SHARD, _BYTES_A_SHARD = 512, 32 << 20  # a whole number of solver calls

@@ -7,23 +7,24 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from verifier.base.errors import VerifierError
+from verifier.base.findings import Finding
+from verifier.base.tally import FileTally
 from verifier.checks.binding import FINITENESS, TIME_ORDER
-from verifier.errors import VerifierError
-from verifier.jobs.overlay.comparison import Compared, VariableTally
+from verifier.compare.comparison import Compared, VariableTally
+from verifier.compare.pairing import Ledger, Pair
+from verifier.compare.rules import Rules
+from verifier.compare.run import Run
+from verifier.compare.runs import RunReader
+from verifier.compare.spool import SpooledRuns
 from verifier.jobs.overlay.file_references import FileReferences
 from verifier.jobs.overlay.model_references import ModelReferences
-from verifier.jobs.overlay.pairing import Ledger, Pair
-from verifier.jobs.overlay.rules import Rules
-from verifier.jobs.overlay.run import Run
-from verifier.jobs.overlay.runs import RunReader
-from verifier.jobs.overlay.spool import SpooledRuns
 from verifier.jobs.overlay.verdicts import explain, trace
-from verifier.report.model import Finding, Trace
+from verifier.report.model import Trace
 from verifier.results.inputs import Source
+from verifier.results.snapshots import MemberLabel
 from verifier.runtime.backend import Backend
 from verifier.runtime.threads import ordered_map
-from verifier.snapshots import MemberLabel
-from verifier.tally import FileTally
 
 MOST_TRACES = 4
 _POINTS_A_CALL, _POINTS_A_GROUP = 1 << 20, 1 << 18

@@ -7,14 +7,15 @@ from typing import Literal
 
 import numpy as np
 
+from verifier.base.findings import Finding, Point
+from verifier.base.tally import Sample, Tally
+from verifier.base.verdict import Verdict
+from verifier.compare.comparison import Compared, VariableTally, ulps
+from verifier.compare.pairing import Pair
 from verifier.jobs.overlay.causes import likely_cause
-from verifier.jobs.overlay.comparison import Compared, VariableTally, ulps
-from verifier.jobs.overlay.pairing import Pair
-from verifier.report.model import Finding, Point, Trace
+from verifier.report.model import Trace
 from verifier.results.precision import rounding_of
 from verifier.results.snapshot_line import Expectation
-from verifier.tally import Sample, Tally
-from verifier.verdict import Verdict
 from verifier_kernels.ops import Array
 
 _MOST_CAUSES = 4  # of one run's variables; finding one takes a search

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import quoted
 from verifier.ir.algebra import times
 from verifier.ir.blocks import Array, Assignment, Block, Origin, Table
 from verifier.ir.expr import STATES, Across, Call, Expr, Name, Row, walk
@@ -22,7 +23,6 @@ from verifier.models.mechanism.reading import read_gas
 from verifier.models.mechanism.source import Source
 from verifier.models.mechanism.start import MixtureStart
 from verifier.models.mechanism.thermo import T, thermo_of
-from verifier.wording import quoted
 
 REACTORS = ("constant-volume", "constant-pressure")
 ATOL_SCALE = 1e-6  # radicals decide an ignition while their mass fractions are still tiny

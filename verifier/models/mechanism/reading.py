@@ -9,11 +9,11 @@ from typing import Any
 
 import cantera
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import quoted
 from verifier.models.mechanism.rate_constants import RATE_LAWS
 from verifier.models.mechanism.source import Source
 from verifier.models.mechanism.thermo import POLYNOMIALS
-from verifier.wording import quoted
 
 
 def read_gas(source: Source) -> Any:

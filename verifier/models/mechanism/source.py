@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import cantera
 
-from verifier.errors import VerifierError, read_bytes
+from verifier.base.errors import VerifierError, read_bytes
 from verifier.ir.blocks import Origin
 
 # Cantera's parser lets these stand in comments, and ruamel's does not.

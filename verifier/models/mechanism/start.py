@@ -9,12 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import listed, quoted
 from verifier.ir.blocks import Array
 from verifier.ir.start import parse_number
 from verifier.models.mechanism.reactor import Reactor
 from verifier.models.mechanism.thermo import GAS_CONSTANT
-from verifier.wording import listed, quoted
 
 # A species' name may hold commas, as C4H8OOH1-3,2 does, so a pair ends at its number.
 _PAIR = re.compile(r"\s*([^\s,]\S*?)\s*:\s*([^\s,;:]+)\s*(?:[,;]|(?<=\s)|$)\s*")

@@ -1,7 +1,7 @@
 """Modelica, through the `modelica` package. Nothing outside this folder imports it.
 
 The package parses a file. Its flattening and alias elimination change some models without a word
-(tests/test_modelica_language.py has the cases), so those steps are done here.
+(tests/models/modelica/test_modelica_language.py has the cases), so those steps are done here.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 from typing import TYPE_CHECKING, Any
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.ir.model import Model
 from verifier.models.modelica.flattening import flatten
 from verifier.models.modelica.library import Library

@@ -6,7 +6,7 @@ import numpy as np
 from modelica import ir
 from modelica.ir import nodes
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.ir.algebra import choice
 from verifier.ir.blocks import Origin
 from verifier.ir.expr import Expr

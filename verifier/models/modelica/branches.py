@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.ir.algebra import choice
 from verifier.ir.expr import Expr, Name, names_in
 from verifier.ir.loops import Equation

@@ -12,7 +12,7 @@ from modelica import ir, sim
 from modelica.ir.rewrite import names, substitute
 from modelica.lang import unparse_expr
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.ir.algebra import ZERO, is_number
 from verifier.ir.blocks import Assignment, Loop, Origin
 from verifier.ir.expr import TIME, Call, Expr, Name, Number, call, names_in, walk

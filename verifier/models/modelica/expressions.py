@@ -12,7 +12,8 @@ import numpy as np
 from modelica import ir
 from modelica.ir import nodes
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import exact, listed, quoted
 from verifier.ir.evaluation import evaluate
 from verifier.ir.expr import TIME, Expr, Name, call, names_in
 from verifier.models.modelica import operators
@@ -30,7 +31,6 @@ from verifier.models.modelica.instances import (
 from verifier.models.modelica.operators import Value, checked_shape, mapped, scalar, single, stacked
 from verifier.models.modelica.parsing import ArrayFor, Node, Path
 from verifier.models.modelica.records import Field, bind_fields, constructed
-from verifier.wording import exact, listed, quoted
 
 _VARIABILITIES = ("continuous", "discrete", "parameter", "constant")
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from verifier.errors import VerifierError, place
+from verifier.base.errors import VerifierError, place
 from verifier.ir.algebra import ONE, ZERO, derivatives, is_number, linear_form, negated, times
 from verifier.ir.blocks import Origin
 from verifier.ir.expr import TIME, Call, Expr, Name, names_in, walk

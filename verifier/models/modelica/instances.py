@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 from modelica import ir
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import listed, nearest, quoted
 from verifier.models.modelica.flat import placed
 from verifier.models.modelica.library import ICONS, UNITS, Library
 from verifier.models.modelica.parsing import Argument, Modifier, Node
-from verifier.wording import listed, nearest, quoted
 
 _PREDEFINED = ("Real", "Integer", "Boolean", "String")
 _ATTRIBUTES = ("start", "fixed", "min", "max", "nominal", "stateSelect")

@@ -6,11 +6,11 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 
-from verifier import strict_json
-from verifier.errors import VerifierError, read_bytes
+from verifier.base import strict_json
+from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.wording import listed, nearest, quoted
 from verifier.ir.blocks import Origin
 from verifier.models.modelica.parsing import Node, Source, parse
-from verifier.wording import listed, nearest, quoted
 
 UNITS = "<units>"  # marks a package in which every other name is a Real
 ICONS = "<icons>"  # marks one in which every name is an empty class

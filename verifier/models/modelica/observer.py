@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import listed
 from verifier.ir.blocks import Array
 from verifier.ir.model import Model
 from verifier.ir.tape import Tape
-from verifier.wording import listed
 
 
 class PackageObserver:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.ir.algebra import ONE, ZERO
 from verifier.ir.expr import Expr, Number, call
 

@@ -11,9 +11,9 @@ from modelica import ir
 from modelica.lang.lexer import Kind, ModelicaSyntaxError
 from modelica.lang.parse import _Parser
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import printable
 from verifier.ir.blocks import Origin
-from verifier.wording import printable
 
 Node: TypeAlias = Any  # of the package's syntax tree
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from modelica import ir
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
 from verifier.ir.blocks import Origin
 from verifier.models.modelica.instances import Element, Instance, Layer, Scope, binding
 from verifier.models.modelica.parsing import Argument, Modifier, Node, Path, valued

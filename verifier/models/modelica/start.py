@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import exact, listed
 from verifier.ir.algebra import ZERO
 from verifier.ir.blocks import Array, Block, Loop, Origin, needed_for
 from verifier.ir.evaluation import BlockValues, evaluate
@@ -16,7 +17,6 @@ from verifier.ir.loops import Equation
 from verifier.ir.start import parse_number
 from verifier.models.modelica.flat import Flat, Requirement, der, refusal
 from verifier.models.modelica.matching import Matching, sorted_blocks
-from verifier.wording import exact, listed
 
 
 class _Plan(NamedTuple):

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from verifier.base.wording import counted, listed, quoted
 from verifier.ir.algebra import ONE, derivatives
 from verifier.ir.evaluation import Calculation
 from verifier.ir.expr import TIME, names_in
@@ -24,7 +25,6 @@ from verifier.models.modelica.flat import (
     underived,
 )
 from verifier.models.modelica.matching import Matching
-from verifier.wording import counted, listed, quoted
 
 _SAMPLES = 4
 

@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 
 import libsbml
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import counted, printable
 from verifier.models.sbml.composition import check_captures, check_composition, local_reads
 from verifier.models.sbml.refusals import refuse_packages
 from verifier.models.sbml.sources import Element, Sources
-from verifier.wording import counted, printable
 
 # Faults that published models often have, and that cannot change an equation.
 _HARMLESS_PACKAGES = {"fbc", "groups", "layout", "render"}

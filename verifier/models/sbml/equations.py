@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from verifier.base.wording import exact, listed
 from verifier.ir.blocks import Assignment
 from verifier.ir.expr import GIVEN, TIME, Call, Expr, Name, Number, call, names_in
 from verifier.models.sbml.mathml import RATE_OF, Translator, formula_text, substituted
 from verifier.models.sbml.sources import Element, Sources
 from verifier.models.sbml.symbols import Symbols, participants
-from verifier.wording import exact, listed
 
 
 class SpeciesNames(NamedTuple):

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 from xml.parsers import expat
 
-from verifier.errors import VerifierError
-from verifier.wording import quoted
+from verifier.base.errors import VerifierError
+from verifier.base.wording import quoted
 
 MOST_DEPTH = 1000
 MOST_OPERANDS = 10_000

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import libsbml
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import counted, listed
 from verifier.ir.expr import TIME, Call, Expr, Name, Number, call, names_in, walk
 from verifier.models.sbml.sources import Element, Sources
-from verifier.wording import counted, listed
 
 RATE_OF = "rateOf"  # not an operation of the IR: `Equations` replaces it
 MOST_NODES = 200_000  # functions that call functions can double a formula at each level

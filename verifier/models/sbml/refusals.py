@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import libsbml
 
-from verifier.errors import VerifierError, place
+from verifier.base.errors import VerifierError, place
+from verifier.base.wording import printable
 from verifier.models.sbml.mathml import formulas_of, uses
 from verifier.models.sbml.sources import Element, Sources
-from verifier.wording import printable
 
 _MOST_SHOWN = 20
 _REMEDIES = {

@@ -15,10 +15,10 @@ from urllib.parse import unquote
 
 import libsbml
 
-from verifier.errors import VerifierError
+from verifier.base.errors import VerifierError
+from verifier.base.wording import quoted
 from verifier.ir.blocks import Origin
 from verifier.models.sbml.markup import Link, Markup
-from verifier.wording import quoted
 
 Element: TypeAlias = Any  # one of libsbml's objects
 

@@ -1,0 +1,1 @@
+"""Errors, verdicts, tolerances and wording. These need the standard library only."""

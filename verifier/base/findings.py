@@ -1,0 +1,67 @@
+"""What a check or a solver found. Field names are the keys of the JSON report."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """One check at one snapshot."""
+
+    path: str
+    line: int | None  # from 1; None for arrays
+    index: int | None  # on an array's time axis; None for files
+    t: float
+    member: int | float | str
+    name: str
+    value: float
+    limit: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A check's first failure in a file, or the reason that the file could not be checked."""
+
+    kind: str
+    severity: Literal["fail", "warning", "error", "inconclusive"]
+    name: str
+    message: str
+    detail: str = ""
+    check: str | None = None
+    line: int | None = None
+    index: int | None = None
+    t: float | None = None
+    member: int | float | str | None = None
+    value: float | None = None
+    limit: float | None = None
+    failures: int = 0
+    worst: Point | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class SolverReport:
+    methods: Mapping[str, int]  # how many members each solved
+    failed: int
+    steps: int  # accepted, over all members
+    rejected_steps: int  # SciPy does not count them
+    most_steps: int  # of one member
+    rtol: float
+    atol: float  # the largest of any state
+
+    @classmethod
+    def of_all(cls, parts: Iterable[SolverReport]) -> SolverReport:
+        parts = list(parts)
+        methods = sum((Counter(part.methods) for part in parts), Counter[str]())
+        return cls(
+            dict(sorted(methods.items())),
+            sum(part.failed for part in parts),
+            sum(part.steps for part in parts),
+            sum(part.rejected_steps for part in parts),
+            max((part.most_steps for part in parts), default=0),
+            min((part.rtol for part in parts), default=1.0),
+            max((part.atol for part in parts), default=0.0),
+        )

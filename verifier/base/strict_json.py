@@ -1,0 +1,113 @@
+"""JSON with nothing coerced and nothing dropped: duplicate keys are errors, and nesting is bounded.
+
+Bare NaN and Infinity are read, because `json.dumps` writes them.
+"""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+from collections import Counter
+from itertools import accumulate
+from typing import Any
+
+from verifier.base.errors import VerifierError
+from verifier.base.wording import quoted
+
+MOST_NESTING = 64
+MOST_INTEGER_DIGITS = 600  # below the least that Python's own limit can be set to
+
+_STRING = re.compile(r'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL)
+_SEPARATOR = re.compile(r"[\s,]*")
+_BRACKET = re.compile(r"[][{}]")
+_ODD_INTEGER = re.compile(rf"-0(?![.\deE])|(?<!\d)\d{{{MOST_INTEGER_DIGITS}}}")
+_CUT_TOKEN = re.compile(r"[-+.\w\\]*\s*")
+
+# UTF-32 first: its little-endian mark begins with UTF-16's.
+WIDE_ENCODINGS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def decode(data: bytes) -> str:
+    """Text as editors save it: UTF-8, or what a byte-order mark says."""
+    encoding = next((name for mark, name in WIDE_ENCODINGS.items() if data.startswith(mark)), "utf-8-sig")
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as problem:
+        line = data.count(b"\n", 0, problem.start) + 1
+        raise VerifierError("this is not UTF-8 text", "save the file as UTF-8", line=line) from None
+
+
+def loads(text: str) -> Any:
+    """Parse one document. An error's `line` counts within `text`, where it is known."""
+    if text.count("[") + text.count("{") > MOST_NESTING:
+        _refuse_deep_nesting(text)
+    try:
+        return (_CAREFUL if _ODD_INTEGER.search(text) else _PLAIN).decode(text)
+    except json.JSONDecodeError as problem:
+        raise _explained(problem).at(None, problem.lineno) from None
+
+
+def lines_of_items(text: str, key: str) -> dict[int, int]:
+    return {index: line for index, (line, _) in places_of_items(text, key).items()}
+
+
+def places_of_items(text: str, key: str) -> dict[int, tuple[int, int]]:
+    """In a valid document, the line and column of each item of the list under `key`, if only one has it."""
+    openings = list(re.finditer(rf'(?<!\\)"{key}"\s*:\s*\[\s*', text))
+    places: dict[int, tuple[int, int]] = {}
+    if len(openings) == 1:
+        position, counted_to, line = openings[0].end(), 0, 1
+        while text[position] != "]":
+            line, counted_to = line + text.count("\n", counted_to, position), position
+            places[len(places)] = line, position - text.rfind("\n", 0, position)
+            position = _PLAIN.raw_decode(text, position)[1]
+            position = gap.end() if (gap := _SEPARATOR.match(text, position)) else position
+    return places
+
+
+def _refuse_deep_nesting(text: str) -> None:
+    steps = (1 if match[0] in "[{" else -1 for match in _BRACKET.finditer(_STRING.sub("", text)))
+    if any(depth > MOST_NESTING for depth in accumulate(steps)):
+        raise VerifierError(f"the JSON is nested more than {MOST_NESTING} deep", "flatten it")
+
+
+def _explained(problem: json.JSONDecodeError) -> VerifierError:
+    rest = problem.doc[problem.pos :]
+    where = f"at column {problem.colno}"
+    if problem.msg == "Extra data":
+        return VerifierError(
+            f"more text follows the JSON value {where}: {quoted(rest, 30)}", "remove it or start a new line"
+        )
+    unfinished = problem.msg.startswith("Unterminated") or _CUT_TOKEN.fullmatch(rest)
+    if unfinished and problem.doc.lstrip().startswith(("{", "[")):
+        return VerifierError(
+            f"the JSON is cut off {where}", "the writer may have stopped early: write the file again"
+        )
+    remedy = "correct it or write the file again"
+    if rest.lstrip("+-").lower().startswith(("nan", "inf")):
+        remedy = "non-finite numbers are spelt NaN, Infinity and -Infinity"
+    return VerifierError(f"invalid JSON {where}, near {quoted(rest, 30)}", remedy)
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise VerifierError(f"duplicate key {quoted(key)}", "keep one of them")
+    return members
+
+
+def _integer(text: str) -> int | float:
+    if len(text) > MOST_INTEGER_DIGITS:
+        raise VerifierError(f"an integer has more than {MOST_INTEGER_DIGITS} digits", "write it as a float")
+    return -0.0 if text == "-0" else int(text)  # C's %g writes negative zero so
+
+
+_PLAIN = json.JSONDecoder(object_pairs_hook=_unique_keys)
+_CAREFUL = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_int=_integer)

@@ -1,0 +1,1 @@
+"""The check engine: from chunks of snapshots to tallies."""

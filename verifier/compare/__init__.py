@@ -1,0 +1,1 @@
+"""Reads whole runs, pairs them with their references, and compares the pairs."""

@@ -1,0 +1,1 @@
+"""`verifier batch`, and the same checks on arrays in memory."""

@@ -1,0 +1,241 @@
+"""`verifier batch`: positivity, finiteness and invariants over result files."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, TypeAlias, Unpack
+
+from verifier.base.atomic import PathLike
+from verifier.base.errors import VerifierError
+from verifier.base.findings import Finding
+from verifier.base.provenance import provenance
+from verifier.base.verdict import ExitCode, Verdict
+from verifier.base.wording import counted, listed
+from verifier.checking.estimate import MOST_CHUNK_ROWS, backend_for_files
+from verifier.checking.shard_checks import FileOutcome, ShardChecker, expectation, head_start
+from verifier.checks.binding import BoundChecks
+from verifier.checks.bundle import load_bundle
+from verifier.checks.options import CheckOptions, normalised, trust_of
+from verifier.checks.spec import Bundle, CheckSet
+from verifier.jobs.batch.groups import grouped_by_checks, with_model
+from verifier.report.endings import INTERRUPTED, ended
+from verifier.report.model import FileReport, Report
+from verifier.report.reporter import Reporter
+from verifier.results import scanner
+from verifier.results.inputs import Source, expand
+from verifier.results.snapshots import Layout
+from verifier.runtime.backend import BackendName
+from verifier.runtime.running import Resume, Runner
+from verifier.runtime.threads import positive_count, thread_count
+
+if TYPE_CHECKING:
+    from verifier.jobs.batch.remote_checks import RemoteChecker
+    from verifier.models.loading import ModelSource
+
+# With advice for the checks whose misses the file's rounding explains.
+Judged: TypeAlias = tuple[FileOutcome, dict[int, str]]
+
+_STOPPED = Finding("not_checked", "inconclusive", "input", "not checked: --fail-fast stopped the run")
+
+
+def batch(
+    files: PathLike | Iterable[PathLike],
+    checks: PathLike | Bundle | None = None,
+    *,
+    model: ModelSource | None = None,
+    time_column: str | None = None,
+    fail_fast: bool = False,
+    backend: BackendName = "auto",
+    threads: int | None = None,
+    chunk_rows: int | None = None,
+    scheduler: str | None = None,
+    resume: Resume = False,
+    progress: Callable[[int, int], None] | None = None,
+    **options: Unpack[CheckOptions],
+) -> Report:
+    """Check result files against a checks bundle, the checks derived from a model, the options, or all three.
+
+    A file that fails or cannot be read is an entry in the report. Unusable checks or options raise
+    `VerifierError`. `progress` is called with the bytes done and the bytes in all.
+    """
+    began = time.perf_counter()
+    threads = thread_count(threads)
+    chunk_rows = positive_count(chunk_rows, "--chunk-rows", MOST_CHUNK_ROWS)
+    notes = [] if scanner.AVAILABLE else [scanner.MISSING_NOTE]
+    sources = expand([files] if isinstance(files, str | os.PathLike) else files, notes)
+    options = normalised(options)
+    trust = trust_of(options)
+    bundle = None if checks is None else load_bundle(checks, trust)
+    if model is not None:
+        bundle = with_model(bundle, model, options)
+    groups = grouped_by_checks(sources, bundle, options, trust, notes)
+    total = sum(source.size or 0 for source in sources)
+    done = 0
+
+    def advance(size: int) -> None:
+        nonlocal done
+        done += size
+        if progress is not None:
+            progress(done, total)
+
+    merged = _Merged(sources, [check_set for check_set, _ in groups])
+    with Runner(scheduler, resume) as runner, runner.until_interrupted():
+        cluster = runner.cluster
+        choose = partial(
+            backend_for_files, backend, total, merged.checks, cluster.threads if cluster else threads
+        )
+        begun = None
+        if backend == "cpu" and groups and not (cluster or resume or chunk_rows):
+            with head_start(*groups[0], threads, time_column) as begun:
+                runner.backend = choose()
+        elif not cluster:
+            runner.backend = choose()
+        for group, (check_set, members) in enumerate(groups):
+            how = chunk_rows, fail_fast, time_column
+            checker: ShardChecker | RemoteChecker
+            if runner.backend is not None:
+                checker = ShardChecker(check_set, members, runner.backend, threads, *how, begun)
+                begun = None
+            else:
+                from verifier.jobs.batch.remote_checks import RemoteChecker
+
+                assert cluster is not None
+                checker = RemoteChecker(check_set, members, choose, cluster, *how)
+            outcomes = _resumed(runner, checker, backend, advance) if resume else _outcomes(checker, advance)
+            with closing(outcomes):
+                verdicts = (merged.add(group, *judged).verdict for judged in outcomes)
+                if any(fail_fast and verdict is Verdict.FAIL for verdict in verdicts):
+                    break
+    name, reason, device = runner.origin()
+    report = Report(
+        merged.files(INTERRUPTED if runner.interrupted else _STOPPED),
+        tuple(check for reporter in merged.reporters for check in reporter.checks()),
+        name,
+        reason,
+        tuple(dict.fromkeys([*notes, *merged.notes()])),
+        {
+            **provenance(),
+            "device": device,
+            "threads": threads,
+            "reader": "compiled" if scanner.AVAILABLE else "python",
+            "bundles": [
+                {"path": bundle.path, "checksDigest": bundle.digest, "modelHash": bundle.model_hash}
+                | ({} if bundle.signer is None else {"kid": bundle.signer})
+                for bundle in (check_set.bundle for check_set in merged.checks)
+                if bundle.path is not None
+            ],
+            "seconds": time.perf_counter() - began,
+        },
+    )
+    return ended(report, runner, "file")
+
+
+class _Merged:
+    """Takes the files' outcomes in any order."""
+
+    def __init__(self, sources: list[Source], checks: list[CheckSet]) -> None:
+        self._sources, self.checks = sources, checks
+        self.reporters = list(map(Reporter, checks))
+        self._reports: dict[int, FileReport] = {}
+        self._layouts: set[tuple[int, Layout]] = set()
+        self._latest: tuple[int, Layout | None] = 0, None
+        self._padded: list[int] = []
+
+    def add(self, group: int, outcome: FileOutcome, rounded: dict[int, str]) -> FileReport:
+        path, error = self._sources[outcome.index].path, outcome.error
+        report = self.reporters[group].file(
+            path, outcome.tally, error, outcome.stopped_at is not None, rounded
+        )
+        if error is not None and error.exit_code != ExitCode.ERROR:
+            report = _untrusted(path, error)
+        self._reports[outcome.index] = report
+        if outcome.layout is not None and (group, outcome.layout) != self._latest:  # spares hashing it
+            self._latest = group, outcome.layout
+            self._layouts.add(self._latest)
+        if outcome.padding:
+            self._padded.append(outcome.index)
+        return report
+
+    def files(self, otherwise: Finding) -> tuple[FileReport, ...]:
+        return tuple(
+            self._reports.get(index) or FileReport(source.path, ExitCode.INCONCLUSIVE, findings=(otherwise,))
+            for index, source in enumerate(self._sources)
+        )
+
+    def notes(self) -> list[str]:
+        notes = [note for checks in self.checks for note in checks.notes]
+        if unsigned := sum(reporter.unsigned_files for reporter in self.reporters):
+            notes.append(f"no sign was checked in {counted(unsigned, 'file')}; give --non-negative")
+        if ignored := {name for _, layout in self._layouts for name in layout.ignored}:
+            notes.append(f"keys or columns that were not read as variables: {listed(sorted(ignored))}")
+        bound = (BoundChecks(self.checks[group], layout) for group, layout in self._layouts)
+        if renamed := {f"{given} is {found}" for one in bound for given, found in one.renamed.items()}:
+            notes.append(f"matched by another spelling: {listed(sorted(renamed))}")
+        if padded := [self._sources[index].path for index in sorted(self._padded)]:
+            notes.append(f"trailing rows of inf were taken as padding in {listed(padded, 3)}")
+        return notes
+
+
+def _untrusted(path: str, error: VerifierError) -> FileReport:
+    """For a file whose checks.json did not verify."""
+    return FileReport(
+        path, error.exit_code, findings=(Finding("signature", "fail", "checks", error.message),)
+    )
+
+
+def _outcomes(
+    checker: ShardChecker | RemoteChecker, advance: Callable[[int], None]
+) -> Generator[Judged, None, None]:
+    look = None
+    with closing(checker.outcomes(advance)) as outcomes:
+        for outcome in outcomes:
+            if not outcome.tally.failed_members:
+                yield outcome, {}
+                continue
+            from verifier.jobs.batch.few_digits import SecondLook, only_these_fail
+
+            look = look or SecondLook(checker.checks, expectation(checker.checks, checker.time_name))
+            explained = look.explain(checker.sources[outcome.index], outcome.tally, outcome.stopped_at)
+            if outcome.stopped_at is not None and only_these_fail(checker.checks, outcome.tally, explained):
+                # That was no failure to stop at. From here on, files are checked whole.
+                rest = {index: source for index, source in checker.sources.items() if index >= outcome.index}
+                yield from _outcomes(replace(checker, sources=rest, fail_fast=False), lambda _: None)
+                return
+            yield outcome, {number: explanation.advice for number, explanation in explained.items()}
+
+
+def _resumed(
+    runner: Runner, checker: ShardChecker | RemoteChecker, backend: str, advance: Callable[[int], None]
+) -> Generator[Judged, None, None]:
+    """The files that an earlier run finished, then the others, each of which is kept."""
+    from verifier.runtime.stamps import names, stamp
+
+    sources = checker.sources
+    name_of = dict(zip(sources, names(sources.values()), strict=True))
+    index_of = {name: index for index, name in name_of.items()}
+    stamps = {name_of[index]: stamp(source) for index, source in sources.items()}
+    finished = runner.finished(("batch", checker.checks, checker.time_name, backend), stamps)
+    for number, [name] in reversed(finished.records.items()):
+        outcome, rounded = finished.load(number)
+        if checker.fail_fast and outcome.tally.failed_members:  # to be checked up to its first failure
+            finished.names.remove(name)
+            continue
+        runner.resumed += 1
+        advance(sources[index_of[name]].size or 0)
+        yield replace(outcome, index=index_of[name]), rounded
+
+    def commit_and_advance(size: int) -> None:
+        runner.commit()
+        advance(size)
+
+    if rest := {index: source for index, source in sources.items() if name_of[index] not in finished.names}:
+        with closing(_outcomes(replace(checker, sources=rest), commit_and_advance)) as outcomes:
+            for outcome, rounded in outcomes:
+                if outcome.error is None and outcome.stopped_at is None:  # an error's cause may be mended
+                    finished.save([name_of[outcome.index]], (outcome, rounded))
+                yield outcome, rounded

@@ -1,0 +1,81 @@
+"""Which checks apply to which files: those named, the model's, or each folder's own."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeAlias
+
+from verifier.base.errors import VerifierError, place
+from verifier.base.wording import listed
+from verifier.checks.binding import BoundChecks
+from verifier.checks.discovery import BundleFinder
+from verifier.checks.options import (
+    CheckOptions,
+    assemble,
+    names_a_check,
+    nothing_to_verify,
+    refuse_another_model,
+)
+from verifier.checks.spec import Bundle, CheckSet
+from verifier.results.inputs import Source
+from verifier.results.snapshots import Layout
+from verifier.signing.trust import Trust
+
+if TYPE_CHECKING:
+    from verifier.models.loading import ModelSource
+
+Group: TypeAlias = tuple[CheckSet, dict[int, Source]]
+
+
+def with_model(bundle: Bundle | None, source: ModelSource, options: CheckOptions) -> Bundle:
+    """The model gives the columns' order where nothing else does."""
+    from verifier.checking.model_checks import required_checks
+    from verifier.models.loading import load_model
+
+    model = load_model(source)
+    derived = required_checks(model).bundle()
+    species = (bundle and bundle.species) or (None if options.get("species") else derived.species)
+    notes = (f"using the checks that follow from {model.path or model.name}", *derived.notes)
+    if bundle is None:
+        return replace(derived, species=species, notes=notes)
+    refuse_another_model(bundle, model.hash)
+    notes += (f"{bundle.path} has another modelHash than the model",) * (bundle.model_hash != model.hash)
+    return replace(bundle, checks=bundle.checks + derived.checks, species=species, notes=bundle.notes + notes)
+
+
+def grouped_by_checks(
+    sources: list[Source], bundle: Bundle | None, options: CheckOptions, trust: Trust, notes: list[str]
+) -> list[Group]:
+    if bundle is not None or names_a_check(options):
+        return [(_checks_from(bundle, options), dict(enumerate(sources)))]
+    finder = BundleFinder(trust)
+    groups: dict[str | None, Group] = {}
+    for index, source in enumerate(sources):
+        found = finder.beside(source.path, source.root)
+        if isinstance(found, VerifierError):  # the other folders are still checked
+            cause = f"its checks are unusable: {place(found.path or '', found.line)}: {found.cause}"
+            source, found = source._replace(error=type(found)(cause, found.remedy, path=source.path)), None
+        elif found is None and trust.mode:
+            source = source._replace(error=source.error or nothing_to_verify().at(source.path))
+        key = found.digest if found else None
+        if key not in groups:
+            # In a signed mode, each file without a bundle now has its error, and is not read.
+            groups[key] = _checks_from(found, options if found else {**options, "jwks": None}), {}
+            if found:
+                notes.append(f"using the checks in {found.path}")
+        groups[key][1][index] = source
+    if len(groups) > 1 and None in groups:
+        notes.append(
+            f"no checks.json applies to {listed([source.path for source in groups[None][1].values()], 3)}"
+        )
+    return list(groups.values())
+
+
+def _checks_from(bundle: Bundle | None, options: CheckOptions) -> CheckSet:
+    checks = assemble(bundle, options)
+    if checks.species is not None:  # a name that fits no file is one error, not one a file
+        try:
+            BoundChecks(checks, Layout(len(checks.species)))
+        except VerifierError as error:
+            raise error.at(None if names_a_check(options) else checks.bundle.path) from None
+    return checks

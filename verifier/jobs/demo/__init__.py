@@ -1,0 +1,1 @@
+"""`verifier demo`: a first run that needs no files."""

@@ -1,0 +1,1 @@
+"""`verifier derive`: the checks that follow from a model."""

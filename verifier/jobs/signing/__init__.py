@@ -1,0 +1,1 @@
+"""`verifier keygen`, `verifier sign` and `verifier verify checks`."""

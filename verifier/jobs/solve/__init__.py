@@ -1,0 +1,1 @@
+"""`verifier solve`: reference trajectories."""

@@ -1,0 +1,1 @@
+"""`verifier sweep`: solves and checks a model over many settings."""

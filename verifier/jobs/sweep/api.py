@@ -1,0 +1,255 @@
+"""`verifier sweep`: solves every member and checks it where it was computed, a block at a time."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Mapping
+from contextlib import closing, nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Unpack, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from verifier.base.errors import VerifierError
+from verifier.base.findings import SolverReport
+from verifier.base.provenance import provenance
+from verifier.base.tally import FileTally
+from verifier.base.verdict import ExitCode, Verdict
+from verifier.checks.bundle import load_bundle
+from verifier.checks.options import CheckOptions, normalised, refuse_another_model, trust_of
+from verifier.jobs.sweep.blocks import BlockChecker, CheckedBlock, SweepPlan
+from verifier.jobs.sweep.checks import SweepChecks
+from verifier.models.loading import ModelSource, load_model
+from verifier.report.endings import INTERRUPTED, ended
+from verifier.report.margins import Margins
+from verifier.report.model import FileReport, MemberReport, Report
+from verifier.report.reporter import Reporter
+from verifier.results.writing import Header, Trajectory, check_output, trajectory_file
+from verifier.runtime.running import Resume, Runner, hearing_ctrl_c
+from verifier.runtime.threads import ordered_map
+from verifier.solving.ensemble import RTOL_FOR_MANY, EnsembleSolver, SolverOptions, chosen_variables
+from verifier.solving.model_identity import PortableModel
+from verifier.solving.output_times import shared_times
+from verifier.solving.population import Members, Population, Range, Sampling, Setting, from_table, sampled
+from verifier_kernels.ops import Array
+
+MOST_LISTED = 50_000  # members of each verdict; the rest are counted
+
+_MEMBERS_A_LOOK = 1 << 13  # when their initial values are looked at for the floors of the sign checks
+
+
+class SweepOptions(CheckOptions, SolverOptions, total=False):
+    pass
+
+
+def sweep(
+    model: ModelSource,
+    times: ArrayLike,
+    members: Members | None = None,
+    *,
+    vary: Mapping[str, Range] | None = None,
+    count: int | None = None,
+    seed: int = 0,
+    sampling: Sampling = "sobol",
+    set: Mapping[str, Setting] | None = None,
+    variables: str | Iterable[str] | None = None,
+    t_start: float | None = None,
+    checks: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    fail_fast: bool = False,
+    scheduler: str | None = None,
+    resume: Resume = False,
+    progress: Callable[[int, int], None] | None = None,
+    **options: Unpack[SweepOptions],
+) -> Report:
+    """Solve and check `members`, or `count` members sampled from the ranges in `vary`.
+
+    With no check named, the model's own are used. `out` gets the trajectories of the members that solved.
+    """
+    began = time.perf_counter()
+    model, grid = load_model(model), shared_times(times, t_start)
+    if members is not None and not vary and count is None:
+        population = from_table(model, members, set)
+        [(label, uses)] = Counter(population.labels).most_common(1)
+        if uses > 1:
+            raise VerifierError(f"{uses} members are named {label}", "name each once")
+    elif members is None and vary and count is not None:
+        population = sampled(model, vary, count, seed, sampling, set)
+    else:
+        cause = "the members are " + ("not fully defined" if members is None else "defined twice")
+        raise VerifierError(cause, "give --members, or --vary with --count")
+    shown = chosen_variables(model, variables)
+    if out is not None:
+        check_output(out, shown)
+    solver_options = cast(
+        SolverOptions, {key: value for key, value in options.items() if key in SolverOptions.__annotations__}
+    )
+    check_options = normalised(
+        cast(CheckOptions, {key: value for key, value in options.items() if key not in solver_options})
+    )
+    start = float(grid[0] if t_start is None else t_start)
+    header = Header(grid, shown, model.hash, True)
+    grid = (
+        grid if start == grid[0] else np.insert(grid, 0, start)
+    )  # sums are held to their values at the start
+    trust = trust_of(check_options)
+    bundle = None if checks is None else load_bundle(checks, trust)
+    if bundle is not None:
+        refuse_another_model(bundle, model.hash)
+    planned = SweepChecks(model, population, shown, bundle, check_options)
+    here: SolverOptions = (
+        solver_options if scheduler is None else {**solver_options, "backend": "numpy", "engine": "auto"}
+    )
+    solver = EnsembleSolver(model, planned.variables, population.count, len(grid), RTOL_FOR_MANY, here)
+    check_set = planned.check_set(
+        solver.least_atols(population.given(some), np.full(len(some), start), grid[-1])
+        for some in population.blocks(_MEMBERS_A_LOOK)
+    )
+    plan = SweepPlan(
+        *(PortableModel(model), model.path or model.name, population, grid, planned.variables),
+        *(check_set, solver_options, out is not None),
+    )
+    run = _Sweep(plan)
+    columns = [planned.variables.index(name) for name in shown]
+    with (
+        Runner(scheduler, resume) as runner,
+        runner.until_interrupted(),
+        trajectory_file(out, header) if out is not None else nullcontext() as write,
+        closing(_checked(plan, BlockChecker(plan, solver), runner)) as results,
+    ):
+        for some, result in results:
+            rows = population.rows(some) if result.findings or write else None
+            run.absorb(some, result, rows)
+            solved = np.frombuffer(result.values).reshape(-1, len(grid), len(planned.variables))
+            for number, values in zip(result.solved, solved, strict=False):
+                assert write is not None
+                own = population.fixed | population.parameters(number, some, rows)
+                write(Trajectory(values[-len(header.times) :, columns], population.labels[number], own))
+            if progress is not None:
+                progress(some.stop, population.count)
+            if fail_fast and run.verdicts[Verdict.FAIL]:
+                break
+    file = run.file()
+    notes = [*check_set.notes, *["no sign was checked; give --non-negative"] * run.reporter.unsigned_files]
+    if len(run.listed) < run.verdicts.total():
+        notes.append(f"only the first {MOST_LISTED:,} members of each verdict are listed")
+    if run.done < population.count:
+        cause = "the interruption" if runner.interrupted else "--fail-fast"
+        notes.append(f"{cause} left {population.count - run.done:,} members unsolved")
+    name, reason, device = runner.origin()
+    report = Report(
+        (file,),
+        tuple(run.reporter.checks()),
+        name,
+        reason,
+        tuple(notes),
+        {
+            **provenance(name),
+            "device": device,
+            **runner.engine(),
+            "threads": solver.threads,
+            "model": {"path": model.path, "modelHash": model.hash},
+            "set": population.fixed,
+            **({"vary": vary, "sampling": sampling, "seed": int(seed)} if vary else {}),
+            "seconds": time.perf_counter() - began,
+        },
+        tuple(run.listed),
+        run.statistics if run.done else None,
+        (run.verdicts[Verdict.FAIL], run.verdicts[Verdict.INCONCLUSIVE] + population.count - run.done),
+        run.margins,
+    )
+    return ended(report, runner, "member")
+
+
+def _checked(
+    plan: SweepPlan, local: BlockChecker, runner: Runner
+) -> Generator[tuple[range, CheckedBlock], None, None]:
+    """Every block in order, from the resume state, from threads or from a cluster."""
+    cluster, population, start = runner.cluster, plan.population, partial(BlockChecker, plan)
+    if cluster is None:
+        runner.backend, size = local.backend, local.members_a_block
+    else:
+        [size] = cluster.map(start, BlockChecker.block_size, [cluster.threads], counts=False)
+    blocks = population.blocks(runner.settled(plan.deciding(), size))
+    stamps = {str(some): _stamp(population, some) for some in blocks if runner.journal}
+    finished = runner.finished(plan.deciding(), stamps)
+    kept = {name: number for number, [name] in finished.records.items()}
+    rest = [some for some in blocks if str(some) not in kept]
+    if cluster is not None:
+        computed = cluster.map(start, BlockChecker.check, rest)
+    else:
+        computed = ordered_map(local.check, rest, local.solver.threads)
+        computed = hearing_ctrl_c(computed, local.backend)
+    with closing(computed):
+        for some in blocks:
+            if str(some) in kept:
+                runner.resumed += len(some)
+                yield some, finished.load(kept[str(some)])
+            else:
+                finished.save([str(some)], result := next(computed))
+                runner.commit()
+                yield some, result
+
+
+def _stamp(population: Population, some: range) -> str:
+    labels = ascii(population.labels[some.start : some.stop]).encode()
+    return hashlib.sha256(population.rows(some).tobytes() + labels).hexdigest()
+
+
+class _Sweep:
+    """Merges the blocks, in order."""
+
+    def __init__(self, plan: SweepPlan) -> None:
+        self._population, self._times, self._path = plan.population, plan.times, plan.name
+        self._tally = FileTally()
+        self.reporter = Reporter(plan.checks, len(plan.times))
+        self.listed: list[MemberReport] = []
+        self.verdicts: Counter[Verdict] = Counter()
+        self.done = 0
+        self.margins = Margins()
+        self.statistics = SolverReport.of_all([])
+
+    def absorb(self, members: range, result: CheckedBlock, rows: Array) -> None:
+        """`rows` has the block's varied settings, if a member did not pass."""
+        self.statistics = SolverReport.of_all([self.statistics, result.statistics])
+        self._tally.absorb(result.tally)
+        self.done = members.stop
+        self.margins.add(result.shares)
+        for member, findings in sorted(result.findings.items()):
+            verdict = (
+                Verdict.FAIL
+                if any(finding.severity == "fail" for finding in findings)
+                else Verdict.INCONCLUSIVE
+            )
+            self.verdicts[verdict] += 1
+            if self.verdicts[verdict] <= MOST_LISTED:
+                parameters = self._population.parameters(member, members, rows)
+                self.listed.append(
+                    MemberReport(self._population.labels[member], verdict, parameters, tuple(findings))
+                )
+
+    def file(self) -> FileReport:
+        """The model's entry in the report: its verdict is its members'."""
+        file = (
+            self.reporter.file(self._path, self._tally)
+            if self._tally.snapshots
+            else FileReport(self._path, ExitCode.PASS)
+        )
+        findings, code = file.findings, file.exit_code
+        if not self.verdicts[Verdict.FAIL] and self.verdicts[Verdict.INCONCLUSIVE]:
+            code = ExitCode.INCONCLUSIVE
+            findings = tuple(finding for finding in findings if finding.severity == "warning")
+        findings += next(
+            (member.findings for member in self.listed if member.verdict is Verdict.INCONCLUSIVE), ()
+        )
+        if self.done < self._population.count and not self.verdicts[Verdict.FAIL]:
+            code, findings = ExitCode.INCONCLUSIVE, (*findings, INTERRUPTED)
+        complete = self._tally.snapshots == self._population.count * len(self._times)
+        return replace(
+            file, exit_code=code, members=self._population.count, complete=complete, findings=findings
+        )

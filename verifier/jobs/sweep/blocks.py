@@ -1,0 +1,175 @@
+"""Solves and checks one block of a sweep's members, on this machine or on a worker."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from verifier.base.findings import Finding, SolverReport
+from verifier.base.tally import FileTally
+from verifier.checking.array_ensemble import Ensemble
+from verifier.checks.binding import BoundChecks
+from verifier.checks.spec import CheckSet
+from verifier.jobs.sweep.checks import NOISE
+from verifier.jobs.sweep.watched_checks import tally_records
+from verifier.report.reporter import Reporter
+from verifier.results.snapshots import Layout
+from verifier.runtime.backend import rows_per_chunk
+from verifier.solving.ensemble import RTOL_FOR_MANY, Block, EnsembleSolver, SolverOptions
+from verifier.solving.model_identity import PortableModel, identity
+from verifier.solving.population import Population
+from verifier.solving.watching import RECORD_FIELDS, CheckRecord, Watch, watch_for
+from verifier_kernels.ops import Array
+
+_WITHIN_NOISE = "; that is within the solver's own error: give --floor, or lower --solver-atol"
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    model: PortableModel
+    name: str  # of the model, in the report
+    population: Population
+    times: Array  # from the start
+    variables: tuple[str, ...]
+    checks: CheckSet
+    options: SolverOptions
+    keeps_values: bool
+
+    def deciding(self) -> object:
+        """All that decides a block's result, apart from its members' own settings."""
+        return (
+            *("sweep", identity(self.model.model), self.name, self.population.fixed, self.population.varied),
+            *(self.times.tobytes(), self.variables, self.checks, self.keeps_values),
+            sorted(item for item in self.options.items() if item[0] != "threads"),
+        )
+
+
+@dataclass
+class CheckedBlock:
+    tally: FileTally
+    shares: list[float]
+    findings: dict[int, list[Finding]]  # by member, for those that did not pass
+    statistics: SolverReport
+    solved: list[int]
+    values: bytes  # float64 (solved, times, variables); empty unless they are to be written
+
+    def absorb(self, other: CheckedBlock) -> None:
+        self.tally.absorb(other.tally)
+        self.shares += other.shares
+        self.findings |= other.findings
+        self.statistics = SolverReport.of_all([self.statistics, other.statistics])
+        self.solved += other.solved
+        self.values += other.values
+
+
+class BlockChecker:
+    def __init__(self, plan: SweepPlan, solver: EnsembleSolver | None = None) -> None:
+        self.solver = solver or EnsembleSolver(
+            plan.model.model,
+            plan.variables,
+            plan.population.count,
+            len(plan.times),
+            RTOL_FOR_MANY,
+            plan.options,
+        )
+        self.backend = self.solver.backend
+        self._population, self._times, self._start = plan.population, plan.times, float(plan.times[0])
+        self._checks = BoundChecks(plan.checks, Layout(len(plan.variables), names=plan.variables))
+        self._reporter = Reporter(plan.checks, len(plan.times))
+        self._path, self._keeps_values = plan.name, plan.keeps_values
+        self._watch, self.members_a_block = None, self.solver.members_a_block
+        if self.solver.can_watch and not plan.keeps_values:
+            model = plan.model.model
+            self._watch = watch_for(model, plan.variables, self._checks)
+            held = 3 * len(model.states) + len(model.parameters) + RECORD_FIELDS * len(self._watch.numbers)
+            self.members_a_block = self.solver.block_size(held)
+
+    def block_size(self, threads: int) -> int:
+        """Enough for this backend's calls, and few enough that so many threads all have work."""
+        share = self._population.count // (4 * threads)
+        return min(self.members_a_block, max(64, 1 << max(share.bit_length() - 1, 0)))
+
+    def check(self, members: range) -> CheckedBlock:
+        """Runs on any thread."""
+        given, numbers = self._population.given(members), np.arange(members.start, members.stop)
+        checked, undecided = self._checked(given, numbers, self._watch)
+        size = self.solver.members_a_block
+        for some in (undecided[first : first + size] for first in range(0, len(undecided), size)):
+            own = {name: values[some] for name, values in given.items()}
+            checked.absorb(self._checked(own, numbers[some], None)[0])
+        return checked
+
+    def _checked(
+        self, given: Mapping[str, Array], members: Array, watch: Watch | None
+    ) -> tuple[CheckedBlock, Sequence[int]]:
+        """With the places of the members that it leaves out, since their trajectories are needed."""
+        times = np.broadcast_to(self._times[:, None], (len(self._times), len(members)))
+        block = self.solver.block(given, np.full(len(members), self._start), times, watch)
+        numbers, labels = members[block.solved], self._population.labels
+        shares = np.zeros(len(numbers))
+        records = (
+            {}
+            if watch is None or block.watched is None
+            else dict(zip(watch.numbers, block.watched, strict=True))
+        )
+        tally = self._tally(block, records, numbers, shares) if len(numbers) else FileTally()
+        tally.snapshots = len(numbers) * len(self._times)
+        findings: dict[int, list[Finding]] = {}
+        for (member, check), sample in sorted(
+            tally.failed_members.items(), key=lambda item: (item[1].line, item[0])
+        ):
+            finding = self._reporter.finding(check, sample)
+            row = int(numbers.searchsorted(member))
+            if finding.kind == "negative" and self._is_noise(block, records, row, check):
+                finding = replace(finding, severity="inconclusive", message=finding.message + _WITHIN_NOISE)
+            if finding.severity != "warning":
+                findings.setdefault(member, []).append(finding)
+        tally.failed_members.clear()
+        for place, reason in block.failures.items():
+            member = int(members[place])
+            findings[member] = [
+                Finding("solve_failed", "inconclusive", "solve", reason, member=labels[member])
+            ]
+        checked = CheckedBlock(
+            tally=tally,
+            shares=shares.tolist() if self._checks.invariants else [],
+            findings=findings,
+            statistics=block.statistics,
+            solved=numbers.tolist(),
+            values=np.asarray(block.values).tobytes() if self._keeps_values else b"",
+        )
+        return checked, block.undecided
+
+    def _tally(
+        self, block: Block, records: dict[int, CheckRecord], numbers: Array, shares: Array
+    ) -> FileTally:
+        ensemble = Ensemble(
+            times=self._times[None],
+            arrays={"flat": block.values},
+            checks=self._checks,
+            backend=self.backend,
+            path=self._path,
+            numbers=numbers,
+            labels=self._population.labels,
+            shares=shares,
+        )
+        if records:
+            segments = ensemble.segments(range(len(numbers)), range(len(self._times)), ensemble.times)
+            with self.backend.scope():
+                return tally_records(segments, records, self._checks)
+        tally = FileTally()
+        for part in ensemble.blocks(2 * rows_per_chunk(self.backend, block.values.shape[2], None)):
+            tally.absorb(ensemble.check(part))
+        return tally
+
+    def _is_noise(self, block: Block, records: dict[int, CheckRecord], row: int, check: int) -> bool:
+        sign = next(sign for sign in self._checks.signs("flat", True) if sign.number == check)
+        if records:
+            lowest = records[check].worst_value[row]
+        else:
+            with self.backend.scope():
+                values = np.asarray(block.values[row])
+            lowest = (values if sign.columns is None else values[:, sign.columns]).min()
+        return bool(lowest >= -sign.check.floor - NOISE * block.atol[row])

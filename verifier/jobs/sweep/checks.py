@@ -1,0 +1,107 @@
+"""Which checks a sweep runs, and which variables it must compute for them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from verifier.base.errors import VerifierError
+from verifier.base.wording import listed, nearest, quoted
+from verifier.checks.derived import derive_checks
+from verifier.checks.options import CheckOptions, assemble, names_a_check
+from verifier.checks.patterns import matching
+from verifier.checks.spec import Bundle, Check, CheckSet, Invariant, Positivity
+from verifier.ir.model import Model
+from verifier.solving.population import Population
+from verifier_kernels.ops import Array
+
+NOISE = 100  # a solver's error in a value near 0, in units of its atol
+
+
+class SweepChecks:
+    def __init__(
+        self,
+        model: Model,
+        population: Population,
+        shown: tuple[str, ...],
+        bundle: Bundle | None,
+        options: CheckOptions,
+    ) -> None:
+        self._model, self._shown = model, shown
+        is_derived = bundle is None and not names_a_check(options)
+        self._floor_follows_solver = is_derived and options.get("floor") is None
+        if is_derived and model.species:
+            first = {name: float(values[0]) for name, values in population.given(range(1)).items()}
+            bundle = derive_checks(model, first, population.varied, on_amounts=True).bundle()
+        elif bundle is not None and bundle.model_hash != model.hash:
+            bundle = replace(
+                bundle, notes=(*bundle.notes, f"{bundle.path} has another modelHash than the model")
+            )
+        checks = assemble(bundle, options)
+        self._checks = replace(
+            checks, checks=tuple(map(self._literal, checks.checks)), species=None, order=None
+        )
+        named = (
+            name
+            for check in self._checks.checks
+            if isinstance(check, Positivity | Invariant)
+            for name in check.species or ()
+        )
+        self.variables = tuple(dict.fromkeys([*shown, *named]))
+
+    def check_set(self, atols: Iterable[Array]) -> CheckSet:
+        """The model's own sign checks allow each species the solver's error, unless a floor was given.
+
+        `atols` has each variable's least for each block of members. Species with like floors share a check.
+        """
+        if not self._floor_follows_solver:
+            return self._checks
+        least = dict(zip(self.variables, reduce(np.minimum, atols).tolist(), strict=True))
+        checks: list[Check] = []
+        for check in self._checks.checks:
+            if not isinstance(check, Positivity) or check.species is None:
+                checks.append(check)
+                continue
+            by_floor: dict[float, list[str]] = {}
+            for name in check.species:
+                decade = (
+                    math.floor(math.log10(NOISE * least[name]) + 1e-9) if 0 < least[name] < math.inf else -400
+                )
+                by_floor.setdefault(float(f"1e{decade}"), []).append(name)
+            for floor, names in by_floor.items():
+                label = "species" if len(by_floor) == 1 else listed(names, 3)
+                checks.append(Positivity(f"non-negative {label}", tuple(names), floor))
+        return replace(self._checks, checks=tuple(checks))
+
+    def _literal(self, check: Check) -> Check:
+        """Patterns match the variables that are shown, and not those added for other checks."""
+        if isinstance(check, Invariant):
+            terms = tuple(
+                (name, weight) for pattern, weight in check.terms for name in self._matches(pattern, check)
+            )
+            return replace(check, terms=terms, wildcards=False)
+        if isinstance(check, Positivity) and "flat" in check.arrays:
+            names = (
+                self._shown
+                if check.species is None
+                else (name for pattern in check.species for name in self._matches(pattern, check))
+            )
+            return replace(check, species=tuple(names), wildcards=False)
+        return check
+
+    def _matches(self, pattern: str, check: Positivity | Invariant) -> Iterator[str]:
+        outputs = self._model.outputs
+        if pattern in outputs:
+            yield pattern
+        elif check.wildcards and (names := matching(pattern, self._shown) or matching(pattern, outputs)):
+            yield from dict.fromkeys(names)
+        else:
+            raise VerifierError(
+                f"{quoted(pattern)} in {check.name} matches no variable",
+                f"the model has {listed(nearest(pattern, outputs))}",
+                path=self._model.path,
+            )

@@ -1,0 +1,1 @@
+"""`verifier eval` and `verifier verify results`, which VeriBiota's scripts call."""

@@ -1,0 +1,1 @@
+"""Compiles the fused kernel and runs it, on the CPU or on a GPU."""

@@ -1,0 +1,260 @@
+"""The members of an ensemble: what each one sets. Any block of them can be made alone, in any order."""
+
+from __future__ import annotations
+
+import math
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from verifier.base.errors import VerifierError
+from verifier.base.wording import listed, nearest, quoted
+from verifier.ir.model import Model
+from verifier.results.small_tables import read_small_table
+from verifier.results.snapshots import MemberLabel
+from verifier.runtime.cache_entries import entry_path, read_entry, write_entry
+from verifier.runtime.threads import positive_count
+from verifier_kernels.ops import Array
+
+Setting: TypeAlias = float | str
+Members: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
+Range: TypeAlias = tuple[float, float] | tuple[float, float, Literal["log"]]
+Sampling: TypeAlias = Literal["sobol", "random"]
+
+_LABEL_COLUMNS = ("member", "file")
+
+
+@dataclass(frozen=True)
+class Population:
+    count: int
+    fixed: dict[str, float]
+    varied: tuple[str, ...]
+    rows: Callable[[range], Array]  # (varied, members)
+    labels: Sequence[MemberLabel]
+
+    def given(self, members: range) -> dict[str, Array]:
+        fixed = {name: np.full(len(members), value) for name, value in self.fixed.items()}
+        return fixed | dict(zip(self.varied, self.rows(members), strict=True))
+
+    def blocks(self, size: int) -> list[range]:
+        return [range(first, min(first + size, self.count)) for first in range(0, self.count, size)]
+
+    def parameters(self, member: int, block: range, rows: Array) -> dict[str, float]:
+        """One member's varied settings, from its block's `rows`."""
+        return dict(zip(self.varied, rows[:, member - block.start].tolist(), strict=True))
+
+
+def settings(model: Model, given: Mapping[str, Setting] | None) -> dict[str, float]:
+    parsed: dict[str, float] = {}
+    for name, value in (given or {}).items():
+        numbers = _numbers(model, name, value)
+        if not all(map(math.isfinite, numbers.values())):
+            raise VerifierError(f"{name} is set to {value}", "give a finite number")
+        if twice := numbers.keys() & parsed.keys():
+            raise VerifierError(f"{listed(sorted(twice))} is set twice", "set it once")
+        parsed |= numbers
+    return parsed
+
+
+def single(model: Model, given: Mapping[str, Setting] | None) -> Population:
+    return Population(1, settings(model, given), (), lambda members: np.empty((0, len(members))), range(1))
+
+
+def table_columns(members: Members) -> tuple[dict[str, Any], str | None, Sequence[int] | None]:
+    """With the table's path and its rows' lines, if it is a file."""
+    if isinstance(members, str | os.PathLike):
+        columns, lines = read_small_table(os.fspath(members))
+        return columns, os.fspath(members), lines
+    names = members.keys()  # a data frame has keys() too, and rows that may not count from 0
+    return {name: getattr(members[name], "values", members[name]) for name in names}, None, None
+
+
+def from_table(model: Model, members: Members, given: Mapping[str, Setting] | None) -> Population:
+    return from_columns(model, *table_columns(members), given)
+
+
+def from_columns(
+    model: Model,
+    columns: dict[str, Any],
+    path: str | None,
+    lines: Sequence[int] | None,
+    given: Mapping[str, Setting] | None,
+) -> Population:
+    lengths = {len(column) if lines or np.ndim(column) == 1 else 0 for column in columns.values()}
+    labels = next(
+        (list(columns[key]) for key in _LABEL_COLUMNS if key in columns and key not in model.settings), None
+    )
+    columns = {
+        name: column
+        for name, column in columns.items()
+        if name not in _LABEL_COLUMNS or name in model.settings
+    }
+    if len(lengths) != 1 or not (count := lengths.pop()) or not columns:
+        raise VerifierError(
+            "the members' table is empty or ragged", "give a value a member in each column", path=path
+        )
+    values: dict[str, Array] = {}
+    for name, column in columns.items():
+        numbers = _column(model, name, column, path, lines)
+        if twice := numbers.keys() & values.keys():
+            raise VerifierError(f"two columns set {listed(sorted(twice))}", "keep one", path=path)
+        values |= numbers
+    table = np.array(list(values.values()))
+    named = range(count) if labels is None else [_label(label) for label in labels]
+    return _population(
+        model, given, count, tuple(values), lambda some: table[:, some.start : some.stop], named
+    )
+
+
+def sampled(
+    model: Model,
+    ranges: Mapping[str, Range],
+    count: int,
+    seed: int,
+    sampling: str,
+    given: Mapping[str, Setting] | None,
+) -> Population:
+    count = positive_count(count, "--count", 2**30) or 0
+    if sampling not in ("sobol", "random") or not isinstance(seed, int | np.integer) or seed < 0:
+        raise VerifierError(
+            "the sampling or its seed is unusable", "choose sobol or random, and a seed of 0 or more"
+        )
+    for name, bounds in ranges.items():
+        _require_setting(model, name)
+        if not _is_range(tuple(bounds)):
+            raise VerifierError(
+                f"the range of {name} is {quoted(bounds)}", "give LO:HI with LO <= HI, and LO > 0 for :log"
+            )
+    low, high = (np.array([bounds[end] for bounds in ranges.values()], np.float64)[:, None] for end in (0, 1))
+    logarithmic = np.array([len(bounds) == 3 for bounds in ranges.values()])[:, None]
+    draw = (_sobol if sampling == "sobol" else _random)(len(ranges), count, seed)
+
+    def rows(members: range) -> Array:
+        shares = draw(members).T
+        with np.errstate(all="ignore"):
+            geometric = np.exp(np.log(low) * (1 - shares) + np.log(high) * shares)
+        return np.clip(np.where(logarithmic, geometric, low * (1 - shares) + high * shares), low, high)
+
+    return _population(model, given, count, tuple(ranges), rows, range(count))
+
+
+def _is_range(bounds: tuple[Any, ...]) -> bool:
+    if len(bounds) < 2 or bounds[2:] not in ((), ("log",)):
+        return False
+    return bool((0 if bounds[2:] else -math.inf) < bounds[0] <= bounds[1] < math.inf)
+
+
+def _random(dimensions: int, count: int, seed: int) -> Callable[[range], Array]:
+    def draw(members: range) -> Array:
+        bits = np.random.PCG64(seed).advance(members.start * dimensions)
+        return np.random.Generator(bits).random((len(members), dimensions))
+
+    return draw
+
+
+def _sobol(dimensions: int, count: int, seed: int) -> Callable[[range], Array]:
+    """SciPy's scrambled sequence. Its point n is the XOR of one direction for each bit of n's Gray code,
+    so the points at the powers of two give any other without walking there."""
+    corners = _sobol_corners(dimensions, (count - 1).bit_length() + 1, seed)
+    directions = (corners ^ corners[0])[1:]
+
+    def draw(members: range) -> Array:
+        code, later = members.start ^ members.start >> 1, np.arange(members.start + 1, members.stop)
+        first = np.bitwise_xor.reduce(directions[code >> np.arange(len(directions)) & 1 == 1]) ^ corners[0]
+        steps = directions[np.bitwise_count((later & -later) - 1)]  # n's lowest bit is where its code changes
+        return np.bitwise_xor.accumulate(np.vstack([first, steps]))[: len(members)] / 2**30
+
+    return draw
+
+
+def _sobol_corners(dimensions: int, count: int, seed: int) -> Array:
+    """The points whose Gray codes have one bit. Cached, since scipy.stats takes a second to import."""
+    from importlib.metadata import version
+
+    path = entry_path((dimensions, count, seed, version("scipy"), np.__version__), ".sobol")
+    if (stored := read_entry(path)) is not None:
+        return np.frombuffer(stored, np.int64).reshape(count, dimensions)
+
+    from scipy.stats import qmc
+
+    engine, corners = qmc.Sobol(dimensions, bits=30, seed=seed), np.empty((count, dimensions), np.int64)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about counts that are no power of two
+        for bit in range(count):
+            if (skipped := 2**bit - 1 - engine.num_generated) > 0:
+                engine.fast_forward(skipped)
+            corners[bit] = engine.random(1)[0] * 2**30
+    write_entry(path, corners.tobytes())
+    return corners
+
+
+def _population(
+    model: Model,
+    given: Mapping[str, Setting] | None,
+    count: int,
+    varied: tuple[str, ...],
+    rows: Callable[[range], Array],
+    labels: Sequence[MemberLabel],
+) -> Population:
+    fixed = settings(model, given)
+    if both := fixed.keys() & varied:
+        raise VerifierError(f"{listed(sorted(both))} is both set and varied", "do one of the two")
+    return Population(count, fixed, varied, rows, labels)
+
+
+def _label(label: Any) -> MemberLabel:
+    text = str(label)
+    return (
+        int(text) if text.isascii() and text.isdigit() and len(text) < 19 and str(int(text)) == text else text
+    )
+
+
+def _require_setting(model: Model, name: str) -> None:
+    if name not in model.start.names:
+        raise VerifierError(
+            f"the model has no parameter or initial value {quoted(name)} that can be set",
+            f"it has {listed(nearest(str(name), model.settings))}",
+        )
+
+
+def _numbers(model: Model, name: str, value: Any) -> dict[str, float]:
+    if (
+        not isinstance(value, str) or ":" not in value
+    ):  # a composition such as X=CH4:1 has no setting of its own
+        _require_setting(model, name)
+    if isinstance(value, str):
+        numbers = model.start.parse(name, value)
+    elif isinstance(value, bool) or np.ndim(value) or np.asarray(value).dtype.kind not in "iuf":
+        raise VerifierError(f"{name} is {quoted(value)}", "give a number")
+    else:
+        numbers = {name: float(value)}
+    for key in numbers:
+        _require_setting(model, key)
+    return numbers
+
+
+def _column(
+    model: Model, name: str, column: Any, path: str | None, lines: Sequence[int] | None
+) -> dict[str, Array]:
+    """A column of text, such as a composition, may set several values; those that a row leaves out are 0."""
+    if lines and name in model.start.names:
+        with suppress(ValueError):  # the loop below finds the cell
+            return {name: np.array(list(map(float, column)))}
+    if np.asarray(column).dtype.kind in "iuf" and not np.ma.is_masked(column):
+        _require_setting(model, name)
+        return {name: np.asarray(column, np.float64)}
+    values: dict[str, Array] = {}
+    for row, cell in enumerate(column):
+        try:
+            for key, number in _numbers(model, name, None if cell is np.ma.masked else cell).items():
+                if key not in values:
+                    values[key] = np.zeros(len(column))
+                values[key][row] = number
+        except VerifierError as error:
+            raise error.at(path, lines[row] if lines else None) from None
+    return values

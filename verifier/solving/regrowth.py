@@ -1,0 +1,60 @@
+"""Solves again, with a far smaller atol, the members in which a state grew back from the solver's noise."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from verifier.solving.interface import Solved, Solver, Task
+from verifier_kernels.ops import Array
+
+_TIGHTENING, _MOST_ROUNDS = 1e-15, 12
+# Rounding in the rates themselves, as in 1 + tanh(x), can keep a solver from meeting so small an atol.
+_MILDER_TIGHTENINGS = (1e-10, 1e-6, 1e-3, 1e-2)
+_SMALLEST_ATOL = 1e-290
+_AGREEMENT = 100  # times the tolerance: two solves this close show that the growth had a real source
+_NOISE = "a state sinks below every absolute tolerance and grows back, so what follows is noise"
+
+
+def settle_regrowth(solver: Solver, task: Task, solved: Solved, rtol: float) -> None:
+    """Corrects `solved`, which holds trajectories."""
+    has_regrown = solved.regrown.any(axis=1)
+    has_regrown[list(solved.failures)] = False
+    members = np.flatnonzero(has_regrown)  # np.setdiff1d would import numpy.ma
+    atol = task.atol[:, members]
+    for _ in range(_MOST_ROUNDS):
+        if not len(members):
+            return
+        own, regrown = replace(task.of(members), atol=atol), solved.regrown[members].T
+        again, was_milder = _tightest_solve(solver, own, regrown)
+        old, new = np.asarray(solved.states[members]), np.asarray(again.states)
+        allowed = rtol * abs(new).max(axis=1, keepdims=True) + task.atol.T[members, None]
+        agrees = (abs(new - old) <= _AGREEMENT * allowed).all(axis=(1, 2))
+        # A mild tightening shows nothing if it changed no step.
+        agrees &= ~(was_milder & (again.steps == solved.steps[members]))
+        solved.put(members, again)
+        still_open = ~agrees & again.regrown.any(axis=1)
+        still_open[list(again.failures)] = False
+        solved.failures |= dict.fromkeys(members[still_open & was_milder].tolist(), _NOISE)
+        still_open &= ~was_milder
+        members, atol = members[still_open], _tightened(own, regrown, _TIGHTENING).atol[:, still_open]
+    solved.failures |= dict.fromkeys(members.tolist(), _NOISE)
+
+
+def _tightest_solve(solver: Solver, task: Task, regrown: Array) -> tuple[Solved, Array]:
+    """With which members could be solved only at a milder tightening."""
+    solved = solver.solve(_tightened(task, regrown, _TIGHTENING))
+    was_milder = np.zeros(len(task.start), np.bool_)
+    for factor in _MILDER_TIGHTENINGS:
+        if not solved.failures:
+            break
+        failed = np.array(sorted(solved.failures))
+        solved.failures.clear()
+        solved.put(failed, solver.solve(_tightened(task.of(failed), regrown[:, failed], factor)))
+        was_milder[failed] = True
+    return solved, was_milder
+
+
+def _tightened(task: Task, regrown: Array, factor: float) -> Task:
+    return replace(task, atol=np.where(regrown, np.maximum(task.atol * factor, _SMALLEST_ATOL), task.atol))
