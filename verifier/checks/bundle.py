@@ -8,11 +8,11 @@ from collections import Counter
 from typing import Any
 
 from verifier.base import strict_json
+from verifier.base.digests import sha256_tag
 from verifier.base.errors import VerifierError, read_bytes
 from verifier.base.tolerance import Tolerance, non_negative_number
 from verifier.base.wording import listed, quoted
 from verifier.checks.spec import Bundle, Invariant, Positivity
-from verifier.signing.digests import sha256_tag
 from verifier.signing.trust import ANY_BUNDLE, SigMode, Trust
 
 SCHEMA = "veribiota.checks.v1"

@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from verifier.base import strict_json
+from verifier.base.digests import sha256_tag
 from verifier.base.errors import VerifierError
 from verifier.base.wording import listed, quoted
 from verifier.ir.blocks import Assignment, Origin
@@ -61,7 +62,7 @@ def load_veribiota(path: str, data: bytes) -> Model:
         taken.add(blocks[-1].output)
         changes.append(change)
 
-    digest = "sha256:" + hashlib.sha256(data).hexdigest()
+    digest = sha256_tag(data)
     stated = document.get("hash")
     given = Origin("a given value", path)
     return Model(

@@ -7,10 +7,10 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from verifier.base import strict_json
+from verifier.base.digests import sha256_tag
 from verifier.base.errors import VerifierError
 from verifier.base.verdict import ExitCode
 from verifier.base.wording import quoted
-from verifier.signing.digests import sha256_tag
 from verifier.signing.keys import InvalidSignature, KeySet, SignatureError
 
 if TYPE_CHECKING:

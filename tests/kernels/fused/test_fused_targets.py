@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from kernel_process import run_in_process
 from kernel_samples import FUSED, Device, equations
 from scipy.integrate import solve_ivp
 
 import verifier
 from verifier.codegen.kernel_source import kernel_source
 from verifier.solving.fused.cpu import FLAGS
-from verifier.solving.fused.device import JOB
 
 # With a breakpoint, vector functions, a sum that is conserved, and a variable that can be NaN.
 MODEL = equations(
@@ -169,18 +169,7 @@ class Program(Device):
         return self
 
     def run(self, job, inputs, outputs):
-        arrays = {**inputs, **outputs, "taken": np.zeros(1, np.int64), "stop": np.zeros(1, np.int64)}
-        arrays = {name: arrays[name] for name in JOB.names if name in arrays}
-        for name, array in arrays.items():
-            job[name] = array.nbytes
-        given = b"".join(array.tobytes() for array in (job, *arrays.values()))
-        run = subprocess.run([*self._emulator, "./kernel"], input=given, capture_output=True)
-        assert run.returncode == 0, run.stderr.decode()
-        offset = 0
-        for name, array in arrays.items():
-            if name in outputs:
-                array.flat = np.frombuffer(run.stdout, array.dtype, array.size, offset)
-            offset += array.nbytes
+        run_in_process([*self._emulator, "./kernel"], job, inputs, outputs)
 
 
 @pytest.mark.slow

@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 import sys
 from functools import cache
 from pathlib import Path
@@ -11,13 +10,13 @@ import numpy as np
 import pytest
 from cuda_stand_in import built, for_the_cpu
 from gpu_models import CASES, cascade, hill, tangle
+from kernel_process import run_in_process
 
 import verifier
 from verifier.codegen.kernel_source import kernel_source
 from verifier.solving import ensemble
 from verifier.solving.fused.backend import FusedBackend
 from verifier.solving.fused.cpu import CpuDevice
-from verifier.solving.fused.device import JOB
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs g++ and its sanitizers")
 
@@ -53,21 +52,10 @@ class Threads:
         return self
 
     def run(self, job, inputs, outputs):
-        arrays = {**inputs, **outputs, "taken": np.zeros(1, np.int64), "stop": np.zeros(1, np.int64)}
-        arrays = {name: arrays[name] for name in JOB.names if name in arrays}
-        for name, array in arrays.items():
-            job[name] = array.nbytes
         Path("program").write_bytes(program(self.sources[-1]))
         Path("program").chmod(0o700)
-        given = b"".join(array.tobytes() for array in (job, *arrays.values()))
         settings = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0:detect_stack_use_after_return=0"}
-        run = subprocess.run(["./program", str(self.warps)], input=given, capture_output=True, env=settings)
-        assert run.returncode == 0, run.stderr.decode()
-        offset = 0
-        for name, array in arrays.items():
-            if name in outputs:
-                array.flat = np.frombuffer(run.stdout, array.dtype, array.size, offset)
-            offset += array.nbytes
+        run_in_process(["./program", str(self.warps)], job, inputs, outputs, env=settings)
 
 
 def on(device):

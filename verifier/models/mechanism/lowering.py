@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from verifier.base.digests import sha256_tag
 from verifier.base.errors import VerifierError
 from verifier.base.wording import quoted
 from verifier.ir.algebra import times
@@ -51,7 +52,7 @@ def load_mechanism(path: str, *, reactor: str) -> Model:
     return Model(
         name=os.path.splitext(os.path.basename(path))[0],
         path=path,
-        hash="sha256:" + hashlib.sha256(source.document.content).hexdigest(),
+        hash=sha256_tag(source.document.content),
         fingerprint=_fingerprint(names, blocks),
         states=(*mass_fractions, "T"),
         parameters=("P" if vessel.constant_pressure else "D",),

@@ -1,4 +1,4 @@
-"""The digest that ties a signature to a bundle, and a result to its checks."""
+"""The digest that names a bundle or a model in signatures and results."""
 
 from __future__ import annotations
 
@@ -6,5 +6,5 @@ import hashlib
 
 
 def sha256_tag(data: bytes) -> str:
-    """The form of `checksDigest` and `payloadHash`."""
+    """The form of `checksDigest`, `payloadHash` and `modelHash`."""
     return "sha256:" + hashlib.sha256(data).hexdigest()
