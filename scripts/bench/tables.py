@@ -14,13 +14,13 @@ from timing import compare_calls
 
 from verifier.results import scanner
 from verifier.results.inputs import expand
-from verifier.results.reader import Piece, Reader
+from verifier.results.reader import FilePiece, Reader
 from verifier.results.snapshot_line import Expectation
 
 
 def ours(paths: list[Path], compiled: bool) -> None:
     with mock.patch.object(scanner, "AVAILABLE", compiled):
-        pieces = [Piece(*item) for item in enumerate(expand(paths, []))]
+        pieces = [FilePiece(*item) for item in enumerate(expand(paths, []))]
         deque(Reader(Expectation(), lambda layout: 1 << 15).chunks(pieces), 0)
     assert not any(piece.error for piece in pieces)
 

@@ -16,7 +16,7 @@ from samples import ROOT, python, write
 
 from verifier.results import scanner
 from verifier.results.inputs import expand
-from verifier.results.reader import Piece, Reader
+from verifier.results.reader import FilePiece, Reader
 from verifier.results.snapshot_line import Expectation
 from verifier.results.snapshots import Form
 
@@ -105,7 +105,7 @@ def damaged(rng, line):
 
 def read_all(paths, expected, compiled, capacity=64):
     reader = Reader(expected, lambda layout: capacity, compiled=compiled)
-    pieces = [Piece(index, source) for index, source in enumerate(expand(paths, []))]
+    pieces = [FilePiece(index, source) for index, source in enumerate(expand(paths, []))]
     rows = []
     for chunk in reader.chunks(pieces):
         for span in chunk.spans:

@@ -14,7 +14,7 @@ from verifier.checking import shards
 from verifier.results import scanner
 from verifier.results.inputs import expand
 from verifier.results.names import match_names
-from verifier.results.reader import Piece, Reader
+from verifier.results.reader import FilePiece, Reader
 from verifier.results.snapshot_line import Expectation
 
 SAVED = DATA / "saved-by-tools"
@@ -203,7 +203,9 @@ def test_checks_find_other_spellings_and_say_so(species, text):
 def test_small_files_share_chunks_and_keep_their_own_columns():
     texts = ["t,a,b\n0,1,2\n"] * 3 + ["t,b,a\n0,1,2\n", '{"t":0,"b":1,"a":2}\n', "t,a,b\n0,1,2\n"]
     sources = expand([write(f"{place}.csv", text) for place, text in enumerate(texts)], [])
-    chunks = Reader(Expectation(("a", "b")), lambda _: 9).chunks(Piece(*pair) for pair in enumerate(sources))
+    chunks = Reader(Expectation(("a", "b")), lambda _: 9).chunks(
+        FilePiece(*pair) for pair in enumerate(sources)
+    )
     assert [chunk.floats[0, : chunk.rows].tolist() for chunk in chunks] == [[1, 1, 1, 2, 2, 1]]
 
 
@@ -216,7 +218,7 @@ def test_a_large_table_streams_whole(monkeypatch):
 
 def test_params_come_with_their_rows():
     run = write("run.jsonl", '{"t":0,"conc":[1],"params":{"k":1}}\n{"t":1,"conc":[1]}\n' * 2)
-    [chunk] = Reader(Expectation(wants_params=True), lambda _: 9).chunks([Piece(0, *expand([run], []))])
+    [chunk] = Reader(Expectation(wants_params=True), lambda _: 9).chunks([FilePiece(0, *expand([run], []))])
     assert chunk.spans[0].params == [(0, {"k": 1}), (2, {"k": 1})]
 
 

@@ -27,7 +27,7 @@ from verifier.runtime.jax_batch import JaxBatch
 from verifier.runtime.resident import Resident
 from verifier.solving.jax_solver import EXPLICIT, STIFF
 from verifier.tiers import traced
-from verifier.tiers.program import Program
+from verifier.tiers.program import TierProgram
 from verifier_kernels import checks, compare
 from verifier_kernels.kinetics import block_lu
 
@@ -189,7 +189,7 @@ def test_probes(lowerings):
 
 @pytest.mark.parametrize("name", ["function", "operations", "loop", "mechanism at constant pressure"])
 def test_tiers(name):
-    program = Program(verifier.load_model(CASES[name]().model))
+    program = TierProgram(verifier.load_model(CASES[name]().model))
     forms = [traced.optimised(program), traced.in_written_order(program, looped=True)]
     if not traced.is_large(program):
         forms += [traced.in_written_order(program)]

@@ -15,7 +15,7 @@ from verifier.runtime.backend import choose_backend
 from verifier.runtime.memory import free_bytes
 from verifier.tiers.canary import bitwise_method, exact_function
 from verifier.tiers.interpreter import Interpreter
-from verifier.tiers.program import Program
+from verifier.tiers.program import TierProgram
 from verifier.tiers.tier import States
 from verifier_kernels.kinetics.block_lu import factorise
 
@@ -77,7 +77,7 @@ def test_a_mechanisms_linear_solver_pivots_where_it_must(size, gpu):
 
 @pytest.mark.parametrize("looped", [False, True])
 def test_the_bitwise_tier_gives_the_interpreters_bits_through_an_iteration(looped, gpu):
-    program, device = Program(CASES["loop"]().model), gpu().pool.devices[0].handle
+    program, device = TierProgram(CASES["loop"]().model), gpu().pool.devices[0].handle
     states = States(np.linspace(0, 1, 264), np.linspace(0.1, 2, 264)[None], np.array([[0.7]]))
     function = exact_function(program, device, bitwise_method(device, looped), looped)
     with jax_settings(device):

@@ -14,8 +14,8 @@ import verifier
 from verifier.checks.bundle import load_bundle
 from verifier.checks.options import assemble, normalised
 from verifier.results import scanner
-from verifier.results.inputs import Source
-from verifier.results.reader import Piece, Reader
+from verifier.results.inputs import InputFile
+from verifier.results.reader import FilePiece, Reader
 from verifier.results.snapshot_line import Expectation
 from verifier.signing.trust import Trust
 
@@ -143,7 +143,7 @@ def test_enforced_needs_both_hashes_on_every_line(line, fault):
 def test_stamped_lines_keep_the_fast_path():
     expected = Expectation(None, None, *stamps().values(), needed_hashes=tuple(stamps()))
     reader = Reader(expected, lambda layout: 1000)
-    [chunk] = reader.chunks([Piece(0, Source(results(GOOD * 50, **stamps()), 1))])
+    [chunk] = reader.chunks([FilePiece(0, InputFile(results(GOOD * 50, **stamps()), 1))])
     assert (chunk.rows, reader.lines_read_strictly) == (100, 1)
 
 

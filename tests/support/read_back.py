@@ -3,12 +3,12 @@
 from types import SimpleNamespace
 
 from verifier.results.inputs import expand
-from verifier.results.reader import Piece, Reader
+from verifier.results.reader import FilePiece, Reader
 from verifier.results.snapshot_line import Expectation
 
 
 def read(path, species=None, **more):
-    piece = Piece(0, *expand([path], []))
+    piece = FilePiece(0, *expand([path], []))
     table = SimpleNamespace(times=[], lines=[], members=[], values={})
     member = None
     for chunk in Reader(Expectation(species, species, **more), lambda layout: 5).chunks([piece]):

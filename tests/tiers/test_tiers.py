@@ -18,7 +18,7 @@ from verifier.ir.expr import Name, Number, call
 from verifier.ir.loops import Equation, block_for
 from verifier.ir.operations import LIBRARY_FUNCTIONS, OPERATIONS
 from verifier.tiers import canary, traced
-from verifier.tiers.program import Program
+from verifier.tiers.program import TierProgram
 
 a, b = Name("a"), Name("b")
 AWKWARD = [0.0, -0.0, 1.0, -1.0, 0.3, -2.5, 3.0, 171.7, 1e300, math.inf, -math.inf, math.nan]
@@ -240,7 +240,7 @@ def test_what_cannot_be_written_out_is_refused_by_name():
 
 def test_the_digest_follows_the_code_and_not_the_names():
     programs = [
-        Program(model_of({name: call("add", a, zero)}))
+        TierProgram(model_of({name: call("add", a, zero)}))
         for name, zero in (("x", 0.0), ("z", 0.0), ("x", -0.0))
     ]
     assert programs[0].digest == programs[1].digest != programs[2].digest

@@ -14,7 +14,7 @@ from verifier.base.tally import FileTally, Sample, Tally
 from verifier.checks.binding import FINITENESS, TIME_ORDER, BoundChecks, BoundInvariant
 from verifier.checks.weighted_sum import KernelCall, as_floats, exact_array
 from verifier.results.snapshots import MemberLabel
-from verifier.runtime.backend import Batch
+from verifier.runtime.backend import PlacedBatch
 from verifier.runtime.numpy_backend import NumpyBatch
 from verifier_kernels import checks as kernels
 from verifier_kernels.checks import Extremes
@@ -80,7 +80,7 @@ def check_times(segments: Segments, times: Array, previous: Array, name: str, ta
 
 def submit_checks(
     segments: Segments,
-    batch: Batch,
+    batch: PlacedBatch,
     array: str,
     alone: bool,
     checks: BoundChecks,
@@ -144,7 +144,7 @@ def _lowest(values: Array) -> Array:
 
 
 def _submit_invariant(
-    segments: Segments, batch: Batch, array: str, invariant: BoundInvariant, baselines: Array
+    segments: Segments, batch: PlacedBatch, array: str, invariant: BoundInvariant, baselines: Array
 ) -> tuple[Callable[[], Extremes], Finish]:
     limits = drift_limits(invariant, as_floats(baselines))
     result = cache(batch.submit(invariant.sum.call(batch.dtype, limits, baselines)))

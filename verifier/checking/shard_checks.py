@@ -16,7 +16,7 @@ from verifier.checking.members import FileState
 from verifier.checking.shards import LARGEST_SHARD, Shard, plan_shards, shard_size
 from verifier.checks.binding import BoundChecks
 from verifier.checks.spec import CheckSet
-from verifier.results.inputs import Source
+from verifier.results.inputs import InputFile
 from verifier.results.reader import Reader
 from verifier.results.snapshot_line import Expectation
 from verifier.results.snapshots import Chunk, Layout
@@ -54,7 +54,7 @@ class ShardChecker:
     """For the files that share one set of checks."""
 
     checks: CheckSet
-    sources: dict[int, Source]
+    sources: dict[int, InputFile]
     backend: Backend
     threads: int
     chunk_rows: int | None
@@ -171,7 +171,7 @@ class ShardChecker:
 
 @contextmanager
 def head_start(
-    checks: CheckSet, sources: dict[int, Source], threads: int, time_name: str | None
+    checks: CheckSet, sources: dict[int, InputFile], threads: int, time_name: str | None
 ) -> Iterator[list[Shard] | None]:
     """Around the start of the `cpu` backend. Gives the shards for `ShardChecker`, if the job is large."""
     if threads == 1 or shard_size(sources, threads) < LARGEST_SHARD:

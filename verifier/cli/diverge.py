@@ -135,9 +135,9 @@ def _tiers(options: argparse.Namespace) -> list[str]:
 def _print_layout(options: argparse.Namespace) -> int:
     from verifier.jobs.diverge.sources import layout
     from verifier.tiers.choice import observed
-    from verifier.tiers.program import Program
+    from verifier.tiers.program import TierProgram
 
     if options.tiers is not None or options.against is not None:  # its exit code must not read as their pass
         raise VerifierError("--layout compares nothing", "give it without --tiers and --against")
-    program = Program(model_flags.model_of(options))
+    program = TierProgram(model_flags.model_of(options))
     return ExitCode.PASS if write_out([layout(program, observed(program))]) else ExitCode.ERROR

@@ -43,7 +43,7 @@ class Parts(NamedTuple):
     scratch: int  # the length of `s`
 
 
-class Piece(NamedTuple):
+class StatementGroup(NamedTuple):
     """Statements that must stay in one function."""
 
     lines: list[str]
@@ -80,11 +80,11 @@ class Writer:
         self._kept = 0  # entries of `s` that the present code uses
         self.scratch = 0  # the most that any code has used
 
-    def pieces(self, code: Code, targets: Sequence[str]) -> Iterator[Piece]:
+    def pieces(self, code: Code, targets: Sequence[str]) -> Iterator[StatementGroup]:
         """Small code is one piece. The pieces of larger code pass their values on in `s`."""
         size = _operations(code) + len(targets)
         if size <= _PART_SIZE:
-            yield Piece(self.lines(code, targets), size)
+            yield StatementGroup(self.lines(code, targets), size)
         else:
             self._kept = 0
             yield from self._statements(code, targets, shared=True)
@@ -103,7 +103,7 @@ class Writer:
         *,
         new: bool = False,
         shared: bool = False,
-    ) -> Iterator[Piece]:
+    ) -> Iterator[StatementGroup]:
         """A value that is read once is written in place. With `shared`, the others are kept in `s`."""
         uses = Counter([*code.results, *(arg for node in code.nodes for arg in node.args)])
         texts: list[_Text] = []
@@ -126,11 +126,15 @@ class Writer:
                     texts.append(_Text(text, depth, size))
                 else:
                     texts.append(_Text(name := self._variable(shared)))
-                    yield Piece([self._dialect.assign(name, text, new=not shared)], size)
+                    yield StatementGroup([self._dialect.assign(name, text, new=not shared)], size)
         for target, result in zip(targets, code.results, strict=True):
-            yield Piece([self._dialect.assign(target, texts[result].text, new=new)], texts[result].size + 1)
+            yield StatementGroup(
+                [self._dialect.assign(target, texts[result].text, new=new)], texts[result].size + 1
+            )
 
-    def _iteration(self, rounds: Rounds, args: list[_Text], carried: list[str], shared: bool) -> Piece:
+    def _iteration(
+        self, rounds: Rounds, args: list[_Text], carried: list[str], shared: bool
+    ) -> StatementGroup:
         assign = self._dialect.assign
         starts, given = args[: rounds.carried], args[rounds.carried :]
         fixed = [self._variable() for _ in given]
@@ -139,7 +143,7 @@ class Writer:
         stop, *following = (self._variable() for _ in rounds.code.results)
         body = self.lines(rounds.code, [stop, *following], inputs=[*carried, *fixed], new=True)
         lines += self._dialect.loop(rounds.limit, body, stop, list(zip(carried, following, strict=True)))
-        return Piece(lines, sum(arg.size for arg in args) + _operations(rounds.code))
+        return StatementGroup(lines, sum(arg.size for arg in args) + _operations(rounds.code))
 
     def _variable(self, shared: bool = False) -> str:
         if not shared:

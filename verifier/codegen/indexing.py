@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 from jax import lax
 
-from verifier.codegen.symbols import Symbols
+from verifier.codegen.symbols import NodeArrays
 from verifier.ir.blocks import Array
 
 Choice = tuple[tuple[int, ...], int]  # values for some indices, and the node that says whether they have them
 
 
-def moved(symbols: Symbols, move: Callable[..., Any], *arrays: Array) -> list[Array]:
+def moved(symbols: NodeArrays, move: Callable[..., Any], *arrays: Array) -> list[Array]:
     """JAX itself moves the nodes' places about, as floats. What it fills in is NaN."""
     results = move(*(array.astype(np.float64) for array in arrays))
     results = map(np.asarray, results if isinstance(results, list | tuple) else [results])
     return [np.where(np.isnan(it), symbols.constant(math.nan), it).astype(np.int64) for it in results]
 
 
-def gather(symbols: Symbols, equation: Any, operand: Array, indices: Array) -> Array:
+def gather(symbols: NodeArrays, equation: Any, operand: Array, indices: Array) -> Array:
     params = equation.params
     numbers, fills = params["dimension_numbers"], params["mode"] == lax.GatherScatterMode.FILL_OR_DROP
     if fills and (fill := params["fill_value"]) is not None and fill == fill:
@@ -47,13 +47,13 @@ def gather(symbols: Symbols, equation: Any, operand: Array, indices: Array) -> A
     return result
 
 
-def dynamic_slice(symbols: Symbols, equation: Any, operand: Array, *starts: Array) -> Array:
+def dynamic_slice(symbols: NodeArrays, equation: Any, operand: Array, *starts: Array) -> Array:
     shape = equation.params["slice_sizes"]
     return _by_start(symbols, operand, shape, starts, lambda window: operand[window])
 
 
 def dynamic_update_slice(
-    symbols: Symbols, equation: Any, operand: Array, update: Array, *starts: Array
+    symbols: NodeArrays, equation: Any, operand: Array, update: Array, *starts: Array
 ) -> Array:
     def updated(window: tuple[slice, ...]) -> Array:
         result = operand.copy()
@@ -63,7 +63,7 @@ def dynamic_update_slice(
     return _by_start(symbols, operand, update.shape, starts, updated)
 
 
-def scatter(symbols: Symbols, equation: Any, operand: Array, indices: Array, updates: Array) -> Array:
+def scatter(symbols: NodeArrays, equation: Any, operand: Array, indices: Array, updates: Array) -> Array:
     """The updates take effect in the order of their entries."""
     values = [symbols.value(place) for place in indices.ravel().tolist()]
     if None in values:
@@ -86,7 +86,7 @@ def scatter(symbols: Symbols, equation: Any, operand: Array, indices: Array, upd
 
 
 def _by_start(
-    symbols: Symbols,
+    symbols: NodeArrays,
     operand: Array,
     shape: Sequence[int],
     starts: Sequence[Array],
@@ -100,7 +100,7 @@ def _by_start(
     return result
 
 
-def _choices(symbols: Symbols, indices: Sequence[int], sizes: Sequence[int], clamps: bool) -> list[Choice]:
+def _choices(symbols: NodeArrays, indices: Sequence[int], sizes: Sequence[int], clamps: bool) -> list[Choice]:
     each = []
     for index, size in zip(indices, sizes, strict=True):
         possible = symbols.possible(index)

@@ -32,14 +32,14 @@ class Statement(NamedTuple):
     size: int  # in operations
 
 
-class Batch(NamedTuple):
+class StatementBatch(NamedTuple):
     """Statements that read only leaves and earlier batches."""
 
     shape: Shape
     statements: list[Statement]
 
 
-def batches(code: Code, most_written_out: int) -> list[Batch]:
+def batches(code: Code, most_written_out: int) -> list[StatementBatch]:
     """Each result is a statement. Rare shapes stay straight code if that has at most so many operations."""
     cutter = _Cutter(code)
     statements = cutter.statements()
@@ -55,7 +55,7 @@ def batches(code: Code, most_written_out: int) -> list[Batch]:
         level = levels[statement.place] = 1 + max([levels.get(it, 0) for it in statement.inputs], default=0)
         shape = WRITTEN_OUT if statement.shape in rare else statement.shape
         by_level.setdefault(level, {}).setdefault(shape, []).append(statement)
-    return [Batch(*item) for level in sorted(by_level) for item in by_level[level].items()]
+    return [StatementBatch(*item) for level in sorted(by_level) for item in by_level[level].items()]
 
 
 def formula_of(shape: Shape) -> Code:

@@ -12,9 +12,9 @@ from verifier.codegen.rolling import (
     COPY,
     SUM,
     WRITTEN_OUT,
-    Batch,
     Shape,
     Statement,
+    StatementBatch,
     batches,
     count_constants,
     formula_of,
@@ -63,7 +63,7 @@ class Routines:
         )
         return needed
 
-    def _calls(self, code: Code, batch: Batch, slots: dict[int, int]) -> Iterator[str]:
+    def _calls(self, code: Code, batch: StatementBatch, slots: dict[int, int]) -> Iterator[str]:
         if batch.shape == WRITTEN_OUT:
             for some in _in_parts(batch.statements):
                 name = f"part{len(self._functions)}"
@@ -134,7 +134,7 @@ def _with_a_node_for_each_result(code: Code) -> Code:
     return Code(tuple(nodes), tuple(results))
 
 
-def _allot_spare_slots(steps: Sequence[Batch], slots: dict[int, int], first_spare: int) -> int:
+def _allot_spare_slots(steps: Sequence[StatementBatch], slots: dict[int, int], first_spare: int) -> int:
     """Gives a slot to each statement that has none. A slot is used again once its last reader has run."""
     last_read = {
         it: number for number, batch in enumerate(steps) for own in batch.statements for it in own.inputs

@@ -13,7 +13,7 @@ import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.codegen import indexing
-from verifier.codegen.symbols import Symbols
+from verifier.codegen.symbols import NodeArrays
 from verifier.ir.blocks import Array, Function
 from verifier.ir.code import Code, Node
 from verifier.ir.jax_start import host_device, jax_settings
@@ -51,7 +51,7 @@ _Rule = Callable[..., Any]  # (symbols, equation, *arrays of nodes)
 
 def scalarised(function: Function, inputs: Sequence[Node | list[Node]]) -> tuple[Code, list[Any]]:
     """With the traceback of the operation that completed each row, if one did."""
-    symbols = Symbols()
+    symbols = NodeArrays()
     arrays = [
         np.array(symbols.add(each) if isinstance(each, Node) else [*map(symbols.add, each)], np.int64)
         for each in inputs
@@ -78,7 +78,7 @@ def scalarised(function: Function, inputs: Sequence[Node | list[Node]]) -> tuple
 
 
 def _follow(
-    symbols: Symbols, closed: Any, inputs: Sequence[Array], made_by: list[Any] | None = None
+    symbols: NodeArrays, closed: Any, inputs: Sequence[Array], made_by: list[Any] | None = None
 ) -> list[Array]:
     jaxpr = getattr(closed, "jaxpr", closed)
     constants = [symbols.constants(np.asarray(value)) for value in getattr(closed, "consts", ())]
@@ -114,26 +114,26 @@ def _kind(variable: Any) -> str:
     return str(variable.aval.dtype.kind)
 
 
-def _elementwise(s: Symbols, equation: Any, *args: Array) -> Array:
+def _elementwise(s: NodeArrays, equation: Any, *args: Array) -> Array:
     name = equation.primitive.name
     if name in _LOGICAL and _kind(equation.outvars[0]) != "b":
         raise NotImplementedError(f"the bitwise {name} of integers")
     return s.each(_ELEMENTWISE.get(name, name), *args)
 
 
-def _divide(s: Symbols, equation: Any, left: Array, right: Array) -> Array:
+def _divide(s: NodeArrays, equation: Any, left: Array, right: Array) -> Array:
     quotient = s.each("div", left, right)
     return quotient if _kind(equation.outvars[0]) == "f" else s.each("trunc", quotient)
 
 
-def _convert(s: Symbols, equation: Any, value: Array) -> Array:
+def _convert(s: NodeArrays, equation: Any, value: Array) -> Array:
     old, new = _kind(equation.invars[0]), _kind(equation.outvars[0])
     if new == "b" and old != "b":
         return s.each("ne", value, 0.0)
     return s.each("add", s.each("trunc", value), 0.0) if old == "f" != new else value  # an integer has no -0
 
 
-def _integer_power(s: Symbols, equation: Any, base: Array) -> Array:
+def _integer_power(s: NodeArrays, equation: Any, base: Array) -> Array:
     """By squaring, as JAX does it."""
     exponent, result = abs(equation.params["y"]), s.constants(np.ones(base.shape))
     while exponent:
@@ -142,19 +142,19 @@ def _integer_power(s: Symbols, equation: Any, base: Array) -> Array:
     return s.each("div", 1.0, result) if equation.params["y"] < 0 else result
 
 
-def _sign(s: Symbols, equation: Any, value: Array) -> Array:
+def _sign(s: NodeArrays, equation: Any, value: Array) -> Array:
     return s.each(
         "select", s.each("gt", value, 0.0), 1.0, s.each("select", s.each("lt", value, 0.0), -1.0, value)
     )
 
 
-def _round(s: Symbols, equation: Any, value: Array) -> Array:
+def _round(s: NodeArrays, equation: Any, value: Array) -> Array:
     if equation.params["rounding_method"] != jax.lax.RoundingMethod.TO_NEAREST_EVEN:
         raise NotImplementedError("rounding away from zero")
     return s.each("rint", value)
 
 
-def _select(s: Symbols, equation: Any, which: Array, *cases: Array) -> Array:
+def _select(s: NodeArrays, equation: Any, which: Array, *cases: Array) -> Array:
     if len(cases) == 2:
         return s.each("select", which, cases[1], cases[0])
     result = cases[0]
@@ -163,29 +163,29 @@ def _select(s: Symbols, equation: Any, which: Array, *cases: Array) -> Array:
     return result
 
 
-def _broadcast(s: Symbols, equation: Any, value: Array) -> Array:
+def _broadcast(s: NodeArrays, equation: Any, value: Array) -> Array:
     shape, kept = equation.params["shape"], equation.params["broadcast_dimensions"]
     return np.broadcast_to(
         np.expand_dims(value, tuple(at for at in range(len(shape)) if at not in kept)), shape
     )
 
 
-def _reshape(s: Symbols, equation: Any, value: Array) -> Array:
+def _reshape(s: NodeArrays, equation: Any, value: Array) -> Array:
     order = equation.params.get("dimensions") if equation.primitive.name == "reshape" else None
     return (value if order is None else value.transpose(order)).reshape(equation.outvars[0].aval.shape)
 
 
-def _slice(s: Symbols, equation: Any, value: Array) -> Array:
+def _slice(s: NodeArrays, equation: Any, value: Array) -> Array:
     params = equation.params
     strides = params["strides"] or [1] * value.ndim
     return value[tuple(map(slice, params["start_indices"], params["limit_indices"], strides))]
 
 
-def _iota(s: Symbols, equation: Any) -> Array:
+def _iota(s: NodeArrays, equation: Any) -> Array:
     return s.constants(np.indices(equation.params["shape"])[equation.params["dimension"]])
 
 
-def _reduce(s: Symbols, equation: Any, value: Array) -> Array:
+def _reduce(s: NodeArrays, equation: Any, value: Array) -> Array:
     op, neutral = _REDUCTIONS[equation.primitive.name.removeprefix("reduce_")]
     axes, shape = sorted(equation.params["axes"]), equation.outvars[0].aval.shape
     count = math.prod(value.shape[axis] for axis in axes)
@@ -193,7 +193,7 @@ def _reduce(s: Symbols, equation: Any, value: Array) -> Array:
     return reduce(partial(s.each, op), terms) if count else s.constants(np.full(shape, neutral))
 
 
-def _accumulate(s: Symbols, equation: Any, value: Array) -> Array:
+def _accumulate(s: NodeArrays, equation: Any, value: Array) -> Array:
     op, _ = _REDUCTIONS[equation.primitive.name.removeprefix("cum")]
     axis, direction = equation.params["axis"], -1 if equation.params["reverse"] else 1
     terms = np.moveaxis(value, axis, 0)[::direction].copy()
@@ -202,7 +202,7 @@ def _accumulate(s: Symbols, equation: Any, value: Array) -> Array:
     return np.moveaxis(terms[::direction], 0, axis)
 
 
-def _dot(s: Symbols, equation: Any, *operands: Array) -> Array:
+def _dot(s: NodeArrays, equation: Any, *operands: Array) -> Array:
     tables = []
     for operand, summed, batch in zip(operands, *equation.params["dimension_numbers"], strict=True):
         free = [axis for axis in range(operand.ndim) if axis not in (*summed, *batch)]
@@ -212,11 +212,11 @@ def _dot(s: Symbols, equation: Any, *operands: Array) -> Array:
     return np.array(sums, np.int64).reshape(equation.outvars[0].aval.shape)
 
 
-def _call(s: Symbols, equation: Any, *args: Array) -> list[Array]:
+def _call(s: NodeArrays, equation: Any, *args: Array) -> list[Array]:
     return _follow(s, equation.params.get("jaxpr", equation.params.get("call_jaxpr")), args)
 
 
-def _expand(s: Symbols, equation: Any, *args: Array) -> list[Array]:
+def _expand(s: NodeArrays, equation: Any, *args: Array) -> list[Array]:
     """A primitive that JAX defines by others."""
     examples = [np.zeros(variable.aval.shape, variable.aval.dtype) for variable in equation.invars]
     return _follow(
@@ -224,12 +224,12 @@ def _expand(s: Symbols, equation: Any, *args: Array) -> list[Array]:
     )
 
 
-def _cond(s: Symbols, equation: Any, which: Array, *args: Array) -> list[Array]:
+def _cond(s: NodeArrays, equation: Any, which: Array, *args: Array) -> list[Array]:
     branches = [_follow(s, branch, args) for branch in equation.params["branches"]]
     return [_select(s, equation, which, *cases) for cases in zip(*branches, strict=True)]
 
 
-def _scan(s: Symbols, equation: Any, *args: Array) -> list[Array]:
+def _scan(s: NodeArrays, equation: Any, *args: Array) -> list[Array]:
     params = equation.params
     if "ft_in" in params:  # from JAX 0.12
         fixed, carried, _ = (len(list(group)) for group in params["ft_in"].update(args).unpack())

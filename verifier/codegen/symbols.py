@@ -30,7 +30,7 @@ _EXACT: dict[str, Callable[..., Any]] = {
 }
 
 
-class Symbols(Builder):
+class NodeArrays(Builder):
     """An array here holds the places of nodes."""
 
     def __init__(self) -> None:

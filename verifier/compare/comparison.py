@@ -45,7 +45,7 @@ class Scores(NamedTuple):
     largest_residuals: Array  # a NaN counts as infinity
 
 
-class Compared:
+class PairGroup:
     """Pairs with the same variables. Either all of them have their scores already, or none has."""
 
     def __init__(self, pairs: Sequence[Pair], rules: Rules, backend: Backend) -> None:

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from verifier.results.inputs import Source
+from verifier.results.inputs import InputFile
 from verifier.results.snapshots import MemberLabel
 from verifier_kernels.ops import Array
 
 
 @dataclass(slots=True, eq=False)
 class Run:
-    source: Source
+    source: InputFile
     index: int  # of the source
     member: MemberLabel
     names: tuple[str, ...]

@@ -16,8 +16,8 @@ from verifier.checks.binding import BoundChecks
 from verifier.checks.spec import CheckSet
 from verifier.compare.run import Run
 from verifier.compare.spool import SpooledRuns
-from verifier.results.inputs import Source
-from verifier.results.jsonl import Piece
+from verifier.results.inputs import InputFile
+from verifier.results.jsonl import FilePiece
 from verifier.results.reader import Reader
 from verifier.results.snapshot_line import Expectation
 from verifier.results.snapshots import Chunk, Form, Layout, MemberLabel
@@ -33,7 +33,7 @@ _COUNTS = Form.INTEGER_COUNTS | Form.FLOAT_COUNTS
 class Read:
     files: dict[int, Mapping[MemberLabel, Run]]  # those that were read to their end
     tallies: Mapping[int, FileTally]
-    pieces: list[Piece]
+    pieces: list[FilePiece]
 
     @property
     def runs(self) -> list[Run]:
@@ -45,8 +45,8 @@ class RunReader:
         self._checks, self.expected, self._backend = checks, expected, backend
         self._bound: dict[Layout, BoundChecks] = {}
 
-    def read(self, sources: Mapping[int, Source]) -> Read:
-        pieces = [Piece(index, source) for index, source in sources.items()]
+    def read(self, sources: Mapping[int, InputFile]) -> Read:
+        pieces = [FilePiece(index, source) for index, source in sources.items()]
         files, tallies = defaultdict[int, FileState](FileState), defaultdict[int, FileTally](FileTally)
         parts = defaultdict[int, dict[MemberLabel, list[Run]]](dict)
         spools: dict[int, SpooledRuns] = {}
@@ -88,7 +88,7 @@ class RunReader:
         self,
         chunk: Chunk,
         grouping: Grouping,
-        sources: Mapping[int, Source],
+        sources: Mapping[int, InputFile],
         problems: dict[int, VerifierError],
     ) -> list[Run]:
         times, lines, forms, floats = map(grouping.of, (chunk.times, chunk.lines, chunk.forms, chunk.floats))

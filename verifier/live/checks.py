@@ -12,7 +12,7 @@ from typing import Any
 from verifier.base.errors import VerifierError
 from verifier.checks.bundle import parse_bundle
 from verifier.live.snapshot import Outcome, Rows, Snapshot
-from verifier.live.tables import Baseline, Sum, Tables, tables_of
+from verifier.live.tables import InvariantBaseline, Sum, Tables, tables_of
 from verifier.signing.keys import KeySet, parse_key_set
 from verifier.signing.trust import SigMode, Trust
 from verifier_kernels.summation import nearest_float
@@ -74,7 +74,7 @@ class _Run:
         self._follows_members = any(one.stated is None for one in tables.sums)
         self._first_time: float | None = None
         self._is_past_start = False
-        self._targets: dict[str, list[tuple[Sum, Baseline]]] = {}
+        self._targets: dict[str, list[tuple[Sum, InvariantBaseline]]] = {}
         if not self._follows_members:
             self._take_baselines(None, None)
 
@@ -124,7 +124,7 @@ class _Run:
         }
 
 
-def _drift(one: Sum, values: Sequence[Any], baseline: Baseline) -> float:
+def _drift(one: Sum, values: Sequence[Any], baseline: InvariantBaseline) -> float:
     terms = values if len(values) == len(one.columns) else [values[column] for column in one.columns]
     if type(values[0]) is int and one.whole_weights:
         whole: int = sum(map(mul, one.whole_weights, terms)) - baseline.whole

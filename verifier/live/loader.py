@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from verifier.base.errors import VerifierError
 from verifier.base.wording import printable
 from verifier.checks.bundle import parse_bundle
-from verifier.live.tables import ARRAYS, Baseline, Sum, Tables, tables_of
+from verifier.live.tables import ARRAYS, InvariantBaseline, Sum, Tables, tables_of
 from verifier.signing.keys import parse_key_set
 from verifier.signing.trust import SigMode, Trust
 
@@ -88,7 +88,7 @@ def _sum(one: Sum, first_term: int) -> bytes:
     )
 
 
-def _baseline(baseline: Baseline) -> bytes:
+def _baseline(baseline: InvariantBaseline) -> bytes:
     whole, beyond = (baseline.whole, 0.0) if abs(baseline.whole) < _LARGEST_WHOLE else (0, baseline.whole)
     return struct.pack(
         "=4dQq", baseline.value, baseline.limit, baseline.fraction, beyond, whole % 2**64, whole >> 64

@@ -19,7 +19,7 @@ from verifier_kernels.summation import nearest_float
 ARRAYS = ("conc", "counts")
 
 
-class Baseline(NamedTuple):
+class InvariantBaseline(NamedTuple):
     value: float
     limit: float
     whole: int  # with `fraction`: the exact baseline times the sum's `scale`
@@ -37,10 +37,10 @@ class Sum:
     tolerance: Tolerance
     stated: float | None  # the baseline; None for the sum at a member's first snapshot
 
-    def baseline(self, exact: float | Fraction) -> Baseline:
+    def baseline(self, exact: float | Fraction) -> InvariantBaseline:
         value = nearest_float(exact)
         limit = min(self.tolerance.limit(value), sys.float_info.max) if math.isfinite(value) else 0.0
-        return Baseline(value, limit, *split_baseline(exact, self.scale))
+        return InvariantBaseline(value, limit, *split_baseline(exact, self.scale))
 
 
 @dataclass(frozen=True)

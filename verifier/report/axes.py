@@ -10,7 +10,7 @@ from typing import Protocol
 _LONGEST_LABEL = 8
 
 
-class Axis(Protocol):
+class ChartAxis(Protocol):
     ticks: list[tuple[float, str]]  # places and labels
     remark: str  # for the title
 
@@ -59,7 +59,7 @@ class Logarithmic:
         return min(1.0, max(0.0, (math.log10(value) - self._low) / self._span)) if value > 0 else 0.0
 
 
-def time_axis(times: Sequence[float]) -> Axis:
+def time_axis(times: Sequence[float]) -> ChartAxis:
     """Logarithmic where a linear axis would squeeze half of the times into its first twentieth."""
     distinct = sorted(set(times))
     positive = [time for time in distinct if time > 0]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from verifier.base.verdict import Verdict
 from verifier.base.wording import counted
-from verifier.report.axes import Axis, Linear, Logarithmic, label, time_axis
+from verifier.report.axes import ChartAxis, Linear, Logarithmic, label, time_axis
 from verifier.report.margins import EDGES
 from verifier.report.markup import badge, share_text, text
 from verifier.report.model import Trace
@@ -43,7 +43,7 @@ class _Sample(NamedTuple):
 
 
 class _Plot:
-    def __init__(self, x: Axis, y: Axis) -> None:
+    def __init__(self, x: ChartAxis, y: ChartAxis) -> None:
         self._x, self._y = x, y
         self._paths: list[str] = []
 
@@ -151,7 +151,7 @@ def trace_figure(trace: Trace, with_member: bool) -> str:
     )
 
 
-def _thinned(samples: list[_Sample], x: Axis) -> list[_Sample]:
+def _thinned(samples: list[_Sample], x: ChartAxis) -> list[_Sample]:
     """Each stretch of the axis keeps its extremes and its worst point, so that no spike is lost."""
     if len(samples) <= _MOST_POINTS:
         return samples
@@ -165,7 +165,7 @@ def _thinned(samples: list[_Sample], x: Axis) -> list[_Sample]:
     return [samples[index] for index in sorted(kept)]
 
 
-def _residual_axis(samples: list[_Sample]) -> Axis:
+def _residual_axis(samples: list[_Sample]) -> ChartAxis:
     """Logarithmic: a relative limit may span many decades, and a miss may be many times the limit."""
     limits = [one.limit for one in samples if 0 < one.limit < math.inf]
     sizes = limits + [one.residual for one in samples if 0 < one.residual < math.inf]

@@ -9,7 +9,7 @@ import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import quoted
-from verifier.results.filling import Filler, Piece, add_label, span_of
+from verifier.results.filling import FilePiece, Filler, add_label, span_of
 from verifier.results.snapshot_line import Expectation
 from verifier.results.snapshots import Chunk, Form, Layout, MemberLabel
 from verifier_kernels.ops import Array
@@ -17,7 +17,7 @@ from verifier_kernels.ops import Array
 BLOCK_CELLS = 1 << 19
 
 
-class Block(NamedTuple):
+class ArrayBlock(NamedTuple):
     layout: Layout
     times: Array
     columns: list[Array]  # of numbers or booleans, in the layout's order
@@ -25,7 +25,9 @@ class Block(NamedTuple):
     holds_whole_members: bool = False  # only then can trailing rows of `inf` be known as padding
 
 
-def fill(blocks: Iterable[Block], piece: Piece, expected: Expectation, filler: Filler) -> Iterator[Chunk]:
+def fill(
+    blocks: Iterable[ArrayBlock], piece: FilePiece, expected: Expectation, filler: Filler
+) -> Iterator[Chunk]:
     for block in blocks:
         layout, count = block.layout, len(block.times)
         _refuse_rounding(block, piece, expected)
@@ -34,7 +36,7 @@ def fill(blocks: Iterable[Block], piece: Piece, expected: Expectation, filler: F
             piece.padding += int(padding.sum())
             lines, kept = lines[~padding], ~padding
             members = None if block.members is None else block.members[kept]
-            block = Block(layout, block.times[kept], [column[kept] for column in block.columns], members)
+            block = ArrayBlock(layout, block.times[kept], [column[kept] for column in block.columns], members)
         done = 0
         while done < len(lines):
             yield from filler.make_room(layout)
@@ -54,7 +56,7 @@ def fill(blocks: Iterable[Block], piece: Piece, expected: Expectation, filler: F
         piece.lines += count
 
 
-def _padding(block: Block) -> Array:
+def _padding(block: ArrayBlock) -> Array:
     """Flags the rows of `inf` that end a member which has other rows, or None if there are none."""
     padded = block.times == np.inf
     if not padded.any():
@@ -88,7 +90,7 @@ def _labels(members: Array, lines: Array) -> list[tuple[int, MemberLabel]]:
     return labels
 
 
-def _refuse_rounding(block: Block, piece: Piece, expected: Expectation) -> None:
+def _refuse_rounding(block: ArrayBlock, piece: FilePiece, expected: Expectation) -> None:
     names = block.layout.names or expected.order
     for place, column in enumerate(block.columns):
         if column.dtype.kind in "iu" and (names is None or expected.is_summed(names[place])):

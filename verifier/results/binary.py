@@ -7,13 +7,13 @@ from typing import IO
 
 from verifier.base.errors import VerifierError
 from verifier.results.arrays import fill
-from verifier.results.filling import Filler, Piece
+from verifier.results.filling import FilePiece, Filler
 from verifier.results.snapshot_line import Expectation
 from verifier.results.snapshots import Chunk
 
 
 def read_binary(
-    kind: str, file: IO[bytes], piece: Piece, expected: Expectation, filler: Filler
+    kind: str, file: IO[bytes], piece: FilePiece, expected: Expectation, filler: Filler
 ) -> Iterator[Chunk]:
     if kind == "npz":
         from verifier.results.npz import blocks

@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from verifier.base.errors import VerifierError
-from verifier.results.inputs import Source
+from verifier.results.inputs import InputFile
 from verifier.results.snapshots import Chunk, Layout, MemberLabel, Span
 
 
 @dataclass(slots=True)
-class Piece:
+class FilePiece:
     """A file, or the lines that begin in a range of its bytes. Reading fills in `lines` and the rest."""
 
     index: int
-    source: Source
+    source: InputFile
     start: int = 0
     stop: int | None = None
     lines: int = 0  # counted from the piece's start, as are the error's line and the chunks' lines
@@ -59,7 +59,7 @@ class Filler:
             yield chunk
 
 
-def span_of(chunk: Chunk, piece: Piece, start: int) -> Span:
+def span_of(chunk: Chunk, piece: FilePiece, start: int) -> Span:
     """The piece's span in the chunk, extended over the rows added since `start`."""
     if not chunk.spans or chunk.spans[-1].source != piece.index:
         chunk.spans.append(Span(piece.index, start, start))
@@ -74,7 +74,7 @@ def add_label(span: Span, row: int, member: MemberLabel) -> None:
         span.labels.append((row, member))
 
 
-def small_files(waiting: deque[Piece], largest: int, room: float) -> list[str]:
+def small_files(waiting: deque[FilePiece], largest: int, room: float) -> list[str]:
     """The leading whole files of under `largest` bytes, up to `room` bytes in all."""
     paths = []
     for piece in waiting:
@@ -91,7 +91,7 @@ def small_files(waiting: deque[Piece], largest: int, room: float) -> list[str]:
     return paths
 
 
-def add_files(chunk: Chunk, waiting: deque[Piece], scanned: Iterable[tuple[int, int]]) -> None:
+def add_files(chunk: Chunk, waiting: deque[FilePiece], scanned: Iterable[tuple[int, int]]) -> None:
     """Takes the pieces that the scanner has read whole, given the rows and lines of each."""
     for rows, lines in scanned:
         piece = waiting.popleft()

@@ -17,7 +17,7 @@ _ENDINGS = (*RESULT_ENDINGS, *(f"{ending}.gz" for ending in RESULT_ENDINGS))
 _JSON_ENDINGS = (".jsonl", ".ndjson", ".json", ".jsonl.gz", ".ndjson.gz", ".json.gz")
 
 
-class Source(NamedTuple):
+class InputFile(NamedTuple):
     path: str
     size: int | None = None  # bytes; None for a pipe, which can be read only once
     error: VerifierError | None = None  # the argument named nothing readable
@@ -33,14 +33,14 @@ def has_json_ending(path: str) -> bool:
     return path.lower().endswith(_JSON_ENDINGS)
 
 
-def expand(arguments: Iterable[str | os.PathLike[str]], notes: list[str]) -> list[Source]:
+def expand(arguments: Iterable[str | os.PathLike[str]], notes: list[str]) -> list[InputFile]:
     """An argument that names nothing becomes a source with an error, so the others are still checked."""
-    sources: list[Source] = []
+    sources: list[InputFile] = []
     for argument in [os.fspath(argument) for argument in arguments]:
         if argument == STANDARD_INPUT:
-            if Source(argument) in sources:
+            if InputFile(argument) in sources:
                 raise VerifierError("standard input can be read only once", "give - once")
-            sources.append(Source(argument))
+            sources.append(InputFile(argument))
         elif argument.startswith("@") and not os.path.lexists(argument):
             sources.extend(_listed_in(argument[1:], notes))
         else:
@@ -50,22 +50,22 @@ def expand(arguments: Iterable[str | os.PathLike[str]], notes: list[str]) -> lis
     return sources
 
 
-def _named(path: str, notes: list[str], root: str | None = None) -> Iterator[Source]:
+def _named(path: str, notes: list[str], root: str | None = None) -> Iterator[InputFile]:
     try:
         status = os.stat(path)
     except (OSError, ValueError) as problem:
         if any(mark in path for mark in "*?[") and "\0" not in path and not os.path.lexists(path):
             yield from _matching(path, notes)
         else:
-            yield Source(path, error=unreadable(path, problem))
+            yield InputFile(path, error=unreadable(path, problem))
         return
     if stat.S_ISDIR(status.st_mode):
         yield from _in_folder(path, notes)
     else:
-        yield Source(path, status.st_size if stat.S_ISREG(status.st_mode) else None, None, root)
+        yield InputFile(path, status.st_size if stat.S_ISREG(status.st_mode) else None, None, root)
 
 
-def _matching(pattern: str, notes: list[str]) -> Iterator[Source]:
+def _matching(pattern: str, notes: list[str]) -> Iterator[InputFile]:
     import glob
 
     matches = sorted(glob.glob(pattern, recursive=True))
@@ -75,7 +75,7 @@ def _matching(pattern: str, notes: list[str]) -> Iterator[Source]:
     yield from {source.path: source for path in matches for source in _named(path, notes)}.values()
 
 
-def _in_folder(folder: str, notes: list[str]) -> Iterator[Source]:
+def _in_folder(folder: str, notes: list[str]) -> Iterator[InputFile]:
     problems: list[OSError] = []
     results: list[str] = []
     others: list[str] = []
@@ -100,7 +100,7 @@ def _in_folder(folder: str, notes: list[str]) -> Iterator[Source]:
             notes.append(f"not read, being notes or tables without a time: {listed(sorted(left_out), 3)}")
             results = [path for path in results if path not in left_out]
     for problem in problems:
-        yield Source(problem.filename, error=unreadable(problem.filename, problem))
+        yield InputFile(problem.filename, error=unreadable(problem.filename, problem))
     if not results and not problems:
         yield _refused(folder, f"this folder holds no {listed(RESULT_ENDINGS, 9)} file", "name the files")
     elif others:
@@ -109,15 +109,15 @@ def _in_folder(folder: str, notes: list[str]) -> Iterator[Source]:
         yield from _named(path, notes, folder)
 
 
-def _listed_in(listing: str, notes: list[str]) -> Iterator[Source]:
+def _listed_in(listing: str, notes: list[str]) -> Iterator[InputFile]:
     """A path or pattern a line, relative to the current folder, as `find` and `ls` print them."""
     try:
         with open(listing, "rb") as stream:
             lines = strict_json.decode(stream.read()).replace("\r", "\n").split("\n")
     except OSError as problem:
-        yield Source(listing, error=unreadable(listing, problem))
+        yield InputFile(listing, error=unreadable(listing, problem))
     except VerifierError as error:
-        yield Source(listing, error=error.at(listing))
+        yield InputFile(listing, error=error.at(listing))
     else:
         paths = [line if os.path.lexists(line) else line.strip() for line in lines if line.strip()]
         if not paths:
@@ -126,5 +126,5 @@ def _listed_in(listing: str, notes: list[str]) -> Iterator[Source]:
             yield from _named(os.path.join(".", path) if path == STANDARD_INPUT else path, notes)
 
 
-def _refused(path: str, cause: str, remedy: str) -> Source:
-    return Source(path, error=VerifierError(cause, remedy, path=path))
+def _refused(path: str, cause: str, remedy: str) -> InputFile:
+    return InputFile(path, error=VerifierError(cause, remedy, path=path))

@@ -9,11 +9,11 @@ from contextlib import suppress
 from verifier.base.errors import VerifierError
 from verifier.results import scanner, snapshot_line
 from verifier.results.blocks import LineBuffer
-from verifier.results.filling import Filler, Piece, add_files, add_label, small_files, span_of
-from verifier.results.snapshot_line import Expectation, Snapshot
+from verifier.results.filling import FilePiece, Filler, add_files, add_label, small_files, span_of
+from verifier.results.snapshot_line import Expectation, ParsedSnapshot
 from verifier.results.snapshots import Chunk, Form, Layout
 
-__all__ = ["JsonlReader", "Piece"]
+__all__ = ["FilePiece", "JsonlReader"]
 
 
 class JsonlReader:
@@ -22,11 +22,11 @@ class JsonlReader:
         self._filler = filler
         self._buffer = buffer
         self._compiled = compiled
-        self._scanner: scanner.Scanner | None = None
+        self._scanner: scanner.LineScanner | None = None
         self._line_length = 0.0  # bytes, lately
         self.lines_read_strictly = 0
 
-    def scan_small_files(self, waiting: deque[Piece]) -> None:
+    def scan_small_files(self, waiting: deque[FilePiece]) -> None:
         """Many files in one call, since every call that lets go of the GIL may wait to get it back."""
         fast = self._scanner
         if fast is None or fast.layout.names is not None or fast.layout.labelled:
@@ -37,12 +37,12 @@ class JsonlReader:
             if paths := small_files(waiting, self._buffer.room, room):
                 add_files(chunk, waiting, fast.scan_files(paths, self._buffer.data, chunk))
 
-    def read_range(self, piece: Piece) -> Iterator[Chunk]:
+    def read_range(self, piece: FilePiece) -> Iterator[Chunk]:
         if piece.start:
             piece.layout = self._first_layout(piece.source.path)
         return self.read(piece, self._buffer.byte_range(piece.source.path, piece.start, piece.stop))
 
-    def read(self, piece: Piece, blocks: Iterable[int]) -> Iterator[Chunk]:
+    def read(self, piece: FilePiece, blocks: Iterable[int]) -> Iterator[Chunk]:
         buffer, filler = self._buffer, self._filler
         for end in blocks:
             position = 0
@@ -65,7 +65,7 @@ class JsonlReader:
                         return snapshot_line.layout_of(fields, self._expected)
         return None
 
-    def _scan(self, piece: Piece, position: int, end: int) -> int:
+    def _scan(self, piece: FilePiece, position: int, end: int) -> int:
         fast = self._scanner
         if fast is None or not self._filler.has_room(fast.layout):
             return position
@@ -81,7 +81,7 @@ class JsonlReader:
             self._line_length = (stop - position) / (chunk.rows - start)
         return stop
 
-    def _read_strictly(self, piece: Piece, raw: bytes) -> Iterator[Chunk]:
+    def _read_strictly(self, piece: FilePiece, raw: bytes) -> Iterator[Chunk]:
         self.lines_read_strictly += 1
         if (fields := snapshot_line.parse(raw)) is not None:
             layout = piece.layout or snapshot_line.layout_of(fields, self._expected)
@@ -93,14 +93,14 @@ class JsonlReader:
                 chunk.spans[-1].params.append((chunk.rows - 1, params))
             if self._compiled:
                 if self._scanner is None or self._scanner.layout != layout:
-                    self._scanner = scanner.Scanner(layout, self._expected)
+                    self._scanner = scanner.LineScanner(layout, self._expected)
                 self._scanner.learn(fields)
             if chunk.rows == chunk.capacity:
                 yield from self._filler.flush()
         piece.lines += 1
 
 
-def _append(chunk: Chunk, piece: Piece, snapshot: Snapshot) -> None:
+def _append(chunk: Chunk, piece: FilePiece, snapshot: ParsedSnapshot) -> None:
     row, form = chunk.rows, 0
     if snapshot.floats is not None:
         chunk.floats[:, row] = snapshot.floats

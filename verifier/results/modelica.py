@@ -11,7 +11,7 @@ import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.results import cells
-from verifier.results.arrays import BLOCK_CELLS, Block
+from verifier.results.arrays import BLOCK_CELLS, ArrayBlock
 from verifier.results.columns import choose_columns
 from verifier.results.names import time_column
 from verifier.results.snapshot_line import Expectation
@@ -53,7 +53,7 @@ class _Matrix(NamedTuple):
         return np.frombuffer(data, self.dtype)
 
 
-def blocks(file: IO[bytes], expected: Expectation) -> Iterator[Block]:
+def blocks(file: IO[bytes], expected: Expectation) -> Iterator[ArrayBlock]:
     matrices = _matrices(file)
     kind = matrices.pop("Aclass").texts() if "Aclass" in matrices else []
     if kind[:1] != ["Atrajectory"]:
@@ -77,7 +77,7 @@ def blocks(file: IO[bytes], expected: Expectation) -> Iterator[Block]:
             else:
                 column = np.interp(values[:, 0], parameters[:, 0], ends)
             columns.append(-column if index < 0 else column)  # a negated alias
-        yield Block(layout, columns[0], columns[1:])
+        yield ArrayBlock(layout, columns[0], columns[1:])
 
 
 def _contents(matrices: dict[str, _Matrix]) -> tuple[list[str], Array, _Matrix, Array]:

@@ -13,7 +13,7 @@ import numpy as np
 from verifier.base.errors import VerifierError
 from verifier.base.spelling import match_names
 from verifier.base.wording import listed
-from verifier.results.arrays import BLOCK_CELLS, Block
+from verifier.results.arrays import BLOCK_CELLS, ArrayBlock
 from verifier.results.columns import choose_columns, unnamed_layout
 from verifier.results.names import time_column
 from verifier.results.snapshot_line import Expectation
@@ -31,7 +31,7 @@ _DAMAGE = (
 )
 
 
-def blocks(file: IO[bytes], expected: Expectation) -> Iterator[Block]:
+def blocks(file: IO[bytes], expected: Expectation) -> Iterator[ArrayBlock]:
     arrays = _load(file)
     keys = list(arrays)
     time_key = keys[time_column(keys, expected.time_name)]
@@ -97,14 +97,14 @@ def blocks(file: IO[bytes], expected: Expectation) -> Iterator[Block]:
         layout, chosen = choose_columns(time_key, variables, others, labelled, expected)
         values = [values[place] for place in chosen]
     if count is None:
-        yield Block(layout, times, [array[0] for array in values], labels, True)
+        yield ArrayBlock(layout, times, [array[0] for array in values], labels, True)
         return
     labels = np.arange(count) if labels is None else labels
     step = max(1, BLOCK_CELLS // max(1, length * layout.width))
     for start in range(0, count, step):
         part = slice(start, start + step)
         flat = [np.broadcast_to(array, (count, length))[part].ravel() for array in (times, *values)]
-        yield Block(layout, flat[0], flat[1:], labels[part].repeat(length), True)
+        yield ArrayBlock(layout, flat[0], flat[1:], labels[part].repeat(length), True)
 
 
 def _member_count(times: Array, labels: Array, arrays: dict[str, Array]) -> int | None:

@@ -12,7 +12,7 @@ from verifier.base.extras import missing_extra
 from verifier.base.spelling import match_names
 from verifier.base.wording import counted, quoted
 from verifier.results import cells
-from verifier.results.arrays import BLOCK_CELLS, Block
+from verifier.results.arrays import BLOCK_CELLS, ArrayBlock
 from verifier.results.columns import choose_columns, unnamed_layout
 from verifier.results.names import time_column
 from verifier.results.snapshot_line import Expectation
@@ -21,7 +21,7 @@ from verifier_kernels.ops import Array
 _INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0|")
 
 
-def blocks(file: IO[bytes], expected: Expectation) -> Iterator[Block]:
+def blocks(file: IO[bytes], expected: Expectation) -> Iterator[ArrayBlock]:
     with missing_extra("pyarrow", "parquet", "reading Parquet"):
         import pyarrow
         import pyarrow.parquet
@@ -84,12 +84,12 @@ class _Columns:
             self._layout, chosen = choose_columns(time_key, variables, others, labelled, expected)
             self._places = [self._places[place] for place in chosen]
 
-    def block(self, batch: Any, done: int) -> Block:
+    def block(self, batch: Any, done: int) -> ArrayBlock:
         for place in self._texts:
             self._refuse_numbers(batch.column(place), self._names[place], done)
         read = {place for place, _ in self._places} | {p for p, width in self._widths.items() if not width}
         matrices = {place: self._matrix(batch.column(place), place, done) for place in sorted(read)}
-        return Block(
+        return ArrayBlock(
             self._layout,
             _numbers(batch.column(self._time)),
             [matrices[place][:, index] for place, index in self._places],

@@ -9,8 +9,8 @@ import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.results.blocks import LineBuffer
-from verifier.results.inputs import Source
-from verifier.results.reader import Piece, Reader
+from verifier.results.inputs import InputFile
+from verifier.results.reader import FilePiece, Reader
 from verifier.results.snapshot_line import Expectation
 from verifier.results.snapshots import Chunk, Form
 from verifier_kernels.ops import Array
@@ -52,11 +52,11 @@ class Rounding:
         return f"{self.digits} significant digits" if self.decimals is None else f"{self.decimals} decimals"
 
 
-def rounding_of(source: Source, expected: Expectation) -> Rounding | None:
+def rounding_of(source: InputFile, expected: Expectation) -> Rounding | None:
     """None for full precision, for whole numbers, and for a pipe, which cannot be read again."""
     if source.size is None or source.error is not None:
         return None
-    piece = Piece(0, source)
+    piece = FilePiece(0, source)
     expected = replace(expected, model_hash=None, digest=None, needed_hashes=())  # a reference has none
     spelling: _Spelling | None = None
     is_whole = is_float32 = True
@@ -155,7 +155,7 @@ def _next(flags: Array, starts: Array) -> Array:
     return places[places.searchsorted(starts)]
 
 
-def _spelling(piece: Piece, first_line: int) -> _Spelling:
+def _spelling(piece: FilePiece, first_line: int) -> _Spelling:
     if piece.decimal_mark is None:
         return _Spelling(FULL_DIGITS + 1)
     spelling, buffer, above = _Spelling(), LineBuffer(), first_line - 1

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from verifier.base.errors import VerifierError
 from verifier.results import scanner, streams
 from verifier.results.blocks import SLACK, LineBuffer
-from verifier.results.filling import Filler, Piece
+from verifier.results.filling import FilePiece, Filler
 from verifier.results.inputs import has_json_ending
 from verifier.results.jsonl import JsonlReader
 from verifier.results.snapshot_line import Expectation, stamping_remedy
@@ -20,7 +20,7 @@ from verifier.results.snapshots import Chunk, Layout
 if TYPE_CHECKING:
     from verifier.results.tables import TableReader
 
-__all__ = ["Piece", "Reader", "is_plain_jsonl"]
+__all__ = ["FilePiece", "Reader", "is_plain_jsonl"]
 
 _BLANK = re.compile(rb"(?:\xef\xbb\xbf|[ \t\r\n])*+")
 _JSON = re.compile(rb'\{|\[\s*[][{"]')
@@ -49,7 +49,7 @@ class Reader:
     def lines_read_strictly(self) -> int:
         return self._jsonl.lines_read_strictly + (self._tables.lines_read_strictly if self._tables else 0)
 
-    def chunks(self, pieces: Iterable[Piece]) -> Iterator[Chunk]:
+    def chunks(self, pieces: Iterable[FilePiece]) -> Iterator[Chunk]:
         filler = self._filler
         filler.chunk = None
         waiting = deque(pieces)
@@ -72,7 +72,7 @@ class Reader:
                     error.at(piece.source.path, piece.lines + 1)
         yield from filler.flush()
 
-    def _read(self, piece: Piece) -> Iterator[Chunk]:
+    def _read(self, piece: FilePiece) -> Iterator[Chunk]:
         buffer = self._buffer
         with streams.opened(piece.source.path) as stream:
             opening = buffer.begin(stream)

@@ -31,7 +31,7 @@ MISSING_NOTE = (
 _MOST_OTHER_KEYS = 256  # bounds the search when every line brings a new key
 
 
-class Role(IntEnum):
+class KeyRole(IntEnum):
     """Mirrored in native/lines.h. The first three, and NEEDED_TEXT, must be on every line."""
 
     TIME = 0
@@ -46,7 +46,7 @@ class Role(IntEnum):
     NEEDED_TEXT = 9
 
 
-class Scanner:
+class LineScanner:
     """For one layout and one thread."""
 
     def __init__(self, layout: Layout, expected: Expectation) -> None:
@@ -97,18 +97,23 @@ class Scanner:
             return False
         return key in ("member", *ARRAY_KEYS) or len(self._known) < self._required + _MOST_OTHER_KEYS
 
-    def _role(self, key: str) -> Role:
+    def _role(self, key: str) -> KeyRole:
         if key == self.layout.time_key:
-            return Role.TIME
+            return KeyRole.TIME
         if key in self._columns:
-            return Role.VARIABLE
+            return KeyRole.VARIABLE
         if key in self._needed:
-            return Role.NEEDED_TEXT
+            return KeyRole.NEEDED_TEXT
         if key in HASH_KEYS:
-            return Role.ANY_TEXT if self._expected.model_hash is None else Role.FIXED_TEXT
-        fixed = {"member": Role.MEMBER, "conc": Role.CONC, "counts": Role.COUNTS, "params": Role.ANYTHING}
+            return KeyRole.ANY_TEXT if self._expected.model_hash is None else KeyRole.FIXED_TEXT
+        fixed = {
+            "member": KeyRole.MEMBER,
+            "conc": KeyRole.CONC,
+            "counts": KeyRole.COUNTS,
+            "params": KeyRole.ANYTHING,
+        }
         every_number_is_data = self._columns and self._expected.species is None
-        return fixed.get(key, Role.LABEL if every_number_is_data else Role.ANYTHING)
+        return fixed.get(key, KeyRole.LABEL if every_number_is_data else KeyRole.ANYTHING)
 
     def _pack(self) -> None:
         keys, text = array("q"), bytearray()

@@ -51,7 +51,7 @@ class Expectation:
         return TIME_KEYS if self.time_name is None else (self.time_name,)
 
 
-class Snapshot(NamedTuple):
+class ParsedSnapshot(NamedTuple):
     t: float
     member: MemberLabel | None
     floats: list[float] | None
@@ -111,20 +111,20 @@ def layout_of(fields: dict[str, Any], expected: Expectation) -> Layout:
     return Layout(len(names), time_key, names, labelled, tuple(sorted(set(others) - set(names))))
 
 
-def read(fields: dict[str, Any], layout: Layout, expected: Expectation) -> Snapshot:
+def read(fields: dict[str, Any], layout: Layout, expected: Expectation) -> ParsedSnapshot:
     check_hashes(fields, expected)
     if layout.time_key not in fields:
         raise VerifierError(f'the line has no "{layout.time_key}"', "give each snapshot its time")
     t = _double(fields[layout.time_key], layout.time_key)
     member = _member(fields, layout)
     if layout.names is not None:
-        return Snapshot(t, member, _variables(fields, layout, layout.names, expected), None)
+        return ParsedSnapshot(t, member, _variables(fields, layout, layout.names, expected), None)
     conc, counts = (_row(fields, key, layout, expected) for key in ARRAY_KEYS)
     if conc is None and counts is None:
         raise _no_values()
     if conc is not None and set(map(type, conc)) != {float}:
         conc = [_double(value, f"conc[{index}]") for index, value in enumerate(conc)]
-    return Snapshot(t, member, conc, None if counts is None else _counts(counts))
+    return ParsedSnapshot(t, member, conc, None if counts is None else _counts(counts))
 
 
 def _no_values() -> VerifierError:

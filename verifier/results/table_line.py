@@ -23,7 +23,7 @@ _SPACED = re.compile(r"[-+]?[1-9][0-9]{0,2}( [0-9]{3})+([.,][0-9]+)?")
 _INDEX = re.compile(r"|Unnamed: 0")
 
 
-class Role(IntEnum):
+class ColumnRole(IntEnum):
     """Mirrored in native/table.h."""
 
     NUMBER = 0
@@ -35,13 +35,13 @@ class Role(IntEnum):
     EMPTY = 6
 
 
-class Field(NamedTuple):
-    role: Role
+class TableColumn(NamedTuple):
+    role: ColumnRole
     name: str
     columns: tuple[int, ...] = ()  # in the layout, of each value in the cell; -1 where it is not wanted
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     t: float
     member: MemberLabel | None
     values: list[float]
@@ -51,7 +51,7 @@ class Row(NamedTuple):
         return self.t == math.inf and all(value == math.inf for value in self.values)
 
 
-class Table:
+class TableFormat:
     """One file's columns, as its header and first row show them."""
 
     def __init__(self, heading: Heading, first_row: str, expected: Expectation) -> None:
@@ -70,9 +70,11 @@ class Table:
                 self.fields = self._named(heading.names, first, heading.line.text.startswith('"time",'))
             except VerifierError as error:
                 raise error.at(None, heading.line.number) from None
-        self._needed = 1 + max(place for place, field in enumerate(self.fields) if field.role != Role.EMPTY)
+        self._needed = 1 + max(
+            place for place, field in enumerate(self.fields) if field.role != ColumnRole.EMPTY
+        )
 
-    def _unnamed(self, first: list[str]) -> list[Field]:
+    def _unnamed(self, first: list[str]) -> list[TableColumn]:
         count = len(first)
         if not first[-1]:
             if self._expected.order is None:
@@ -89,32 +91,34 @@ class Table:
             )
         time = time_column([""] * count, time_name or "1")
         self.layout = unnamed_layout(count - 1, "t", self._expected, time_place=time)
-        fields = [Field(Role.NUMBER, f"column {p + 1}", (p - (p > time),)) for p in range(count)]
-        fields[time] = Field(Role.TIME, "the time")
-        return fields + [Field(Role.EMPTY, f"column {count + 1}")] * (len(first) - count)
+        fields = [TableColumn(ColumnRole.NUMBER, f"column {p + 1}", (p - (p > time),)) for p in range(count)]
+        fields[time] = TableColumn(ColumnRole.TIME, "the time")
+        return fields + [TableColumn(ColumnRole.EMPTY, f"column {count + 1}")] * (len(first) - count)
 
-    def _named(self, names: list[str], first: list[str], from_fmpy: bool) -> list[Field]:
+    def _named(self, names: list[str], first: list[str], from_fmpy: bool) -> list[TableColumn]:
         time = time_column(names, self._expected.time_name)
         species = self._expected.species
         member = names.index("member") if "member" in names and "member" not in (species or ()) else None
-        fields: list[Field] = []
+        fields: list[TableColumn] = []
         variables: list[str] = []
         others: list[str] = []
         for place, (name, cell) in enumerate(zip(names, first + [""] * len(names), strict=False)):
             if place in (time, member):
-                fields.append(Field(Role.TIME if place == time else Role.MEMBER, name or "the time"))
+                fields.append(
+                    TableColumn(ColumnRole.TIME if place == time else ColumnRole.MEMBER, name or "the time")
+                )
             elif place == 0 and _INDEX.fullmatch(name):
-                fields.append(Field(Role.UNREAD, name))
+                fields.append(TableColumn(ColumnRole.UNREAD, name))
                 others.append("the unnamed first column")
             elif not name:
-                fields.append(Field(Role.EMPTY, f"column {place + 1}"))
+                fields.append(TableColumn(ColumnRole.EMPTY, f"column {place + 1}"))
             elif species is None and _is_text(cell):
-                fields.append(Field(Role.TEXT, name))
+                fields.append(TableColumn(ColumnRole.TEXT, name))
                 others.append(name)
             else:
                 count = _values_in(cell, from_fmpy)
-                role = Role.BOOLEAN if cell.partition(" ")[0].lower() in BOOLEANS else Role.NUMBER
-                fields.append(Field(role, name, tuple(range(len(variables), len(variables) + count))))
+                role = ColumnRole.BOOLEAN if cell.partition(" ")[0].lower() in BOOLEANS else ColumnRole.NUMBER
+                fields.append(TableColumn(role, name, tuple(range(len(variables), len(variables) + count))))
                 variables += [name] if count == 1 else [f"{name}[{index + 1}]" for index in range(count)]
         self.layout, chosen = choose_columns(
             names[time] or "t", variables, others, member not in (None, time), self._expected
@@ -124,15 +128,17 @@ class Table:
             if field.columns:
                 columns = tuple(column_of.get(variable, -1) for variable in field.columns)
                 is_read = max(columns) >= 0
-                fields[place] = field._replace(columns=columns) if is_read else Field(Role.UNREAD, field.name)
+                fields[place] = (
+                    field._replace(columns=columns) if is_read else TableColumn(ColumnRole.UNREAD, field.name)
+                )
         return fields
 
-    def read(self, line: str, following: Callable[[], list[bytes]]) -> Row | None:
+    def read(self, line: str, following: Callable[[], list[bytes]]) -> TableRow | None:
         """None for a line that holds no row. `following` gives the next lines that are at hand."""
         if cells.is_blank(line):
             return None
         remark = cells.remark_of(line)
-        has_label = self.fields[0].role in (Role.MEMBER, Role.TEXT, Role.UNREAD)
+        has_label = self.fields[0].role in (ColumnRole.MEMBER, ColumnRole.TEXT, ColumnRole.UNREAD)
         if remark is not None and not (has_label and is_labelled_row(line, self.delimiter, self._needed)):
             if remark.count('"') % 2 == 0:
                 self._is_header(remark)
@@ -162,7 +168,7 @@ class Table:
             raise VerifierError("this header differs from the first", "put each table in a file of its own")
         return False
 
-    def _row(self, line: str, following: Callable[[], list[bytes]]) -> Row:
+    def _row(self, line: str, following: Callable[[], list[bytes]]) -> TableRow:
         found = cells.split(line, self.delimiter)
         if self.delimiter == SPACES and len(found) < self._needed:
             found = cells.pulled_apart(found)
@@ -174,13 +180,15 @@ class Table:
             )
         t, member, values = math.nan, None, [math.nan] * self.layout.width
         for (role, name, columns), cell in zip(self.fields, found, strict=False):
-            if role == Role.TIME:
+            if role == ColumnRole.TIME:
                 t = self._number(name, cell, following)
-            elif role == Role.MEMBER:
+            elif role == ColumnRole.MEMBER:
                 member = cells.label(cell)
-            elif role == Role.EMPTY and cell:
+            elif role == ColumnRole.EMPTY and cell:
                 raise VerifierError(f"{name} holds {quoted(cell)} but has no name", "name it in a header")
-            elif role == Role.TEXT and cell and not cell[0].isalpha() and cells.number(cell) is not None:
+            elif (
+                role == ColumnRole.TEXT and cell and not cell[0].isalpha() and cells.number(cell) is not None
+            ):
                 raise VerifierError(
                     f"{name} is {cell} here, but was not a number on the first row",
                     "write it as a number on every row, or name the variables with --species",
@@ -193,13 +201,13 @@ class Table:
                         "write the whole array on every row",
                     )
                 for column, part in zip(columns, parts, strict=True):
-                    truth = BOOLEANS.get(part.lower()) if role == Role.BOOLEAN else None
+                    truth = BOOLEANS.get(part.lower()) if role == ColumnRole.BOOLEAN else None
                     value = self._number(name, part, following) if truth is None else truth
                     if column >= 0:
                         if 2**53 <= abs(value) < math.inf:
                             self._refuse_rounding(column, name, part)
                         values[column] = value
-        return Row(t, member, values)
+        return TableRow(t, member, values)
 
     def _refuse_rounding(self, column: int, name: str, cell: str) -> None:
         if re.fullmatch(r"[-+]?[0-9]{1,600}", cell):
@@ -232,7 +240,7 @@ class Table:
             mark in cell and cells.number(cell) is not None and not _GROUPED.fullmatch(cell)
             for line in map(cells.decoded, lines)
             for field, cell in zip(self.fields, cells.split(line, self.delimiter), strict=False)
-            if field.role in (Role.NUMBER, Role.TIME)
+            if field.role in (ColumnRole.NUMBER, ColumnRole.TIME)
         )
 
 

@@ -7,7 +7,7 @@ from array import array
 
 from verifier.results import scanner
 from verifier.results.snapshots import Chunk
-from verifier.results.table_line import Role, Table
+from verifier.results.table_line import ColumnRole, TableFormat
 
 if scanner.AVAILABLE:
     from verifier.results import _scanner
@@ -16,7 +16,7 @@ if scanner.AVAILABLE:
 class TableScanner:
     """`prefix` is the file's text above its first row, where that is known."""
 
-    def __init__(self, table: Table, prefix: bytes | None) -> None:
+    def __init__(self, table: TableFormat, prefix: bytes | None) -> None:
         self.layout = table.layout
         self._table = table
         self._prefix = prefix
@@ -26,12 +26,12 @@ class TableScanner:
             for index, column in enumerate(field.columns or (-1,))
         ]
         self._values = array("i", [part for value in values for part in value]).tobytes()
-        self._needed = 1 + max(place for place, value in enumerate(values) if value[0] != Role.EMPTY)
+        self._needed = 1 + max(place for place, value in enumerate(values) if value[0] != ColumnRole.EMPTY)
         # Otherwise another file's first row could give the same header other roles.
         self._is_plain = len(values) == len(table.fields) and not (
             table.layout.labelled
             or table.delimiter == ";"  # each file must show that its points do not group thousands
-            or any(field.role in (Role.TEXT, Role.BOOLEAN) for field in table.fields)
+            or any(field.role in (ColumnRole.TEXT, ColumnRole.BOOLEAN) for field in table.fields)
             or (table.layout.names is None and (prefix or self._needed < len(values)))
         )
 

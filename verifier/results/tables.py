@@ -9,13 +9,13 @@ from itertools import takewhile
 
 from verifier.results import cells, scanner
 from verifier.results.blocks import LineBuffer
-from verifier.results.filling import Filler, Piece, add_files, add_label, small_files, span_of
+from verifier.results.filling import FilePiece, Filler, add_files, add_label, small_files, span_of
 from verifier.results.inputs import has_json_ending
 from verifier.results.snapshot_line import Expectation
 from verifier.results.snapshots import Chunk, Form, MemberLabel
 from verifier.results.table_header import Line, Preamble
 from verifier.results.table_library import LibraryScanner
-from verifier.results.table_line import Row, Table
+from verifier.results.table_line import TableFormat, TableRow
 from verifier.results.table_scanner import TableScanner
 
 _LONGEST_PREFIX = 1 << 18  # bytes
@@ -26,7 +26,7 @@ class _Padding:
     """Rows of `inf`, held back until it shows whether their member goes on."""
 
     raw: bytes
-    row: Row
+    row: TableRow
     lines: list[int] = field(default_factory=list)
 
 
@@ -42,7 +42,7 @@ class TableReader:
         self._members: set[MemberLabel | None] = set()  # those of this file that have a row
         self.lines_read_strictly = 0
 
-    def scan_small_files(self, waiting: deque[Piece]) -> None:
+    def scan_small_files(self, waiting: deque[FilePiece]) -> None:
         """Files that begin as the last one did, many in one call without the GIL."""
         fast = self._scanner
         if not (
@@ -55,10 +55,10 @@ class TableReader:
         if paths := list(takewhile(lambda path: not has_json_ending(path), leading)):
             add_files(chunk, waiting, fast.scan_files(paths, self._buffer.data, chunk))
 
-    def read(self, piece: Piece, blocks: Iterable[int]) -> Iterator[Chunk]:
+    def read(self, piece: FilePiece, blocks: Iterable[int]) -> Iterator[Chunk]:
         buffer = self._buffer
         preamble = Preamble(self._expected.time_name)
-        table: Table | None = None
+        table: TableFormat | None = None
         self._scanner = self._padding = None
         self._members = set()
         is_first_block = not piece.lines
@@ -70,7 +70,7 @@ class TableReader:
                 if not preamble.is_row(Line(piece.lines + 1, text)):
                     piece.lines, position = piece.lines + 1, line_end + 1
                     continue
-                table = Table(preamble.heading(text), text, self._expected)
+                table = TableFormat(preamble.heading(text), text, self._expected)
                 yield from self._filler.make_room(table.layout)
                 self._filler.chunk_for(table.layout)  # refuses a layout that cannot be checked
                 if self._is_fast and scanner.AVAILABLE:
@@ -87,7 +87,7 @@ class TableReader:
             raise preamble.no_rows()
         self._drop_padding(piece)
 
-    def _read_rows(self, piece: Piece, table: Table, position: int, end: int) -> Iterator[Chunk]:
+    def _read_rows(self, piece: FilePiece, table: TableFormat, position: int, end: int) -> Iterator[Chunk]:
         buffer, filler = self._buffer, self._filler
         while position < end:
             if self._scanner is not None and self._padding is None:
@@ -103,7 +103,7 @@ class TableReader:
                 yield from self._read_strictly(piece, table, raw, position, end)
             piece.lines, position = piece.lines + 1, line_end + 1
 
-    def _scan(self, fast: TableScanner | LibraryScanner, piece: Piece, position: int, end: int) -> int:
+    def _scan(self, fast: TableScanner | LibraryScanner, piece: FilePiece, position: int, end: int) -> int:
         chunk = self._filler.chunk_for(fast.layout)
         start = chunk.rows
         stop, line, labels = fast.scan(self._buffer.data, position, end, piece.lines + 1, chunk)
@@ -116,7 +116,9 @@ class TableReader:
             self._line_length = (stop - position) / (chunk.rows - start)
         return stop
 
-    def _read_strictly(self, piece: Piece, table: Table, raw: bytes, start: int, end: int) -> Iterator[Chunk]:
+    def _read_strictly(
+        self, piece: FilePiece, table: TableFormat, raw: bytes, start: int, end: int
+    ) -> Iterator[Chunk]:
         self.lines_read_strictly += 1
         row = table.read(cells.decoded(raw), lambda: self._buffer.text(start, end).split(b"\n"))
         if row is None:
@@ -135,12 +137,12 @@ class TableReader:
                 yield from self._append(piece, table, held.row, line)
         yield from self._append(piece, table, row, piece.lines + 1)
 
-    def _drop_padding(self, piece: Piece) -> None:
+    def _drop_padding(self, piece: FilePiece) -> None:
         if self._padding is not None:
             piece.padding += len(self._padding.lines)
             self._padding = None
 
-    def _append(self, piece: Piece, table: Table, row: Row, line: int) -> Iterator[Chunk]:
+    def _append(self, piece: FilePiece, table: TableFormat, row: TableRow, line: int) -> Iterator[Chunk]:
         yield from self._filler.make_room(table.layout)
         chunk = self._filler.chunk_for(table.layout)
         place = chunk.rows

@@ -22,7 +22,7 @@ _JAX_IMPORT, _JAX_COMPILE, _GPU_START = 0.6, 0.8, 2.0
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 
 
-class Batch(Protocol):
+class PlacedBatch(Protocol):
     """Values with their segments, where the backend wants them."""
 
     fell_back: bool  # whether NumPy has stood in for the backend's own kernel
@@ -71,10 +71,10 @@ class Backend(Protocol):
     def held(self, array: Array) -> Array:
         """A caller's array, in the form that is cheapest to slice and to give to `dense`."""
 
-    def ragged(self, values: Array, starts: Array, capacity: int) -> Batch:
+    def ragged(self, values: Array, starts: Array, capacity: int) -> PlacedBatch:
         """(columns, rows) in NumPy, with each segment's first row and a bound on the rows."""
 
-    def dense(self, values: Array) -> Batch:
+    def dense(self, values: Array) -> PlacedBatch:
         """(members, times, columns), on the host or on a device. Each member is a segment."""
 
     def add_note(self, note: str) -> None: ...

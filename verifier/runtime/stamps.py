@@ -9,15 +9,15 @@ from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 from verifier.base.errors import VerifierError, unreadable
-from verifier.results.inputs import Source
+from verifier.results.inputs import InputFile
 
-Sent: TypeAlias = tuple[Source, tuple[int, int] | None]  # with its size and time of writing
+Sent: TypeAlias = tuple[InputFile, tuple[int, int] | None]  # with its size and time of writing
 
 _SECOND = 10**9  # ns
 _TICK = _SECOND // 50  # the clock that dates files is coarser than its unit
 
 
-def stamp(source: Source) -> str | None:
+def stamp(source: InputFile) -> str | None:
     """It has the inode's change time, which no program can set back. None where a change could hide."""
     if source.size is None or source.error is not None:
         return None
@@ -34,7 +34,7 @@ def stamp(source: Source) -> str | None:
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {changed}"
 
 
-def names(sources: Iterable[Source]) -> list[str]:
+def names(sources: Iterable[InputFile]) -> list[str]:
     """One for each, though a path be given twice."""
     seen: Counter[str] = Counter()
     found = []
@@ -44,7 +44,7 @@ def names(sources: Iterable[Source]) -> list[str]:
     return found
 
 
-def for_workers(sources: Mapping[int, Source]) -> dict[int, Sent]:
+def for_workers(sources: Mapping[int, InputFile]) -> dict[int, Sent]:
     """With absolute paths, since a worker has a current folder of its own."""
     here = os.getcwd()
     sent: dict[int, Sent] = {}
@@ -62,7 +62,7 @@ def for_workers(sources: Mapping[int, Source]) -> dict[int, Sent]:
     return sent
 
 
-def as_seen_here(sent: Mapping[int, Sent]) -> dict[int, Source]:
+def as_seen_here(sent: Mapping[int, Sent]) -> dict[int, InputFile]:
     """A worker with another file at that path must not pass it for the user's."""
     sources = {}
     for index, (source, written) in sent.items():

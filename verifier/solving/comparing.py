@@ -49,7 +49,7 @@ class Comparisons:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RunsToCompare:
     """Runs to compare with the members of a task."""
 
     variables: Code
@@ -61,7 +61,7 @@ class Comparison:
     # By padded length. A stiff model's members are all solved a second time.
     _given: dict[int, Array] = field(default_factory=dict, init=False)
 
-    def of(self, members: Array) -> Comparison:
+    def of(self, members: Array) -> RunsToCompare:
         """`members` ascend."""
         if len(members) == len(self.counts):
             return self

@@ -23,7 +23,7 @@ from verifier.ir.tape import Tape
 from verifier.runtime.backend import BackendName
 from verifier.runtime.threads import positive_count, thread_count
 from verifier.solving.backends import solver_on
-from verifier.solving.comparing import Comparison, Comparisons
+from verifier.solving.comparing import Comparisons, RunsToCompare
 from verifier.solving.engine_choice import EngineName, backend_for_solves
 from verifier.solving.interface import Method, Settings, Solved, Solver, Task, times_of
 from verifier.solving.regrowth import settle_regrowth
@@ -51,7 +51,7 @@ class SolverOptions(TypedDict, total=False):
 
 
 @dataclass
-class Block:
+class SolvedBlock:
     """Rows of the arrays are the members in `solved`, which count from the block's first."""
 
     solved: Array
@@ -130,9 +130,9 @@ class EnsembleSolver:
         start: Array,
         times: Array,
         watch: Watch | None = None,
-        comparison: Comparison | None = None,
+        comparison: RunsToCompare | None = None,
         room: Array | None = None,
-    ) -> Block:
+    ) -> SolvedBlock:
         """`given` and `start` are (members,), and `times` is (times, members).
 
         The block's values may be put in `room`, which spares a copy.
@@ -164,7 +164,7 @@ class EnsembleSolver:
                 values = self._observe(
                     solved.states[good], times_of(task.times, good), task.parameters[:, good]
                 )
-        return Block(
+        return SolvedBlock(
             solved=fit[good],
             values=values,
             failures=failures,

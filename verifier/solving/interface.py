@@ -11,7 +11,7 @@ from verifier.ir.code import Code
 from verifier_kernels.ops import Array
 
 if TYPE_CHECKING:
-    from verifier.solving.comparing import Comparison, Comparisons
+    from verifier.solving.comparing import Comparisons, RunsToCompare
     from verifier.solving.watching import Watch, Watched
 
 Method: TypeAlias = Literal["auto", "explicit", "stiff"]
@@ -41,7 +41,7 @@ class Task:
     breakpoints: Array  # (any, members), ascending and padded with inf; the rates jump just after each
     atol: Array
     longest_step: Array
-    comparison: Comparison | None = None  # for a solver that can watch; any other passes over it
+    comparison: RunsToCompare | None = None  # for a solver that can watch; any other passes over it
     variables: Code | None = None  # which such a solver keeps in place of the states
     room: Array | None = None  # (members, times, any): such a solver may keep the trajectories there
 

@@ -17,7 +17,7 @@ from verifier.runtime.memory import power_above, power_of_two_below, unless_out_
 from verifier.runtime.resident import Resident
 from verifier.solving.interface import EXPLICIT, STIFF, Settings, Solved, Task, step_too_small, too_many_steps
 from verifier.solving.watching import Watch
-from verifier_kernels.ode import Outcome, Problem, Status
+from verifier_kernels.ode import LaneProblem, LaneSolutions, Status
 from verifier_kernels.ops import Array
 
 _FEW_LANES = 8
@@ -113,11 +113,11 @@ class JaxSolver:
         device = self._pool.current
         chosen = np.resize(members, lanes)  # padded with copies, which cannot fail on their own
         shares_times = task.times.shape[1] < len(task.start)
-        problem = Problem(
+        problem = LaneProblem(
             **{
                 name: array if name == "times" and shares_times else array.take(chosen, axis=-1)
                 for name, array in vars(task).items()
-                if name in Problem._fields
+                if name in LaneProblem._fields
             },
             rtol=np.float64(self._settings.rtol),
             most_steps=np.int64(self._settings.most_steps),
@@ -125,7 +125,7 @@ class JaxSolver:
         )
         name = f"{method} {self._steps_a_round} {self._model.fingerprint}"
         with device.turn_to_solve:
-            outcome = Outcome(*run_compiled(name, partial(self.driver, method), device.handle, problem))
+            outcome = LaneSolutions(*run_compiled(name, partial(self.driver, method), device.handle, problem))
             status, reached, accepted, rejected, solved.regrown[members] = (
                 np.asarray(array)[: len(members)] for array in outcome[1:]
             )
@@ -140,7 +140,7 @@ class JaxSolver:
         solved.steps[members], solved.rejected[members], solved.methods[members] = accepted, rejected, method
         return status, reached
 
-    def driver(self, method: str) -> Callable[[Problem], Outcome]:
+    def driver(self, method: str) -> Callable[[LaneProblem], LaneSolutions]:
         from verifier_kernels.ode.driver import Driver
         from verifier_kernels.ode.rodas5p import Rodas5P
         from verifier_kernels.ode.tsit5 import UnrolledTsit5
@@ -151,7 +151,7 @@ class JaxSolver:
         )
         driver = Driver(solver, partial(Tape(model, model.rate_exprs).rates, jnp), self._steps_a_round)
 
-        def traced(problem: Problem) -> Outcome:
+        def traced(problem: LaneProblem) -> LaneSolutions:
             times = jnp.broadcast_to(problem.times, (len(problem.times), len(problem.start)))
             try:
                 return driver(problem._replace(times=times))

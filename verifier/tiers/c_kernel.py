@@ -17,8 +17,8 @@ from verifier.codegen.emission import parts
 from verifier.ir.blocks import Array
 from verifier.runtime.c_compiler import find_compiler, run_compiler
 from verifier.runtime.foreign import ForeignCode
-from verifier.tiers.program import Program
-from verifier.tiers.tier import Source, States, Tier
+from verifier.tiers.program import TierProgram
+from verifier.tiers.tier import EmittedCode, States, Tier
 
 _EXACT = ("-fno-fast-math", "-ffp-contract=off", "-fno-builtin")
 _MOST_OPTIMISED = 4000  # operations; beyond that optimising takes longer than it saves
@@ -56,7 +56,7 @@ void observe_many(size_t count, const double *t, const double *y, const double *
 
 
 @lru_cache(maxsize=8)
-def c_source(program: Program) -> str:
+def c_source(program: TierProgram) -> str:
     bodies, scratch = parts(program.sections, CDialect())
     functions = (
         f"\nstatic void part{number}({_SIGNATURE}) {{\n" + "".join(f"    {line}\n" for line in body) + "}\n"
@@ -75,11 +75,11 @@ def c_source(program: Program) -> str:
 class CKernel(Tier):
     is_built_in = True
 
-    def __init__(self, program: Program, label: str = "c") -> None:
+    def __init__(self, program: TierProgram, label: str = "c") -> None:
         self.label, self.names = label, program.names
         command = (*find_compiler("the tier c"), "-O2" if program.size <= _MOST_OPTIMISED else "-O0", *_EXACT)
         self.detail = shlex.join(command)
-        self.source = Source("kernel.c", c_source(program))
+        self.source = EmittedCode("kernel.c", c_source(program))
         self._observe_many = _compiled(self.source.text, command)
 
     def evaluate(self, states: States) -> Array:

@@ -17,7 +17,7 @@ from verifier.ir.model import Model
 from verifier.ir.start import ScalarStart
 from verifier.runtime.compile_cache import run_compiled
 from verifier.tiers.interpreter import Interpreter
-from verifier.tiers.program import Program
+from verifier.tiers.program import TierProgram
 from verifier.tiers.tier import States
 from verifier.tiers.traced import in_written_order
 
@@ -53,7 +53,7 @@ def bitwise_method(device: Any, looped: bool = False) -> str:
 
 
 def exact_function(
-    program: Program, device: Any, method: str, looped: bool | None = None
+    program: TierProgram, device: Any, method: str, looped: bool | None = None
 ) -> Callable[..., Any]:
     """To be called under the device's `jax_settings`."""
     if method == BY_OPTIONS:
@@ -81,7 +81,7 @@ def on_host(result: Any, device: Any) -> Array:
 
 
 @cache
-def canary_program() -> Program:
+def canary_program() -> TierProgram:
     """One expression for each rewrite that changes bits."""
     a, b, c, k = map(Name, "abck")
     exprs = (
@@ -101,4 +101,4 @@ def canary_program() -> Program:
     blocks = tuple(Assignment(f"x{number}", expr, Origin("")) for number, expr in enumerate(exprs))
     states, rates = ("a", "b", "c"), (Name("x0"),) * 3
     start = ScalarStart(states, ("k",), (), {})
-    return Program(Model("canary", None, "", "", states, ("k",), start, blocks, rates, {}, ()))
+    return TierProgram(Model("canary", None, "", "", states, ("k",), start, blocks, rates, {}, ()))

@@ -17,7 +17,7 @@ from verifier.models.loading import is_modelica_object
 from verifier.runtime.foreign import ForeignCode
 from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.observer import Observer, PythonObserver, SharedLibrary, Workspace
-from verifier.tiers.program import Program
+from verifier.tiers.program import TierProgram
 from verifier.tiers.tier import Tier
 
 # The last is a System or a Kernel of the `modelica` package.
@@ -44,14 +44,14 @@ def is_table(source: TierSource) -> bool:
     return True
 
 
-def observed(program: Program) -> tuple[str, ...]:
+def observed(program: TierProgram) -> tuple[str, ...]:
     """The entries of `out`, for an observer that does not name its own."""
     # The package's kernels have an order of their own.
     is_from_package = program.model.running.workspace is not None
     return program.model.variables if is_from_package else program.names
 
 
-def open_tier(source: TierSource, program: Program, w: Array | None = None) -> Tier:
+def open_tier(source: TierSource, program: TierProgram, w: Array | None = None) -> Tier:
     """Not for tables."""
     if name := built_in_name(source):
         return _built_in(name, program)
@@ -95,7 +95,7 @@ def built_in_name(source: TierSource) -> str | None:
     return name if name in BUILT_IN else None
 
 
-def _built_in(name: str, program: Program) -> Tier:
+def _built_in(name: str, program: TierProgram) -> Tier:
     if name in ("interpreter", "numpy"):
         return Interpreter(program, name)
     if name in ("python", "numba"):
@@ -115,7 +115,7 @@ def _observer(
     function: Any,
     module: Any,
     label: str,
-    program: Program,
+    program: TierProgram,
     workspace: Workspace | None,
     environment: ForeignCode | None = None,
 ) -> Tier:

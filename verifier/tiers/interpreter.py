@@ -5,14 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from verifier.ir.blocks import Array, Function
-from verifier.tiers.program import Program
+from verifier.tiers.program import TierProgram
 from verifier.tiers.tier import States, Tier, stacked
 
 
 class Interpreter(Tier):
     """`interpreter` writes tables out. `numpy` runs them as solves do, where BLAS orders the sums."""
 
-    def __init__(self, program: Program, label: str = "interpreter") -> None:
+    def __init__(self, program: TierProgram, label: str = "interpreter") -> None:
         self.label, self.names, self._program = label, program.names, program
         tables = [step.block for step in program.steps if step.has_rows]
         self.may_reorder = label == "numpy" and bool(tables)

@@ -16,7 +16,7 @@ from verifier.ir.jax_start import jax_settings
 from verifier.runtime.compile_cache import run_compiled
 from verifier.runtime.devices import working_devices
 from verifier.tiers.canary import bitwise_method, exact_function, on_host
-from verifier.tiers.program import Program
+from verifier.tiers.program import TierProgram
 from verifier.tiers.tier import States, Tier
 from verifier.tiers.traced import is_large, optimised
 
@@ -24,7 +24,7 @@ from verifier.tiers.traced import is_large, optimised
 class Jitted(Tier):
     is_built_in = True
 
-    def __init__(self, program: Program, label: str) -> None:
+    def __init__(self, program: TierProgram, label: str) -> None:
         platform, _, variant = label.partition("-")
         self.label, self.names, self.may_reorder = label, program.names, bool(variant)
         try:

@@ -6,14 +6,14 @@ import numpy as np
 
 from verifier.ir.blocks import Array
 from verifier.ir.model import Model
-from verifier.tiers.program import Program
+from verifier.tiers.program import TierProgram
 from verifier.tiers.tier import States, Tier, resolved
 
 
 class OtherVersion(Tier):
     """States are matched by name. It has its own parameters, and its own start for the other states."""
 
-    def __init__(self, tier: Tier, program: Program, first: Model, start_time: float) -> None:
+    def __init__(self, tier: Tier, program: TierProgram, first: Model, start_time: float) -> None:
         self.program, self.tier, self._first, self._start_time = program, tier, first, start_time
         self.label, self.detail = f"{tier.label} of {program.model.path or program.model.name}", tier.detail
         self.is_built_in, self.may_reorder, self.source = tier.is_built_in, tier.may_reorder, tier.source

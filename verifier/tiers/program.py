@@ -88,7 +88,7 @@ def joined(steps: Sequence[Step]) -> Code:
     return builder.finish(known.values())
 
 
-class Program:
+class TierProgram:
     """The model's blocks, then one for each derivative and each output that is not yet a variable."""
 
     def __init__(self, model: Model) -> None:
@@ -215,8 +215,8 @@ class Program:
 
 
 @lru_cache(maxsize=8)
-def program_of(model: Model) -> Program:
-    return Program(model)
+def program_of(model: Model) -> TierProgram:
+    return TierProgram(model)
 
 
 def _variable_names(block: Block) -> Sequence[str]:

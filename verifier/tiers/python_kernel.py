@@ -14,8 +14,8 @@ from verifier.base.extras import install_remedy
 from verifier.codegen.emission import parts
 from verifier.codegen.python_dialect import HELPERS, PythonDialect
 from verifier.ir.blocks import Array
-from verifier.tiers.program import Program
-from verifier.tiers.tier import Source, States, Tier
+from verifier.tiers.program import TierProgram
+from verifier.tiers.tier import EmittedCode, States, Tier
 
 _HEAD = f'''"""Emitted by verifier. layout.json names the entries of y, p and out."""
 
@@ -35,7 +35,7 @@ def observe_many(t, y, p, out):
 
 
 @lru_cache(maxsize=8)
-def python_source(program: Program) -> str:
+def python_source(program: TierProgram) -> str:
     bodies, scratch = parts(program.sections, PythonDialect())
     functions = (
         f"\n\ndef part{number}(t, y, p, s, out):\n" + "".join(f"    {line}\n" for line in body)
@@ -48,12 +48,12 @@ def python_source(program: Program) -> str:
 class PythonKernel(Tier):
     is_built_in = True
 
-    def __init__(self, program: Program, label: str) -> None:
+    def __init__(self, program: TierProgram, label: str) -> None:
         self.label, self.names = label, program.names
         self.detail = (
             f"Numba {_numba().__version__}" if label == "numba" else f"Python {platform.python_version()}"
         )
-        self.source = Source("kernel.py", python_source(program))
+        self.source = EmittedCode("kernel.py", python_source(program))
         self.observe_many = _loaded(self.source.text, label == "numba")
 
     def evaluate(self, states: States) -> Array:

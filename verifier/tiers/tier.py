@@ -41,7 +41,7 @@ class States:
         return np.broadcast_to(self.p, (len(self.p), len(self)))
 
 
-class Source(NamedTuple):
+class EmittedCode(NamedTuple):
     """Emitted code."""
 
     file_name: str
@@ -52,7 +52,7 @@ class Tier(ABC):
     label: str  # as the user named it
     detail: str = ""  # what really runs
     names: tuple[str, ...]  # of the rows that `evaluate` gives
-    source: Source | None = None
+    source: EmittedCode | None = None
     is_built_in = False  # then it may be called from several threads
     may_reorder = False  # it does not promise the written order of operations
 

@@ -10,19 +10,19 @@ import numpy as np
 
 from verifier.codegen.written_order import guarded_results
 from verifier.ir.blocks import Array
-from verifier.tiers.program import Program, joined
+from verifier.tiers.program import TierProgram, joined
 
 Traceable = Callable[[Array, Array, Array, Array], tuple[Array]]
 
 _MOST_UNROLLED = 1200  # operations; beyond that compiling takes many seconds
 
 
-def example_arguments(program: Program, states: int = 8) -> tuple[Array, ...]:
+def example_arguments(program: TierProgram, states: int = 8) -> tuple[Array, ...]:
     sizes = len(program.model.states), len(program.model.parameters)
     return np.zeros(states), np.ones((sizes[0], states)), np.ones((sizes[1], 1)), np.zeros(states, np.int64)
 
 
-def optimised(program: Program) -> Traceable:
+def optimised(program: TierProgram) -> Traceable:
     """The IR as solves trace it."""
 
     def observe(t: Array, y: Array, p: Array, zero: Array) -> tuple[Array]:
@@ -31,11 +31,11 @@ def optimised(program: Program) -> Traceable:
     return observe
 
 
-def is_large(program: Program) -> bool:
+def is_large(program: TierProgram) -> bool:
     return program.size > _MOST_UNROLLED
 
 
-def in_written_order(program: Program, *, looped: bool | None = None) -> Traceable:
+def in_written_order(program: TierProgram, *, looped: bool | None = None) -> Traceable:
     looped = is_large(program) if looped is None else looped
 
     def observe(t: Array, y: Array, p: Array, zero: Array) -> tuple[Array]:

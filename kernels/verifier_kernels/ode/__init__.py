@@ -27,7 +27,7 @@ class Status(IntEnum):
     BAD_PIVOT = 5  # the fused kernel's LU needs to pivot for this member
 
 
-class Problem(NamedTuple):
+class LaneProblem(NamedTuple):
     """Lanes are last. Output times ascend, from no earlier than `start`."""
 
     start: Array
@@ -42,7 +42,7 @@ class Problem(NamedTuple):
     gives_up_if_stiff: Array
 
 
-class Outcome(NamedTuple):
+class LaneSolutions(NamedTuple):
     states: Array  # (lanes, times, n); meaningless unless DONE
     status: Array
     reached: Array

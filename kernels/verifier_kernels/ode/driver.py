@@ -14,7 +14,7 @@ import diffrax
 import jax
 import jax.numpy as jnp
 
-from verifier_kernels.ode import Outcome, Problem, Rates, Status, control, dips
+from verifier_kernels.ode import LaneProblem, LaneSolutions, Rates, Status, control, dips
 from verifier_kernels.ode.quartic import polynomial
 from verifier_kernels.ops import Array
 
@@ -39,7 +39,7 @@ class Driver:
     rates: Rates
     steps_a_round: int
 
-    def __call__(self, problem: Problem) -> Outcome:
+    def __call__(self, problem: LaneProblem) -> LaneSolutions:
         size, lanes = problem.initial.shape
         y = problem.initial
         count = jnp.zeros(lanes, jnp.int64)
@@ -85,7 +85,7 @@ class Driver:
             go_on, one_round, (start, 0, problem.most_steps, records, states)
         )
         exhausted = (end.status == Status.RUNNING.value) & (steps >= problem.most_steps)
-        return Outcome(
+        return LaneSolutions(
             states,
             jnp.where(exhausted, Status.TOO_MANY_STEPS.value, end.status),
             end.t,
@@ -94,7 +94,7 @@ class Driver:
             end.phases.T == dips.REGROWN,
         )
 
-    def _round(self, problem: Problem, lanes: _Lanes, records: Array) -> tuple[_Lanes, Array, Array]:
+    def _round(self, problem: LaneProblem, lanes: _Lanes, records: Array) -> tuple[_Lanes, Array, Array]:
         def go_on(carry: Any) -> Array:
             return (carry[0] < self.steps_a_round) & (carry[1].status == Status.RUNNING.value).any()
 
@@ -108,7 +108,7 @@ class Driver:
         ends = jnp.full((self.steps_a_round, len(lanes.t)), jnp.inf)
         return jax.lax.while_loop(go_on, one_step, (0, lanes, ends, records))[1:]
 
-    def _step(self, problem: Problem, lanes: _Lanes) -> tuple[_Lanes, Any]:
+    def _step(self, problem: LaneProblem, lanes: _Lanes) -> tuple[_Lanes, Any]:
         t, y, end = lanes.t, lanes.y, problem.times[-1]
         stop, jumps = end, len(problem.breakpoints) > 0
         if jumps:

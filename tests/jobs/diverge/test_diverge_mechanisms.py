@@ -14,7 +14,7 @@ from mechanisms import EVERY_FORM, written  # noqa: E402
 
 from verifier.models.mechanism import find_mechanism  # noqa: E402
 from verifier.tiers.choice import open_tier  # noqa: E402
-from verifier.tiers.program import Program  # noqa: E402
+from verifier.tiers.program import TierProgram  # noqa: E402
 from verifier.tiers.tier import States  # noqa: E402
 
 MIXTURE = {"T": 1500, "X": "CH4:1,O2:2,N2:7.52"}
@@ -23,7 +23,7 @@ MIXTURE = {"T": 1500, "X": "CH4:1,O2:2,N2:7.52"}
 @pytest.mark.parametrize("tier", ["interpreter", "python", NUMBA, C, "cpu", "cpu-optimised"])
 def test_every_rate_form_gives_canteras_rates_of_progress(tier):
     gas = cantera.Solution(path := written(EVERY_FORM))
-    program, random = Program(verifier.load_model(path)), np.random.default_rng(0)
+    program, random = TierProgram(verifier.load_model(path)), np.random.default_rng(0)
     y, p, expected = [], [], []
     for T, P in ((700, 1e2), (1100, 1e5), (1700, 5e5), (2500, 1e9)):
         gas.TPY = T, P, random.uniform(0.1, 1, gas.n_species)

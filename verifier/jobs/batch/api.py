@@ -27,7 +27,7 @@ from verifier.report.endings import INTERRUPTED, ended
 from verifier.report.model import FileReport, Report
 from verifier.report.reporter import Reporter
 from verifier.results import scanner
-from verifier.results.inputs import Source, expand
+from verifier.results.inputs import InputFile, expand
 from verifier.results.snapshots import Layout
 from verifier.runtime.backend import BackendName
 from verifier.runtime.running import Resume, Runner
@@ -138,7 +138,7 @@ def batch(
 class _Merged:
     """Takes the files' outcomes in any order."""
 
-    def __init__(self, sources: list[Source], checks: list[CheckSet]) -> None:
+    def __init__(self, sources: list[InputFile], checks: list[CheckSet]) -> None:
         self._sources, self.checks = sources, checks
         self.reporters = list(map(Reporter, checks))
         self._reports: dict[int, FileReport] = {}

@@ -14,9 +14,9 @@ from verifier.base.tally import FileTally
 from verifier.checking.members import FileState, Grouping, Member, group_by_member, previous_times
 from verifier.checks.binding import BoundChecks, BoundInvariant
 from verifier.checks.spec import CheckSet, Invariant
-from verifier.results.inputs import Source
+from verifier.results.inputs import InputFile
 from verifier.results.precision import Rounding, rounding_of
-from verifier.results.reader import Piece, Reader
+from verifier.results.reader import FilePiece, Reader
 from verifier.results.snapshot_line import Expectation
 from verifier.results.snapshots import Chunk, Form, Layout
 from verifier_kernels.ops import Array
@@ -45,7 +45,9 @@ class SecondLook:
     def __post_init__(self) -> None:
         self._bound: dict[Layout, BoundChecks] = {}
 
-    def explain(self, source: Source, found: FileTally, until: int | None = None) -> dict[int, Explanation]:
+    def explain(
+        self, source: InputFile, found: FileTally, until: int | None = None
+    ) -> dict[int, Explanation]:
         """By check: the strict invariants whose every miss, up to the line `until`, may be rounding."""
         drifted = {
             number: tally.failures
@@ -59,7 +61,7 @@ class SecondLook:
             return {}
         rows = _Rows(rounding, until)
         files = defaultdict[int, FileState](FileState)
-        for chunk in Reader(self.expected, self._capacity).chunks([Piece(0, source)]):
+        for chunk in Reader(self.expected, self._capacity).chunks([FilePiece(0, source)]):
             grouping = group_by_member(chunk, files)
             previous_times(chunk, grouping)  # moves the members on
             for invariant in self._bound[chunk.layout].invariants:

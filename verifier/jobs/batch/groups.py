@@ -17,14 +17,14 @@ from verifier.checks.options import (
     refuse_another_model,
 )
 from verifier.checks.spec import Bundle, CheckSet
-from verifier.results.inputs import Source
+from verifier.results.inputs import InputFile
 from verifier.results.snapshots import Layout
 from verifier.signing.trust import Trust
 
 if TYPE_CHECKING:
     from verifier.models.loading import ModelSource
 
-Group: TypeAlias = tuple[CheckSet, dict[int, Source]]
+Group: TypeAlias = tuple[CheckSet, dict[int, InputFile]]
 
 
 def with_model(bundle: Bundle | None, source: ModelSource, options: CheckOptions) -> Bundle:
@@ -44,7 +44,7 @@ def with_model(bundle: Bundle | None, source: ModelSource, options: CheckOptions
 
 
 def grouped_by_checks(
-    sources: list[Source], bundle: Bundle | None, options: CheckOptions, trust: Trust, notes: list[str]
+    sources: list[InputFile], bundle: Bundle | None, options: CheckOptions, trust: Trust, notes: list[str]
 ) -> list[Group]:
     if bundle is not None or names_a_check(options):
         return [(_checks_from(bundle, options), dict(enumerate(sources)))]

@@ -10,7 +10,7 @@ from functools import partial
 from verifier.checking.shard_checks import FileOutcome, ShardChecker
 from verifier.checking.shards import plan_shards
 from verifier.checks.spec import CheckSet
-from verifier.results.inputs import Source
+from verifier.results.inputs import InputFile
 from verifier.runtime.backend import Backend
 from verifier.runtime.cluster import Cluster, worker_threads
 from verifier.runtime.stamps import Sent, as_seen_here, for_workers
@@ -19,7 +19,7 @@ from verifier.runtime.stamps import Sent, as_seen_here, for_workers
 @dataclass
 class RemoteChecker:
     checks: CheckSet
-    sources: dict[int, Source]
+    sources: dict[int, InputFile]
     choose_backend: Callable[[], Backend]  # called on each worker
     cluster: Cluster
     chunk_rows: int | None

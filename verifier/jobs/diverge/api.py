@@ -17,7 +17,7 @@ from verifier.base.tolerance import non_negative_number
 from verifier.base.verdict import ExitCode
 from verifier.base.wording import quoted
 from verifier.compare.rules import Rules
-from verifier.jobs.diverge.comparison import Comparison
+from verifier.jobs.diverge.comparison import TierComparison
 from verifier.jobs.diverge.sources import save_sources
 from verifier.jobs.diverge.states import given_states, random_states, workspace
 from verifier.models.loading import ModelSource, load_model
@@ -66,7 +66,7 @@ def diverges(
     with host_arithmetic(), ExitStack() as held:
         given = cache(partial(given_states, loaded, {}, 0.0 if t is None else t, y, p))
         start_time = 0.0 if t is None else float(given().t[0])
-        comparison = Comparison(
+        comparison = TierComparison(
             loaded, (left, right), rules, held, against=other, start_time=start_time, w=workspace(w)
         )
         if comparison.tables and any(each is not None for each in (t, y, p)):
@@ -120,7 +120,7 @@ def diverge(
     loaded, other = load_model(model), None if against is None else load_model(against)
     given = settings(loaded, set)
     with host_arithmetic(), ExitStack() as held:
-        comparison = Comparison(
+        comparison = TierComparison(
             loaded, (left, right), rules, held, against=other, start_time=start_time, time_column=time_column
         )
         scanner = comparison.scanner

@@ -20,7 +20,7 @@ from verifier.jobs.diverge import verdicts
 from verifier.jobs.diverge.few_digits import RoundingMargin
 from verifier.jobs.diverge.pairing import Pairing
 from verifier.jobs.diverge.recorded import Recorded, split_line
-from verifier.jobs.diverge.scan import Outcome, Scanner
+from verifier.jobs.diverge.scan import DivergenceScanner, ScanResult
 from verifier.report.divergence import Divergence, DivergenceReport
 from verifier.report.model import FileReport
 from verifier.tiers.choice import TierSource, built_in_name, is_table, open_tier
@@ -32,7 +32,7 @@ from verifier_kernels.agreement import disagreements
 from verifier_kernels.ops import Array
 
 
-class Comparison:
+class TierComparison:
     def __init__(
         self,
         model: Model,
@@ -69,7 +69,7 @@ class Comparison:
             self._require_two(sources)
         pairing = Pairing(self.program, self.tiers, rules, self.notes)
         self._margin = RoundingMargin(pairing, self.tables)
-        self.scanner = Scanner(pairing, rules, self._margin if self.tables else None)
+        self.scanner = DivergenceScanner(pairing, rules, self._margin if self.tables else None)
 
     def _require_two(self, sources: Sequence[TierSource]) -> None:
         """Only the user's own code can differ from itself, by what it keeps between calls."""
@@ -114,7 +114,7 @@ class Comparison:
 
     def report(
         self,
-        outcome: Outcome,
+        outcome: ScanResult,
         start: States | None,
         *,
         chosen: Container[str] = (),
@@ -186,7 +186,7 @@ class Comparison:
             *(f"{'up to ' * bool(it.min() < it.max())}{it.max():g}" for it in (rtol, atol))
         )
 
-    def _few_digits(self, outcome: Outcome) -> list[Finding]:
+    def _few_digits(self, outcome: ScanResult) -> list[Finding]:
         if (spot := outcome.blurred) is None:
             return []
         name, t = self.scanner.pairing.names[spot.row], float(spot.state.t[0])

@@ -13,8 +13,8 @@ from verifier.ir.breakpoints import find_breakpoints
 from verifier.ir.code import Node
 from verifier.ir.model import Model
 from verifier.jobs.diverge.causes import is_inherited
-from verifier.jobs.diverge.pairing import Side
-from verifier.jobs.diverge.scan import Outcome, Scanner, Spot
+from verifier.jobs.diverge.pairing import TierSide
+from verifier.jobs.diverge.scan import DivergenceScanner, ScanResult, Spot
 from verifier.solving.interface import step_too_small, too_many_steps
 from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.other_version import OtherVersion
@@ -35,23 +35,23 @@ class _Stalled(Exception):
 
 @dataclass
 class Follower:
-    scanner: Scanner
+    scanner: DivergenceScanner
     start: States
     t_end: float
     rtol: float
     atol: float | None
     most_steps: int
 
-    def run(self, notes: list[str]) -> tuple[Outcome, list[str]]:
+    def run(self, notes: list[str]) -> tuple[ScanResult, list[str]]:
         """With the reasons why trajectories ended early."""
         pairing = self.scanner.pairing
         rates = [Node("out", entry=row) for row in pairing.program.rate_rows]
         drivers = [side for side in pairing.sides if all(rate in side.rows for rate in rates)]
         for side in (side for side in pairing.sides if side not in drivers):
             notes.append(f"{side.tier.label} lacks some derivatives, so it has no trajectory of its own")
-        whole, stalls, end = Outcome(), [], self.t_end
-        for side in drivers[: 2 if rates else 1] or [Side(Interpreter(pairing.program), pairing.program)]:
-            own = Outcome()
+        whole, stalls, end = ScanResult(), [], self.t_end
+        for side in drivers[: 2 if rates else 1] or [TierSide(Interpreter(pairing.program), pairing.program)]:
+            own = ScanResult()
             try:
                 self._along(self._stretches(side, np.array([side.rows[rate] for rate in rates]), end), own)
             except _Stalled as stall:
@@ -66,7 +66,7 @@ class Follower:
     def _at(self, times: Array, y: Array) -> States:
         return replace(self.start, t=times, y=y)
 
-    def _along(self, stretches: Iterator[Stretch], outcome: Outcome) -> None:
+    def _along(self, stretches: Iterator[Stretch], outcome: ScanResult) -> None:
         """A difference that grows from nothing can pass the tolerance in a consequence before it does in its
         cause. So after one that is only inherited, the earlier blocks are watched a little longer.
         """
@@ -113,7 +113,7 @@ class Follower:
             )
         return spot
 
-    def _stretches(self, side: Side, rows: Array, end: float) -> Iterator[Stretch]:
+    def _stretches(self, side: TierSide, rows: Array, end: float) -> Iterator[Stretch]:
         t, y, steps = float(self.start.t[0]), self.start.y[:, 0], 0
         names = [f"d({name})/dt" for name in self.scanner.pairing.program.model.states]
         sizes = abs(y[y != 0])

@@ -14,12 +14,12 @@ from verifier.compare.rules import Rules
 from verifier.ir.code import Node
 from verifier.tiers.observer import UNWRITTEN
 from verifier.tiers.other_version import OtherVersion
-from verifier.tiers.program import Program
+from verifier.tiers.program import TierProgram
 from verifier.tiers.tier import States, Tier
 from verifier_kernels.ops import Array
 
 
-class Compared(NamedTuple):
+class ComparedVariable(NamedTuple):
     name: str
     entry: Node | None  # what it is in the model, if anything
     is_computed: bool  # by a block: no input, and no second name
@@ -29,10 +29,10 @@ class Compared(NamedTuple):
         return self.entry is not None and self.entry.op != "out"
 
 
-class Side:
+class TierSide:
     """A tier's rows, followed by the states and the parameters that it is given."""
 
-    def __init__(self, tier: Tier, program: Program) -> None:
+    def __init__(self, tier: Tier, program: TierProgram) -> None:
         self.tier = tier
         is_exact = tier.is_built_in or (isinstance(tier, OtherVersion) and tier.tier.is_built_in)
         places = {name: row for row, name in enumerate(tier.names)}
@@ -71,9 +71,9 @@ class Side:
 class Pairing:
     """States come first, since all follows from them. Then blocks, aliases and parameters."""
 
-    def __init__(self, program: Program, tiers: Sequence[Tier], rules: Rules, notes: list[str]) -> None:
+    def __init__(self, program: TierProgram, tiers: Sequence[Tier], rules: Rules, notes: list[str]) -> None:
         self.program = program
-        self.sides = sides = [Side(tier, program) for tier in tiers]
+        self.sides = sides = [TierSide(tier, program) for tier in tiers]
         own = dict(zip(program.names, range(len(program.names)), strict=True))
         candidates = sorted(
             program.entries.items(),
@@ -85,7 +85,7 @@ class Pairing:
         wanted = set(rules.chosen([*program.entries, *extra, *added], "the model"))
         wanted_entries = {program.entries[name] for name in wanted if name in program.entries}
 
-        self.compared: list[Compared] = []
+        self.compared: list[ComparedVariable] = []
         # By the tier that lacks them. The model's variables are in evaluation order.
         self.missing: list[list[str]] = [[name for name in added if name in wanted], []]
         pairs: dict[tuple[int | None, ...], None] = {}
@@ -94,11 +94,11 @@ class Pairing:
                 continue
             pair = tuple(side.named.get(name, side.rows.get(entry)) for side in sides)
             if None not in pair and (pair not in pairs or name in own):
-                self.compared.append(Compared(name, entry, name in own))
+                self.compared.append(ComparedVariable(name, entry, name in own))
                 pairs[pair] = None
             for lacking, row in zip(self.missing, pair, strict=True):
                 lacking += [name] * (row is None and name in own)
-        self.compared += [Compared(name, None, False) for name in extra if name in wanted]
+        self.compared += [ComparedVariable(name, None, False) for name in extra if name in wanted]
         self.names = tuple(each.name for each in self.compared)
         self._rows = [np.array([self._row(side, each) for each in self.compared]) for side in sides]
         if all(each.is_input for each in self.compared):
@@ -119,7 +119,7 @@ class Pairing:
         ]
 
     @staticmethod
-    def _row(side: Side, compared: Compared) -> int:
+    def _row(side: TierSide, compared: ComparedVariable) -> int:
         if compared.entry is None:
             return side.others[compared.name]
         return side.named[compared.name] if compared.name in side.named else side.rows[compared.entry]

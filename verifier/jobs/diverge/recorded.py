@@ -25,7 +25,7 @@ from verifier.results.inputs import expand
 from verifier.results.precision import Rounding, rounding_of
 from verifier.results.snapshot_line import Expectation
 from verifier.runtime.numpy_backend import NumpyBackend
-from verifier.tiers.program import Program
+from verifier.tiers.program import TierProgram
 from verifier.tiers.tier import States, Tier
 from verifier_kernels.ops import Array
 
@@ -45,7 +45,7 @@ class Recorded(Tier):
 
     detail = "a table of values"
 
-    def __init__(self, path: str, program: Program, time_column: str | None = None) -> None:
+    def __init__(self, path: str, program: TierProgram, time_column: str | None = None) -> None:
         self.label, self._program, model = path, program, program.model
         self._source, *more = expand([path], [])
         if more:

@@ -38,7 +38,7 @@ class Spot(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class ScanResult:
     states: int = 0
     divergence: Spot | None = None
     blurred: Spot | None = None  # the first miss that a file's rounding can explain
@@ -46,7 +46,7 @@ class Outcome:
     blank_states: int = 0
     numbers: Array = False  # for each variable, whether it ever was a number
 
-    def absorb(self, later: Outcome) -> None:
+    def absorb(self, later: ScanResult) -> None:
         for name in ("divergence", "blurred", "blank"):
             if getattr(self, name) is None and (spot := getattr(later, name)) is not None:
                 setattr(self, name, spot._replace(number=spot.number + self.states))
@@ -55,7 +55,7 @@ class Outcome:
         self.numbers = self.numbers | later.numbers
 
 
-class Scanner:
+class DivergenceScanner:
     def __init__(self, pairing: Pairing, rules: Rules, margin: Margin | None = None) -> None:
         self.pairing, self._margin = pairing, margin
         rtol, atol, allowed = rules.limits(pairing.names)
@@ -72,7 +72,7 @@ class Scanner:
         # An odd number of cache lines a row. It depends on the model alone, as the random states must.
         self.chunk = 8 + (1 << max(8, (_VALUES_A_CHUNK // len(pairing.program.names)).bit_length() - 1))
 
-    def one(self, states: States, rows: int | None = None) -> Outcome:
+    def one(self, states: States, rows: int | None = None) -> ScanResult:
         """Up to the first state that differs. With `rows`, only so many variables count."""
         with np.errstate(all="ignore"):
             left, right = self.pairing.values(states)
@@ -87,7 +87,7 @@ class Scanner:
                 )
 
             differs[len(differs) if rows is None else rows :] = False
-            outcome = Outcome(len(states), first(differs), numbers=np.ones(len(left), np.bool_))
+            outcome = ScanResult(len(states), first(differs), numbers=np.ones(len(left), np.bool_))
             margin = self._margin(states, left, right) if outcome.divergence and self._margin else None
             if margin is not None:
                 beyond = disagreements(left, right, self.rtol, self.atol, margin)
@@ -100,12 +100,12 @@ class Scanner:
             outcome.blank, outcome.blank_states = first(blank), int(blank.any(axis=0).sum())
         return outcome
 
-    def many(self, count: int, some: Callable[[slice], States], threads: int) -> Outcome:
+    def many(self, count: int, some: Callable[[slice], States], threads: int) -> ScanResult:
         """The answer does not depend on the threads."""
         chunks: Sequence[int] = range(0, count, self.chunk)
         threads = threads if all(side.tier.is_built_in for side in self.pairing.sides) else 1
 
-        def work(start: int) -> Outcome:
+        def work(start: int) -> ScanResult:
             return self.one(some(slice(start, min(start + self.chunk, count))))
 
         outcome = work(0)  # alone, since it compiles

@@ -9,19 +9,19 @@ from collections.abc import Sequence
 from verifier.base.atomic import atomic_file
 from verifier.base.errors import VerifierError
 from verifier.tiers.other_version import OtherVersion
-from verifier.tiers.program import Program
+from verifier.tiers.program import TierProgram
 from verifier.tiers.tier import Tier
 
 SCHEMA = "verifier.layout.v1"
 
 
-def layout(program: Program, out: Sequence[str]) -> str:
+def layout(program: TierProgram, out: Sequence[str]) -> str:
     model = program.model
     lists = {"y": model.states, "p": model.parameters, "out": out}
     return json.dumps({"schema": SCHEMA, **lists}, indent=1) + "\n"
 
 
-def save_sources(folder: str | os.PathLike[str], program: Program, tiers: Sequence[Tier]) -> None:
+def save_sources(folder: str | os.PathLike[str], program: TierProgram, tiers: Sequence[Tier]) -> None:
     """Those of another version go into the folder `against`."""
     files = {}
     for tier in tiers:

@@ -12,11 +12,11 @@ from verifier.base.tolerance import ulps_between
 from verifier.base.wording import counted, exact, listed
 from verifier.ir.blocks import Origin
 from verifier.jobs.diverge.causes import likely_cause
-from verifier.jobs.diverge.pairing import Compared, Pairing
-from verifier.jobs.diverge.scan import Outcome, Scanner, Spot
+from verifier.jobs.diverge.pairing import ComparedVariable, Pairing
+from verifier.jobs.diverge.scan import DivergenceScanner, ScanResult, Spot
 from verifier.report.divergence import Divergence
 from verifier.tiers.other_version import OtherVersion
-from verifier.tiers.program import Program
+from verifier.tiers.program import TierProgram
 
 
 def divergence_at(pairing: Pairing, spot: Spot) -> Divergence:
@@ -34,7 +34,7 @@ def divergence_at(pairing: Pairing, spot: Spot) -> Divergence:
     )
 
 
-def other_start(program: Program, name: str, left: float, right: float, t: float) -> Divergence:
+def other_start(program: TierProgram, name: str, left: float, right: float, t: float) -> Divergence:
     """Two versions that differ only in an initial value."""
     text, why = f"the initial value of {name}", "the model's initial values"
     values = left, right, right - left, ulps_between(left, right)
@@ -70,7 +70,9 @@ def context(pairing: Pairing, spot: Spot, at: str | None) -> Iterator[str]:
             yield f"in the other version, {place(origin.path or 'model', origin.line)}: {origin.text}"
 
 
-def doubts(scanner: Scanner, outcome: Outcome, are_random: bool, notes: list[str]) -> Iterator[Finding]:
+def doubts(
+    scanner: DivergenceScanner, outcome: ScanResult, are_random: bool, notes: list[str]
+) -> Iterator[Finding]:
     """Why tiers that differ nowhere still do not pass."""
     pairing = scanner.pairing
     for side, lacking in zip(pairing.sides, pairing.missing, strict=True):
@@ -108,11 +110,11 @@ def doubt(kind: str, message: str, remedy: str, name: str = "tiers", t: float | 
     return Finding(kind, "inconclusive", name, message, remedy, t=t)
 
 
-def _block(program: Program, compared: Compared) -> int | None:
+def _block(program: TierProgram, compared: ComparedVariable) -> int | None:
     return program.step_of[compared.entry.entry].number if compared.is_computed and compared.entry else None
 
 
-def _source(program: Program, compared: Compared) -> tuple[int | None, Origin, str | None]:
+def _source(program: TierProgram, compared: ComparedVariable) -> tuple[int | None, Origin, str | None]:
     """The block, the equation, and what made one that has no line."""
     name, entry, is_computed = compared
     path = program.model.path

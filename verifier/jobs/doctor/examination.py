@@ -26,7 +26,7 @@ from verifier.solving.known_solve import known_solve
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CanaryResult:
     name: str
     exit_code: ExitCode  # `FAIL` for a wrong answer, `ERROR` for none
     problem: str | None = None
@@ -36,7 +36,7 @@ class Outcome:
 class DeviceReport:
     name: str  # "host", "numpy", or as "gpu:0" for JAX and "fused:gpu:0" for the fused engine
     kind: str
-    canaries: tuple[Outcome, ...]
+    canaries: tuple[CanaryResult, ...]
     free_bytes: int | None = None  # that JAX may take of a GPU
     traps: tuple[str, ...] = ()  # that plain JAX falls into there
 
@@ -83,7 +83,9 @@ def examine(backend: BackendName = "auto") -> Examination:
 def examine_device(device: Device) -> DeviceReport:
     handle, traps = device.handle, []
     trouble = trial(handle)
-    outcomes: tuple[Outcome, ...] = (Outcome("start", ExitCode.ERROR if trouble else ExitCode.PASS, trouble),)
+    outcomes: tuple[CanaryResult, ...] = (
+        CanaryResult("start", ExitCode.ERROR if trouble else ExitCode.PASS, trouble),
+    )
     if trouble is None:
         outcomes += _on_backend(partial(JaxBackend, [device], ""))
         outcomes += _outcomes([device_canaries.functions, device_canaries.written_order], handle)
@@ -103,7 +105,7 @@ def _on_platform(platform: str) -> Iterator[DeviceReport]:
     try:
         handles = local_devices(platform)
     except VerifierError as error:
-        yield DeviceReport(platform, "missing", (Outcome("start", ExitCode.ERROR, error.cause),))
+        yield DeviceReport(platform, "missing", (CanaryResult("start", ExitCode.ERROR, error.cause),))
     else:
         yield from (examine_device(Device(handle)) for handle in handles)
 
@@ -128,20 +130,20 @@ def _fused_on_gpus(notes: list[str], *, must_start: bool) -> list[DeviceReport]:
         if not must_start:
             notes.append(f"the fused engine cannot use a GPU: {error.cause}")
             return []
-        return [DeviceReport("fused:gpu", "missing", (Outcome("start", ExitCode.ERROR, error.message),))]
+        return [DeviceReport("fused:gpu", "missing", (CanaryResult("start", ExitCode.ERROR, error.message),))]
 
 
 def _fused_on_gpu(number: int) -> DeviceReport:
     try:
         gpu = opened_gpu(number)
     except KernelUnavailable as error:
-        kind, outcomes = "the fused engine", [Outcome("start", ExitCode.ERROR, error.message)]
+        kind, outcomes = "the fused engine", [CanaryResult("start", ExitCode.ERROR, error.message)]
     else:
         kind, outcomes = f"the fused engine on {gpu.name}", [*_outcomes([known_solve], GpuDevice([gpu]))]
     return DeviceReport(f"fused:gpu:{number}", kind, tuple(outcomes))
 
 
-def _on_backend(fresh: Callable[[], Backend]) -> tuple[Outcome, ...]:
+def _on_backend(fresh: Callable[[], Backend]) -> tuple[CanaryResult, ...]:
     solution = cache(lambda: solve_canaries.solve_members(fresh()))
     return (
         *(_outcome(one.__name__, one, fresh) for one in kernel_canaries.CANARIES),
@@ -149,13 +151,13 @@ def _on_backend(fresh: Callable[[], Backend]) -> tuple[Outcome, ...]:
     )
 
 
-def _outcomes(canaries: Iterable[Callable[..., str | None]], *given: Any) -> tuple[Outcome, ...]:
+def _outcomes(canaries: Iterable[Callable[..., str | None]], *given: Any) -> tuple[CanaryResult, ...]:
     return tuple(_outcome(one.__name__, partial(one, *given)) for one in canaries)
 
 
-def _outcome(name: str, canary: Callable[..., str | None], *makers: Callable[[], Any]) -> Outcome:
+def _outcome(name: str, canary: Callable[..., str | None], *makers: Callable[[], Any]) -> CanaryResult:
     try:
         problem = canary(*(make() for make in makers))
     except Exception as error:  # whatever is broken here, the other canaries still say something
-        return Outcome(name, ExitCode.ERROR, first_line(error))
-    return Outcome(name, ExitCode.PASS if problem is None else ExitCode.FAIL, problem)
+        return CanaryResult(name, ExitCode.ERROR, first_line(error))
+    return CanaryResult(name, ExitCode.PASS if problem is None else ExitCode.FAIL, problem)

@@ -6,14 +6,16 @@ import os
 import tempfile
 
 from verifier.base.errors import VerifierError
-from verifier.jobs.gates.baseline_file import Baseline, file_hash
+from verifier.jobs.gates.baseline_file import StoredBaseline, file_hash
 from verifier.jobs.gates.sources import Producer, model_of
 from verifier.jobs.gates.spec import Audit, Gate
 from verifier.jobs.overlay.api import overlay
 from verifier.report.model import Report
 
 
-def audit(gate: Gate, wanted: Audit, producer: Producer, baseline: Baseline | None, bitwise: bool) -> Report:
+def audit(
+    gate: Gate, wanted: Audit, producer: Producer, baseline: StoredBaseline | None, bitwise: bool
+) -> Report:
     keywords = {
         "time_column": gate.axis or gate.time_column,
         "species": gate.species or None,

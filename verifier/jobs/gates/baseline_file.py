@@ -16,7 +16,7 @@ from verifier.base.errors import VerifierError, unreadable
 from verifier.base.provenance import provenance, source_digest
 from verifier.base.wording import listed, quoted
 from verifier.jobs.gates.fields import Fields
-from verifier.jobs.gates.grids import Axis, is_even
+from verifier.jobs.gates.grids import GridAxis, is_even
 from verifier.jobs.gates.reductions import Measured
 from verifier.jobs.gates.runtimes import Found
 from verifier.jobs.gates.sources import model_file
@@ -27,10 +27,10 @@ _PARTS = ("values", "definitions", "grid", "hashes", "runtimes")
 
 
 @dataclass(frozen=True)
-class Baseline:
+class StoredBaseline:
     values: dict[str, Measured]
     definitions: dict[str, Any]
-    grid: dict[str, Axis]
+    grid: dict[str, GridAxis]
     hashes: dict[str, str]  # of the models and inputs
     scripts: dict[str, str]  # hashes of the files that the baseline's own command names
     results: str | None  # the hash of the file that the values were taken from
@@ -103,7 +103,7 @@ def script_hashes(gate: Gate) -> dict[str, str]:
     }
 
 
-def changed_sources(gate: Gate, baseline: Baseline) -> list[str]:
+def changed_sources(gate: Gate, baseline: StoredBaseline) -> list[str]:
     """Its scripts, or the results that it was given, where they are here and no longer as they were."""
     then, now, side = dict(baseline.scripts), script_hashes(gate), gate.baseline_side
     if side and side.results and baseline.results and not side.run:
@@ -121,7 +121,7 @@ def file_hash(path: str) -> str:
         raise unreadable(path, problem) from None
 
 
-def read_baseline(gate: Gate) -> Baseline:
+def read_baseline(gate: Gate) -> StoredBaseline:
     path = gate.path(gate.baseline or "")
     try:
         with open(path, "rb") as stream:
@@ -141,7 +141,7 @@ def read_baseline(gate: Gate) -> Baseline:
         raise VerifierError(cause, gate.regenerate, path=path, line=error.line) from None
 
 
-def check_current(gate: Gate, baseline: Baseline) -> None:
+def check_current(gate: Gate, baseline: StoredBaseline) -> None:
     """That it is a baseline of this gate as it now stands."""
     changed = list(changes(baseline.definitions, definitions_of(gate)))
     cause = "the definitions have changed since the baseline was made"
@@ -172,7 +172,7 @@ def _shown(value: Any) -> str:
     return "none" if value is None else quoted(value, 120)
 
 
-def _axis_document(axis: Axis) -> dict[str, Any]:
+def _axis_document(axis: GridAxis) -> dict[str, Any]:
     points = axis.points
     rounding = {"rounding": axis.rounding} if axis.rounding else {}
     if is_even(points):
@@ -180,14 +180,14 @@ def _axis_document(axis: Axis) -> dict[str, Any]:
     return {"at": points.tolist(), **rounding}
 
 
-def _parsed(fields: Fields) -> Baseline:
+def _parsed(fields: Fields) -> StoredBaseline:
     fields.allow(("schema", *_PARTS, "made_by", "provenance"))
     fields.require(*_PARTS)
     values, grid, hashes, runtimes = map(fields.table, ("values", "grid", "hashes", "runtimes"))
     hashes.require("inputs", "scripts")
     fields.table("definitions").table("quantities")
     made = fields.given.get("provenance")
-    return Baseline(
+    return StoredBaseline(
         {name: _value(values.table(name)) for name in values.given},
         dict(fields.table("definitions").given),
         {name: _axis(grid.table(name)) for name in grid.given},
@@ -212,7 +212,7 @@ def _runtime(fields: Fields) -> Found:
     return Found(fields.text("version") or "", fields.text("path"))
 
 
-def _axis(fields: Fields) -> Axis:
+def _axis(fields: Fields) -> GridAxis:
     if "at" in fields:
         points = np.array(fields.numbers("at"))
     else:
@@ -220,4 +220,4 @@ def _axis(fields: Fields) -> Axis:
         points = np.linspace(
             fields.number("start") or 0.0, fields.number("end") or 0.0, fields.count("points", 1) or 1
         )
-    return Axis(points, fields.limit("rounding") or 0.0)
+    return GridAxis(points, fields.limit("rounding") or 0.0)

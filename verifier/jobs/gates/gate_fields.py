@@ -10,7 +10,7 @@ from typing import Any
 from verifier.base.wording import listed, quoted
 from verifier.jobs.gates.fields import Fields, is_number
 from verifier.jobs.gates.quantity_fields import TOLERANCE_KEYS, read_quantities
-from verifier.jobs.gates.spec import SOLVER_RUNTIMES, Audit, Extent, Gate, Problem, Runtime, Side
+from verifier.jobs.gates.spec import SOLVER_RUNTIMES, Audit, Extent, Gate, ModelProblem, ResultSource, Runtime
 
 DEFAULT_TIMEOUT = 600.0
 
@@ -63,7 +63,7 @@ def read_gate(path: str, name: str, sentinel: str, fields: Fields) -> Gate:
     return gate
 
 
-def _side(fields: Fields, tested: Side | None) -> Side:
+def _side(fields: Fields, tested: ResultSource | None) -> ResultSource:
     problem = _problem(fields)
     if problem is not None and (extra := [key for key in _FILE_KEYS if key in fields]):
         raise fields.error(f"{fields.name()} has a model and {listed(extra)}", "give one source of results")
@@ -75,10 +75,10 @@ def _side(fields: Fields, tested: Side | None) -> Side:
     timeout = fields.get(
         "timeout", lambda value: is_number(value) and 0 < value < 1e9, "give seconds, above 0"
     )
-    return Side(results, run, problem, timeout or (tested.timeout if tested else DEFAULT_TIMEOUT))
+    return ResultSource(results, run, problem, timeout or (tested.timeout if tested else DEFAULT_TIMEOUT))
 
 
-def _problem(fields: Fields) -> Problem | None:
+def _problem(fields: Fields) -> ModelProblem | None:
     if (model := fields.text("model")) is None:
         if extra := [key for key in _MODEL_KEYS if key in fields]:
             raise fields.error(f"{fields.name(extra[0])} is for a model", "add model, or drop it", extra[0])
@@ -93,7 +93,7 @@ def _problem(fields: Fields) -> Problem | None:
         "max_steps": fields.count("max_steps", 1),
     }
     reactor = fields.choice("reactor", ("constant-volume", "constant-pressure"))
-    return Problem(model, settings.given, reactor, bool(fields.flag("amounts")), _given(solver))
+    return ModelProblem(model, settings.given, reactor, bool(fields.flag("amounts")), _given(solver))
 
 
 def _runtimes(table: Fields, baseline_only: bool) -> list[Runtime]:

@@ -17,7 +17,7 @@ _MOST_OF_A_STEP = 0.25
 _GAP = 4.5  # times both steps beside it. Mesh refinement changes steps by 2 or 4
 
 
-class Axis(NamedTuple):
+class GridAxis(NamedTuple):
     points: Array
     rounding: float = 0.0  # relative: how far saving may have moved them
 
@@ -35,7 +35,7 @@ def axes_of(gate: Gate, results: Results) -> dict[str, Array]:
     return {"position": results.frames[-1].axis} | ({"time": times} if len(times) else {})
 
 
-def differences(results: Results, points: Array, wanted: Axis) -> Array:
+def differences(results: Results, points: Array, wanted: GridAxis) -> Array:
     """Flags the points that are not the wanted ones. Only a miss has the file's digits looked at."""
     apart, size = abs(points - wanted.points), abs(wanted.points)
     slack, most = _ARITHMETIC * size, np.full(len(points), np.inf)
@@ -53,7 +53,7 @@ def index_of(results: Results, points: Array, wanted: float) -> int | None:
     """The last point that is the wanted one, but for rounding."""
     place = len(points) - 1 - int(abs(points - wanted)[::-1].argmin())
     moved = np.where(points == points[place], wanted, points)
-    return None if differences(results, points, Axis(moved))[place] else place
+    return None if differences(results, points, GridAxis(moved))[place] else place
 
 
 def check_extent(gate: Gate, results: Results) -> None:
@@ -81,14 +81,14 @@ def check_extent(gate: Gate, results: Results) -> None:
             raise Unmeasurable("coverage", cause, "if the mesh is meant so, state points", "inconclusive")
     if gate.axis is None and times is not None and extent.points is not None:
         even = np.linspace(times[0], times[-1], len(times))
-        if differences(results, times, Axis(even, _end_rounding(results, times))).any():
+        if differences(results, times, GridAxis(even, _end_rounding(results, times))).any():
             raise Unmeasurable("coverage", "the run's times are not evenly spaced, as points says")
     if results.padded and extent.t_end is None and gate.baseline is None:
         cause = "the run ends in rows of inf, so its solver may have given up"
         raise Unmeasurable("coverage", cause, "state t_end in the gate", "inconclusive")
 
 
-def check_grid(gate: Gate, results: Results, grid: dict[str, Axis], remedy: str) -> None:
+def check_grid(gate: Gate, results: Results, grid: dict[str, GridAxis], remedy: str) -> None:
     own = axes_of(gate, results)
     if own.keys() != grid.keys():
         raise Unmeasurable("grid", "only one of the run and the baseline has times", remedy, "error")
@@ -98,7 +98,7 @@ def check_grid(gate: Gate, results: Results, grid: dict[str, Axis], remedy: str)
         _check_axis(gate.axis or "", results, frame.axis, grid["position"], remedy)
 
 
-def _check_axis(name: str, results: Results, points: Array, wanted: Axis, remedy: str) -> None:
+def _check_axis(name: str, results: Results, points: Array, wanted: GridAxis, remedy: str) -> None:
     shared = min(len(points), len(wanted.points))
     off = differences(results, points[:shared], wanted._replace(points=wanted.points[:shared]))
     if len(points) == len(wanted.points) and not off.any():

@@ -11,7 +11,7 @@ from verifier.base.atomic import atomic_file
 from verifier.base.errors import VerifierError, read_bytes
 from verifier.base.tolerance import Tolerance
 from verifier.jobs.gates.baseline_file import (
-    Baseline,
+    StoredBaseline,
     changes,
     definitions_of,
     file_hash,
@@ -19,7 +19,7 @@ from verifier.jobs.gates.baseline_file import (
     read_baseline,
     script_hashes,
 )
-from verifier.jobs.gates.grids import Axis, axes_of, check_extent, check_grid, relative_rounding
+from verifier.jobs.gates.grids import GridAxis, axes_of, check_extent, check_grid, relative_rounding
 from verifier.jobs.gates.judging import Judge
 from verifier.jobs.gates.measuring import Measurer
 from verifier.jobs.gates.outcomes import finding_of
@@ -66,7 +66,7 @@ def record(
         return BaselineResult(gate.name, path, "refused", findings=(finding,))
 
 
-def _keep_reference(gate: Gate, old: Baseline, undo: ExitStack) -> None:
+def _keep_reference(gate: Gate, old: StoredBaseline, undo: ExitStack) -> None:
     """While the old baseline stands, the overlay needs the very run that it was made from."""
     assert gate.baseline_side is not None
     path = gate.path(gate.baseline_side.results or "")
@@ -74,7 +74,7 @@ def _keep_reference(gate: Gate, old: Baseline, undo: ExitStack) -> None:
         undo.callback(_write, path, read_bytes(path))
 
 
-def _changes(old: Baseline | None, new: Baseline) -> tuple[str, ...]:
+def _changes(old: StoredBaseline | None, new: StoredBaseline) -> tuple[str, ...]:
     if old is not None:
         return tuple(changes(old.document(), new.document()))
     return (
@@ -83,7 +83,7 @@ def _changes(old: Baseline | None, new: Baseline) -> tuple[str, ...]:
     )
 
 
-def _existing(gate: Gate, path: str) -> tuple[Baseline | None, str]:
+def _existing(gate: Gate, path: str) -> tuple[StoredBaseline | None, str]:
     """The baseline to be replaced, or what is wrong with the file in its place."""
     try:
         return read_baseline(gate) if os.path.lexists(path) else None, ""
@@ -91,7 +91,7 @@ def _existing(gate: Gate, path: str) -> tuple[Baseline | None, str]:
         return None, error.cause if os.path.exists(path) else ""
 
 
-def _measured(gate: Gate, solving: Solving, old: Baseline | None) -> tuple[Baseline, list[str]]:
+def _measured(gate: Gate, solving: Solving, old: StoredBaseline | None) -> tuple[StoredBaseline, list[str]]:
     side = gate.baseline_side or gate.side
     producer = Producer(gate, side, solving, old.runtimes if old else {}, for_baseline=True)
     _refuse_other_runtimes(gate, producer)
@@ -104,13 +104,13 @@ def _measured(gate: Gate, solving: Solving, old: Baseline | None) -> tuple[Basel
     if results.padded and gate.extent.t_end is None:
         raise VerifierError("the run ends in rows of inf, so its solver may have given up", "state t_end")
     grid = {
-        name: Axis(points, relative_rounding(results, points))
+        name: GridAxis(points, relative_rounding(results, points))
         for name, points in axes_of(gate, results).items()
     }
     check_grid(gate, results, grid, "a baseline needs every profile on the same points")
     held = [quantity for quantity in gate.quantities if quantity.reference == "baseline"]
     made_by = side.definition | (solving.keywords(side.problem) if side.problem else {})
-    baseline = Baseline(
+    baseline = StoredBaseline(
         values={quantity.name: _value(quantity, results) for quantity in held},
         definitions=definitions_of(gate),
         grid=grid,
@@ -137,7 +137,7 @@ def _value(quantity: Quantity, results: Results) -> Measured:
         raise
 
 
-def _notes(gate: Gate, baseline: Baseline, results: Results) -> Iterator[str]:
+def _notes(gate: Gate, baseline: StoredBaseline, results: Results) -> Iterator[str]:
     judge = Judge(gate, results, baseline.values)
     for quantity in gate.quantities:
         if quantity.reference != "baseline":

@@ -16,7 +16,7 @@ from verifier.checks.spec import Bundle, CheckSet, Finiteness, TimeOrder
 from verifier.compare.runs import RunReader
 from verifier.jobs.gates.outcomes import Unmeasurable
 from verifier.jobs.gates.spec import Gate
-from verifier.results.inputs import Source, expand
+from verifier.results.inputs import InputFile, expand
 from verifier.results.names import time_candidates
 from verifier.results.precision import Rounding, rounding_of
 from verifier.results.snapshot_line import Expectation
@@ -115,7 +115,7 @@ def read_results(gate: Gate, path: str) -> Results:
     return Results(gate.axis or "t", names, tuple(frames), rounding, piece.padding > 0)
 
 
-def _source(path: str) -> Source:
+def _source(path: str) -> InputFile:
     if os.path.exists(path) and not os.path.isfile(path):
         raise VerifierError("this is not a plain file", "a gate reads one file of results", path=path)
     if not os.path.exists(path):

@@ -10,7 +10,13 @@ from verifier.base.provenance import source_digest
 from verifier.base.verdict import Verdict
 from verifier.base.wording import listed
 from verifier.jobs.gates import runtimes
-from verifier.jobs.gates.baseline_file import Baseline, changed_sources, changes, check_current, read_baseline
+from verifier.jobs.gates.baseline_file import (
+    StoredBaseline,
+    changed_sources,
+    changes,
+    check_current,
+    read_baseline,
+)
 from verifier.jobs.gates.grids import check_extent, check_grid
 from verifier.jobs.gates.judging import Judge, unchecked
 from verifier.jobs.gates.outcomes import Severity, finding_of
@@ -33,7 +39,7 @@ class GateRun:
         self._findings: list[Finding] = []
         self._quantities: list[QuantityResult] = []
         self._notes: list[str] = []
-        self._baseline: Baseline | None = None
+        self._baseline: StoredBaseline | None = None
         self._producer: Producer | None = None
         self._audit: Report | None = None
         self._points = 0
@@ -98,7 +104,7 @@ class GateRun:
             Finding("runtime_skew", "inconclusive", gate.name, f"runtime skew: {one}") for one in causes
         ]
 
-    def _watch_sources(self, baseline: Baseline) -> None:
+    def _watch_sources(self, baseline: StoredBaseline) -> None:
         gate, causes = self._gate, []
         if changed := changed_sources(gate, baseline):
             causes.append(f"{listed(changed)} has changed since the baseline was made from it")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from verifier.base.errors import VerifierError
 from verifier.jobs.gates.commands import program_of, run_command
-from verifier.jobs.gates.spec import SOLVER_RUNTIMES, Gate, Runtime, Side
+from verifier.jobs.gates.spec import SOLVER_RUNTIMES, Gate, ResultSource, Runtime
 
 _VERSION = re.compile(r"\d+(?:\.\d+)+(?:[-+.]?\w+)*")
 _VERSION_IN_NAME = re.compile(r"(?:-?\d+(?:\.\d+)+|-\d+|(?<=python)\d)$")
@@ -35,7 +35,7 @@ def has_version(output: str, pin: str) -> bool:
     return re.search(rf"(?<!\d)(?<!\d\.){re.escape(pin)}(?![-+.]?\w)", output) is not None
 
 
-def probe(gate: Gate, side: Side, for_baseline: bool) -> dict[str, Found]:
+def probe(gate: Gate, side: ResultSource, for_baseline: bool) -> dict[str, Found]:
     """Asks each runtime that has a command."""
     asked = [one for one in gate.runtimes if one.command and (for_baseline or not one.baseline_only)]
     found = {runtime.name: _probe(gate, side, runtime) for runtime in asked}
@@ -53,7 +53,7 @@ def solver_runtimes(backend: str, traced: bool) -> dict[str, Found]:
     return {name: Found(import_module(name).__version__) for name in names} | {"device": Found(device)}
 
 
-def off_pin(gate: Gate, found: Mapping[str, Found], side: Side, for_baseline: bool) -> Iterator[str]:
+def off_pin(gate: Gate, found: Mapping[str, Found], side: ResultSource, for_baseline: bool) -> Iterator[str]:
     for runtime in gate.runtimes:
         applies = (runtime.command or side.problem) and (for_baseline or not runtime.baseline_only)
         if applies and runtime.pin is not None and not _is_pinned(found.get(runtime.name), runtime):
@@ -84,7 +84,7 @@ def moves(recorded: Mapping[str, Found], found: Mapping[str, Found]) -> Iterator
             yield f"{name} {now.version} is at {now.path}, and was at {then.path} for the baseline"
 
 
-def _probe(gate: Gate, side: Side, runtime: Runtime) -> Found:
+def _probe(gate: Gate, side: ResultSource, runtime: Runtime) -> Found:
     try:
         program = program_of(runtime.command, gate.folder)
         out, err = run_command(runtime.command, gate.folder, side.timeout)

@@ -17,7 +17,7 @@ from verifier.jobs.gates.commands import run_command, written_anew
 from verifier.jobs.gates.outcomes import Unmeasurable
 from verifier.jobs.gates.results import Frame, Results, read_results
 from verifier.jobs.gates.runtimes import NUMPY_DEVICE, Found, probe, solver_runtimes
-from verifier.jobs.gates.spec import Gate, Problem, Side
+from verifier.jobs.gates.spec import Gate, ModelProblem, ResultSource
 from verifier.jobs.solve.api import Solution, solve
 from verifier.models.loading import load_model
 from verifier.runtime.backend import choose_backend
@@ -31,7 +31,7 @@ class Solving:
     solver_rtol: float | None = None
     solver_atol: float | None = None
 
-    def keywords(self, problem: Problem) -> dict[str, Any]:
+    def keywords(self, problem: ModelProblem) -> dict[str, Any]:
         flags = {"solver_rtol": self.solver_rtol, "solver_atol": self.solver_atol}
         return dict(problem.solver) | {key: value for key, value in flags.items() if value is not None}
 
@@ -40,7 +40,12 @@ class Producer:
     """Knows its runtimes before it runs anything, so a wrong one can be refused or named."""
 
     def __init__(
-        self, gate: Gate, side: Side, solving: Solving, recorded: Mapping[str, Found], for_baseline: bool
+        self,
+        gate: Gate,
+        side: ResultSource,
+        solving: Solving,
+        recorded: Mapping[str, Found],
+        for_baseline: bool,
     ) -> None:
         self._gate, self.side, self.solving = gate, side, solving
         self._probed = probe(gate, side, for_baseline)
@@ -68,7 +73,7 @@ class Producer:
                 run_command(side.run, gate.folder, side.timeout)
         return read_results(gate, path)
 
-    def _solved(self, model: Model, problem: Problem) -> Results:
+    def _solved(self, model: Model, problem: ModelProblem) -> Results:
         extent = self._gate.extent
         assert extent.t_end is not None and extent.points is not None
         wanted = [quantity.variable for quantity in self._gate.quantities]
@@ -92,7 +97,7 @@ class Producer:
         return Results("t", solution.variables, (Frame(solution.times, solution.values.T, None),))
 
 
-def model_of(gate: Gate, problem: Problem) -> Model:
+def model_of(gate: Gate, problem: ModelProblem) -> Model:
     path, function = _split(problem.model)
     # A mechanism that is not beside the gate file may be one of Cantera's own.
     is_local = os.path.lexists(gate.path(path)) or not path.lower().endswith((".yaml", ".yml"))
@@ -100,7 +105,7 @@ def model_of(gate: Gate, problem: Problem) -> Model:
     return load_model(source, amounts=problem.amounts, reactor=problem.reactor)
 
 
-def model_file(gate: Gate, problem: Problem) -> str:
+def model_file(gate: Gate, problem: ModelProblem) -> str:
     path = gate.path(_split(problem.model)[0])
     return path if os.path.lexists(path) else model_of(gate, problem).path or path
 

@@ -39,7 +39,7 @@ class Quantity:
 
 
 @dataclass(frozen=True)
-class Problem:
+class ModelProblem:
     """A model, and what is asked of it."""
 
     model: str
@@ -60,12 +60,12 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Side:
+class ResultSource:
     """Where results come from: a file, a command that writes that file, or a solve."""
 
     results: str | None
     run: tuple[str, ...]
-    problem: Problem | None
+    problem: ModelProblem | None
     timeout: float
 
     @property
@@ -96,7 +96,7 @@ class Extent:
 @dataclass(frozen=True)
 class Audit:
     reference: str | None
-    problem: Problem | None
+    problem: ModelProblem | None
     keywords: Mapping[str, Any]  # of `overlay`
 
 
@@ -105,14 +105,14 @@ class Gate:
     file: str
     name: str
     sentinel: str
-    side: Side
+    side: ResultSource
     quantities: tuple[Quantity, ...]
     extent: Extent
     axis: str | None  # of a profile; None for a time series
     time_column: str | None
     species: tuple[str, ...]
     baseline: str | None
-    baseline_side: Side | None  # None where the baseline is a run of `side`
+    baseline_side: ResultSource | None  # None where the baseline is a run of `side`
     inputs: tuple[str, ...]
     runtimes: tuple[Runtime, ...]
     audit: Audit | None

@@ -18,7 +18,7 @@ from verifier.compare.rules import Rules
 from verifier.compare.run import Run
 from verifier.compare.runs import RunReader
 from verifier.jobs.overlay.reference_files import ReferenceFiles
-from verifier.results.inputs import Source
+from verifier.results.inputs import InputFile
 from verifier.results.names import match_names
 from verifier.results.snapshots import MemberLabel
 from verifier_kernels.ops import Array
@@ -62,7 +62,7 @@ class FileReferences:
             rules.chosen(next(iter(only.members.values())).names, "the reference")
 
     def pairing(
-        self, files: Mapping[int, Mapping[MemberLabel, Run]], sources: Mapping[int, Source], ledger: Ledger
+        self, files: Mapping[int, Mapping[MemberLabel, Run]], sources: Mapping[int, InputFile], ledger: Ledger
     ) -> Callable[[Sequence[Run]], Iterator[Pair]]:
         """Loads these files' references. The result pairs any of their runs."""
         numbers = {index: self._files.number_for(sources[index]) for index in files}

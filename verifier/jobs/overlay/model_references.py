@@ -23,12 +23,12 @@ from verifier.ir.model import Model
 from verifier.ir.start import ScalarStart
 from verifier.jobs.overlay.reference_error import Assessment, assess, dispute, kernel_settings, settle
 from verifier.jobs.overlay.run_table import RunTable
-from verifier.results.inputs import Source
+from verifier.results.inputs import InputFile
 from verifier.results.names import match_names
 from verifier.results.snapshots import MemberLabel
 from verifier.runtime.backend import Backend
 from verifier.solving.collocation import CollocationBackend
-from verifier.solving.comparing import Comparison
+from verifier.solving.comparing import RunsToCompare
 from verifier.solving.ensemble import EnsembleSolver, SolverOptions
 from verifier_kernels.ops import Array
 
@@ -82,7 +82,7 @@ class ModelReferences:
         self._collocation.stop()
 
     def pairing(
-        self, files: Mapping[int, Mapping[MemberLabel, Run]], sources: Mapping[int, Source], ledger: Ledger
+        self, files: Mapping[int, Mapping[MemberLabel, Run]], sources: Mapping[int, InputFile], ledger: Ledger
     ) -> Callable[[Sequence[Run]], Iterator[Pair]]:
         return partial(self._pairs, ledger, next(iter(files.get(0, ())), None))
 
@@ -191,7 +191,7 @@ class ModelReferences:
             comparison = None
             if solver.can_watch:
                 code, settings = self._code(variables), kernel_settings(given_atol)
-                comparison = Comparison(code, settings, np.hstack(limits), counts, values, earlier)
+                comparison = RunsToCompare(code, settings, np.hstack(limits), counts, values, earlier)
             block = runs.solved(solver, waiting, comparison)
             ledger.solves.append(block.statistics)
             for place, reason in block.failures.items():

@@ -7,7 +7,7 @@ from collections.abc import Container
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import counted, listed
-from verifier.results.inputs import Source, expand
+from verifier.results.inputs import InputFile, expand
 
 
 class ReferenceFiles:
@@ -24,7 +24,7 @@ class ReferenceFiles:
             below = source.path[len(source.root) :] if source.root else os.path.basename(source.path)
             self._by_name.setdefault(_without_ending(below.lstrip(os.sep)), []).append(number)
 
-    def number_for(self, source: Source) -> int | VerifierError:
+    def number_for(self, source: InputFile) -> int | VerifierError:
         """Of the reference whose path below its folder is the longest ending of the run's path."""
         if self.is_one_for_all:
             return 0

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from verifier.compare.pairing import Pair
-from verifier.solving.comparing import Comparison
-from verifier.solving.ensemble import Block, EnsembleSolver
+from verifier.solving.comparing import RunsToCompare
+from verifier.solving.ensemble import EnsembleSolver, SolvedBlock
 from verifier.solving.interface import times_of
 from verifier_kernels.ops import Array
 
@@ -61,7 +61,9 @@ class RunTable:
             times = np.broadcast_to(times[:, :1], times.shape)
         return cls(pairs, counts, values, times, starts, given)
 
-    def solved(self, solver: EnsembleSolver, places: Array, comparison: Comparison | None = None) -> Block:
+    def solved(
+        self, solver: EnsembleSolver, places: Array, comparison: RunsToCompare | None = None
+    ) -> SolvedBlock:
         given = {name: array[places] for name, array in self.given.items()}
         return solver.block(given, self.starts[places], times_of(self.times, places), comparison=comparison)
 

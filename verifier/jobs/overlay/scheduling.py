@@ -11,7 +11,7 @@ from verifier.jobs.overlay.model_references import ModelReferences
 from verifier.jobs.overlay.plan import Plan
 from verifier.jobs.overlay.reference_files import ReferenceFiles
 from verifier.jobs.overlay.shard_audit import AuditedFile, AuditedShard, ShardAuditor
-from verifier.results.inputs import Source
+from verifier.results.inputs import InputFile
 from verifier.runtime.cluster import worker_threads
 from verifier.runtime.running import Runner, abandonable
 from verifier.runtime.stamps import Sent, as_seen_here, for_workers, names, stamp
@@ -21,7 +21,7 @@ _FILES_A_SHARD, _BYTES_A_SHARD = 512, 32 << 20  # a whole number of solver calls
 
 
 def audited_shards(
-    plan: Plan, sources: list[Source], runner: Runner, threads: int
+    plan: Plan, sources: list[InputFile], runner: Runner, threads: int
 ) -> Generator[AuditedShard, None, None]:
     """Between them they have each source once."""
     if runner.journal is None:
@@ -48,7 +48,7 @@ def _has_error(file: AuditedFile) -> bool:
     return file.error is not None or any(finding.severity == "error" for finding in file.findings)
 
 
-def _stamps(plan: Plan, sources: list[Source]) -> Iterator[str | None]:
+def _stamps(plan: Plan, sources: list[InputFile]) -> Iterator[str | None]:
     """Each covers the file's reference too, or what finds its settings."""
     files = plan.references
     if not isinstance(files, ReferenceFiles):
@@ -65,7 +65,7 @@ def _stamps(plan: Plan, sources: list[Source]) -> Iterator[str | None]:
 
 
 def _computed(
-    plan: Plan, sources: Mapping[int, Source], runner: Runner, threads: int
+    plan: Plan, sources: Mapping[int, InputFile], runner: Runner, threads: int
 ) -> Generator[AuditedShard, None, None]:
     if (cluster := runner.cluster) is not None:
         files = plan.references
@@ -84,7 +84,7 @@ def _computed(
     yield from results if hears_ctrl_c or _has_pipe(sources) else abandonable(results)
 
 
-def _has_pipe(sources: Mapping[int, Source]) -> bool:
+def _has_pipe(sources: Mapping[int, InputFile]) -> bool:
     return any(one.size is None and one.error is None for one in sources.values())
 
 
@@ -92,11 +92,11 @@ def _audit_on_worker(auditor: ShardAuditor, files: dict[int, Sent]) -> AuditedSh
     return auditor.audit(as_seen_here(files), 1 if auditor.is_serial else worker_threads())
 
 
-def _shards(plan: Plan, sources: Mapping[int, Source], threads: int) -> Iterator[dict[int, Source]]:
+def _shards(plan: Plan, sources: Mapping[int, InputFile], threads: int) -> Iterator[dict[int, InputFile]]:
     """A shard's references are in memory with it, and may be far denser than its runs."""
     reference = plan.references.bytes_a_run if isinstance(plan.references, ReferenceFiles) else 0
     most = min(_FILES_A_SHARD, -(-len(sources) // threads))
-    shard: dict[int, Source] = {}
+    shard: dict[int, InputFile] = {}
     size = 0
     for index, source in sources.items():
         shard[index], size = source, size + max(source.size or 0, reference)

@@ -11,7 +11,7 @@ from verifier.base.errors import VerifierError
 from verifier.base.findings import Finding
 from verifier.base.tally import FileTally
 from verifier.checks.binding import FINITENESS, TIME_ORDER
-from verifier.compare.comparison import Compared, VariableTally
+from verifier.compare.comparison import PairGroup, VariableTally
 from verifier.compare.pairing import Ledger, Pair
 from verifier.compare.rules import Rules
 from verifier.compare.run import Run
@@ -21,7 +21,7 @@ from verifier.jobs.overlay.file_references import FileReferences
 from verifier.jobs.overlay.model_references import ModelReferences
 from verifier.jobs.overlay.verdicts import explain, trace
 from verifier.report.model import Trace
-from verifier.results.inputs import Source
+from verifier.results.inputs import InputFile
 from verifier.results.snapshots import MemberLabel
 from verifier.runtime.backend import Backend
 from verifier.runtime.threads import ordered_map
@@ -67,7 +67,7 @@ class ShardAuditor:
         """SciPy's solvers hold the interpreter's lock."""
         return isinstance(self.references, ModelReferences) and self.backend.engine == "scipy"
 
-    def audit(self, sources: Mapping[int, Source], threads: int = 1) -> AuditedShard:
+    def audit(self, sources: Mapping[int, InputFile], threads: int = 1) -> AuditedShard:
         """The threads share out the members of a large file."""
         with self.comparer.scope():
             read = self.reader.read(sources)
@@ -120,7 +120,7 @@ class ShardAuditor:
         for group in groups.values():
             step = max(1, _POINTS_A_CALL // max(pair.values.size for pair in group))
             for first in range(0, len(group), step):
-                self._compare(Compared(group[first : first + step], self.rules, self.comparer), part)
+                self._compare(PairGroup(group[first : first + step], self.rules, self.comparer), part)
         for pair in pairs if suspect and self.rules.variables is None else ():
             if pair.run.index in suspect:
                 self._other_non_finite(pair)
@@ -135,7 +135,7 @@ class ShardAuditor:
             )
             shard.files[index].findings.append(Finding("coverage", "inconclusive", "time", message))
 
-    def _compare(self, compared: Compared, shard: AuditedShard) -> None:
+    def _compare(self, compared: PairGroup, shard: AuditedShard) -> None:
         tallies = compared.tallies()
         for place in np.flatnonzero(compared.failures.any(axis=0)).tolist():
             explain(compared, place, self.reader.expected, tallies)

@@ -10,7 +10,7 @@ import numpy as np
 from verifier.base.findings import Finding, Point
 from verifier.base.tally import Sample, Tally
 from verifier.base.verdict import Verdict
-from verifier.compare.comparison import Compared, VariableTally, ulps
+from verifier.compare.comparison import PairGroup, VariableTally, ulps
 from verifier.compare.pairing import Pair
 from verifier.jobs.overlay.causes import likely_cause
 from verifier.report.model import Trace
@@ -23,7 +23,7 @@ _POINTS_DRAWN = 300
 
 
 def explain(
-    compared: Compared, place: int, expected: Expectation, tallies: Mapping[str, VariableTally]
+    compared: PairGroup, place: int, expected: Expectation, tallies: Mapping[str, VariableTally]
 ) -> None:
     """Adds a finding to the pair for each variable that did not pass."""
     pair = compared.pairs[place]
@@ -101,7 +101,7 @@ def verdict_of(pair: Pair) -> Verdict:
     )
 
 
-def trace(compared: Compared, place: int) -> Trace:
+def trace(compared: PairGroup, place: int) -> Trace:
     """Of the pair's worst variable. Thinning keeps the worst point of each stretch."""
     pair, variable = compared.pairs[place], int(compared.shares[:, place].argmax())
     x, reference, limit = pair.values[variable], pair.reference[variable], compared.limit(variable, place)

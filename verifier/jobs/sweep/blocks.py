@@ -17,7 +17,7 @@ from verifier.jobs.sweep.watched_checks import tally_records
 from verifier.report.reporter import Reporter
 from verifier.results.snapshots import Layout
 from verifier.runtime.backend import rows_per_chunk
-from verifier.solving.ensemble import RTOL_FOR_MANY, Block, EnsembleSolver, SolverOptions
+from verifier.solving.ensemble import RTOL_FOR_MANY, EnsembleSolver, SolvedBlock, SolverOptions
 from verifier.solving.model_identity import PortableModel, identity
 from verifier.solving.population import Population
 from verifier.solving.watching import RECORD_FIELDS, CheckRecord, Watch, watch_for
@@ -143,7 +143,7 @@ class BlockChecker:
         return checked, block.undecided
 
     def _tally(
-        self, block: Block, records: dict[int, CheckRecord], numbers: Array, shares: Array
+        self, block: SolvedBlock, records: dict[int, CheckRecord], numbers: Array, shares: Array
     ) -> FileTally:
         ensemble = Ensemble(
             times=self._times[None],
@@ -164,7 +164,7 @@ class BlockChecker:
             tally.absorb(ensemble.check(part))
         return tally
 
-    def _is_noise(self, block: Block, records: dict[int, CheckRecord], row: int, check: int) -> bool:
+    def _is_noise(self, block: SolvedBlock, records: dict[int, CheckRecord], row: int, check: int) -> bool:
         sign = next(sign for sign in self._checks.signs("flat", True) if sign.number == check)
         if records:
             lowest = records[check].worst_value[row]

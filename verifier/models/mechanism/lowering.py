@@ -21,7 +21,7 @@ from verifier.ir.tables import stacked
 from verifier.models.mechanism.families import GIBBS, C, Family, families_of
 from verifier.models.mechanism.reactor import ENTHALPY, HEAT_CAPACITY, PRODUCTION, RATES, D, Reactor
 from verifier.models.mechanism.reading import read_gas
-from verifier.models.mechanism.source import Source
+from verifier.models.mechanism.source import MechanismFile
 from verifier.models.mechanism.start import MixtureStart
 from verifier.models.mechanism.thermo import T, thermo_of
 
@@ -32,7 +32,7 @@ ATOL_SCALE = 1e-6  # radicals decide an ignition while their mass fractions are 
 def load_mechanism(path: str, *, reactor: str) -> Model:
     if reactor not in REACTORS:
         raise VerifierError(f"there is no reactor {quoted(reactor)}", f"choose {' or '.join(REACTORS)}")
-    source = Source(path)
+    source = MechanismFile(path)
     gas = read_gas(source)
     vessel = Reactor(
         molar_masses=gas.molecular_weights,
@@ -136,7 +136,7 @@ class _Rows(Sequence[Origin]):
 
 
 def _blocks(
-    reactor: Reactor, source: Source, names: Sequence[str], equations: Sequence[str]
+    reactor: Reactor, source: MechanismFile, names: Sequence[str], equations: Sequence[str]
 ) -> tuple[Block, ...]:
     def of_phase(text: str) -> Origin:
         return Origin(text, source.phase.path, source.phase.line)

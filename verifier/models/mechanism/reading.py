@@ -12,11 +12,11 @@ import cantera
 from verifier.base.errors import VerifierError
 from verifier.base.wording import quoted
 from verifier.models.mechanism.rate_constants import RATE_LAWS
-from verifier.models.mechanism.source import Source
+from verifier.models.mechanism.source import MechanismFile
 from verifier.models.mechanism.thermo import POLYNOMIALS
 
 
-def read_gas(source: Source) -> Any:
+def read_gas(source: MechanismFile) -> Any:
     """A `cantera.Solution`."""
     _require_lone_ideal_gas(source)
     try:
@@ -29,7 +29,7 @@ def read_gas(source: Source) -> Any:
     return gas
 
 
-def _require_lone_ideal_gas(source: Source) -> None:
+def _require_lone_ideal_gas(source: MechanismFile) -> None:
     thermo = source.phase.field("thermo")
     if thermo.text != "ideal-gas":
         raise thermo.refusal(
@@ -46,7 +46,7 @@ def _require_lone_ideal_gas(source: Source) -> None:
             )
 
 
-def _require_polynomials(gas: Any, source: Source) -> None:
+def _require_polynomials(gas: Any, source: MechanismFile) -> None:
     for species in gas.species():
         if not isinstance(species.thermo, tuple(POLYNOMIALS)):
             model = species.input_data.get("thermo", {}).get("model")
@@ -59,7 +59,7 @@ def _require_polynomials(gas: Any, source: Source) -> None:
             )
 
 
-def _require_known_rates(gas: Any, source: Source) -> None:
+def _require_known_rates(gas: Any, source: MechanismFile) -> None:
     if gas.kinetics_model == "none" or not gas.n_reactions:
         raise source.phase.refusal(
             f"the phase {quoted(gas.name)} has no reactions", "give it `kinetics: gas` and some reactions"

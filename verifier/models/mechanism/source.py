@@ -100,7 +100,7 @@ class Document:
             ) from None
 
 
-class Source:
+class MechanismFile:
     """A file's first phase, and the sections that it takes its species and reactions from."""
 
     def __init__(self, path: str) -> None:

@@ -30,7 +30,7 @@ from verifier.models.modelica.instances import (
 )
 from verifier.models.modelica.operators import Value, checked_shape, mapped, scalar, single, stacked
 from verifier.models.modelica.parsing import ArrayFor, Node, Path
-from verifier.models.modelica.records import Field, bind_fields, constructed
+from verifier.models.modelica.records import RecordField, bind_fields, constructed
 
 _VARIABILITIES = ("continuous", "discrete", "parameter", "constant")
 
@@ -76,7 +76,7 @@ class Expressions:
                 *inner, (name, over) = node.iterators
                 body = ArrayFor(node.body, tuple(inner)) if inner else node.body
                 return stacked([self.value(body, each) for each in self.each(name, over, context)])
-            case Field():
+            case RecordField():
                 return self._read(node.path, Context(constructed(node.call, context.scope)))
             case ir.Range():
                 parts = node.start, node.stop, node.step or ir.IntLiteral(1)

@@ -10,7 +10,7 @@ from verifier.base import strict_json
 from verifier.base.errors import VerifierError, read_bytes
 from verifier.base.wording import listed, nearest, quoted
 from verifier.ir.blocks import Origin
-from verifier.models.modelica.parsing import Node, Source, parse
+from verifier.models.modelica.parsing import Node, ParsedFile, parse
 
 UNITS = "<units>"  # marks a package in which every other name is a Real
 ICONS = "<icons>"  # marks one in which every name is an empty class
@@ -45,7 +45,7 @@ class Library:
         self.path = path
         self.contents: list[bytes] = []  # of each file that was read
         self.origins: dict[int, Origin] = {}
-        self._parsed: list[Source] = []  # kept alive, since `origins` and `_folders` go by id
+        self._parsed: list[ParsedFile] = []  # kept alive, since `origins` and `_folders` go by id
         self._folders: dict[int, str] = {}  # of the packages that are stored as folders
         self._classes: dict[tuple[str, str], Node | None] = {}  # by folder and name
         within, self._own = self._read(path, data)
@@ -67,7 +67,7 @@ class Library:
                 )
             self._classes[os.path.abspath(self._top), name] = package
 
-    def _read(self, path: str, data: bytes) -> Source:
+    def _read(self, path: str, data: bytes) -> ParsedFile:
         self.contents.append(data)
         try:
             source = parse(strict_json.decode(data), path, self.origins)

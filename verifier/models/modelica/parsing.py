@@ -47,12 +47,12 @@ class ArrayFor(NamedTuple):
     iterators: tuple[tuple[str, Node | None], ...]
 
 
-class Source(NamedTuple):
+class ParsedFile(NamedTuple):
     within: tuple[str, ...]
     classes: tuple[Node, ...]
 
 
-def parse(text: str, path: str, origins: dict[int, Origin]) -> Source:
+def parse(text: str, path: str, origins: dict[int, Origin]) -> ParsedFile:
     """`origins` gets each equation and statement, by its id."""
     try:
         parser = _KeepingParser(text.replace("\r\n", "\n").replace("\r", "\n"), path, origins)
@@ -74,11 +74,11 @@ class _KeepingParser(_Parser):  # type: ignore[misc]
         self._origins = origins
         self._subscripts = 0  # that are open
 
-    def whole_file(self) -> Source:
+    def whole_file(self) -> ParsedFile:
         is_within = self._accept(Kind.KEYWORD, "within") and not self._check(Kind.OP, ";")
         within = self._dotted() if is_within else ()
         self.at = 0
-        return Source(within, tuple(self.program().classes))
+        return ParsedFile(within, tuple(self.program().classes))
 
     def _origin(self, first: int) -> Origin:
         """Of the tokens read since `first`, on one line, and without comments."""

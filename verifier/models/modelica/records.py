@@ -13,7 +13,7 @@ from verifier.models.modelica.instances import Element, Instance, Layer, Scope, 
 from verifier.models.modelica.parsing import Argument, Modifier, Node, Path, valued
 
 
-class Field(NamedTuple):
+class RecordField(NamedTuple):
     """Of what a record's constructor gives."""
 
     call: Node
@@ -62,10 +62,10 @@ def _field_of(node: Node, name: str) -> Node:
     match node:
         case Path():
             return Path((*node.parts, (name, ())))
-        case Field():
-            return Field(node.call, _field_of(node.path, name))
+        case RecordField():
+            return RecordField(node.call, _field_of(node.path, name))
         case ir.Call():
-            return Field(node, Path(((name, ()),)))
+            return RecordField(node, Path(((name, ()),)))
         case ir.Array():
             return ir.Array(tuple(_field_of(each, name) for each in node.elements))
         case ir.IfExpr():

@@ -13,7 +13,7 @@ from verifier.ir.blocks import Assignment
 from verifier.ir.expr import GIVEN, TIME, Call, Expr, Name, Number, call, names_in
 from verifier.models.sbml.mathml import RATE_OF, Translator, formula_text, substituted
 from verifier.models.sbml.sources import Element, Sources
-from verifier.models.sbml.symbols import Symbols, participants
+from verifier.models.sbml.symbols import SbmlSymbols, participants
 
 
 class SpeciesNames(NamedTuple):
@@ -29,7 +29,7 @@ def rate_name(name: str) -> str:
 class Equations:
     def __init__(self, model: Element, sources: Sources) -> None:
         self.sources = sources
-        self.symbols = symbols = Symbols(model, sources)
+        self.symbols = symbols = SbmlSymbols(model, sources)
         self.states: list[str] = []
         self.constants: list[str] = []
         self.blocks: dict[str, Assignment] = {}  # these hold at all times

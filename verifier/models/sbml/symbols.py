@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from verifier.models.sbml.sources import Element, Sources
 
 
-class Symbols:
+class SbmlSymbols:
     """Raises where SBML's own rules are broken, since the model then has no one meaning."""
 
     def __init__(self, model: Element, sources: Sources) -> None:
