@@ -18,7 +18,7 @@ from verifier.ir.blocks import Function
 from verifier.ir.code import Builder, Code, Node
 from verifier.ir.expr import RowOperation
 from verifier.ir.lowering import ArrayCode
-from verifier.ir.tables import Array, Column, Gather, Lookup, Stack, Total, WeightedSums
+from verifier.ir.tables import Column, Gather, Lookup, RangeConstants, RangeStarts, Stack, Total, WeightedSums
 
 Value: TypeAlias = int | list[int]  # the place of a scalar, or that of each row of a table
 
@@ -116,7 +116,7 @@ class _RowBuilder(Builder):
                 totals[target] = self._plus(totals[target], self._times(self._number(weight), table[source]))
         return totals
 
-    def _looked_up(self, value: int, starts: Array, options: Array) -> list[int]:
+    def _looked_up(self, value: int, starts: RangeStarts, options: RangeConstants) -> list[int]:
         """A chain of selects for each constant that differs between ranges."""
         tests = [
             [self.apply("le", self._number(start), value) for start in row if start < math.inf]

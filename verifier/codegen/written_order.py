@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from verifier.ir.blocks import Array
 from verifier.ir.code import Code, split_at_iteration
 from verifier.ir.evaluation import Evaluator, Leaves, iterated, leaf_value
 from verifier.ir.operations import OPERATIONS
@@ -22,17 +22,17 @@ from verifier.ir.operations import OPERATIONS
 _ROWS_A_KERNEL = 8
 
 
-def guarded_results(code: Code, leaves: Leaves, zero: Array, *, looped: bool) -> Array:
+def guarded_results(code: Code, leaves: Leaves, zero: jax.Array, *, looped: bool) -> jax.Array:
     """A row for each result of scalar code with one iteration at most. `zero` has an int64 for each state.
 
     Large code should be `looped`, which compiles sooner and runs more slowly.
     """
 
-    def guard(value: Array) -> Array:
+    def guard(value: jax.Array) -> jax.Array:
         value = jnp.broadcast_to(jnp.asarray(value, jnp.float64), zero.shape)
         return lax.bitcast_convert_type(lax.bitcast_convert_type(value, jnp.int64) | zero, jnp.float64)
 
-    def run(code: Code, leaves: Leaves) -> Array:
+    def run(code: Code, leaves: Leaves) -> jax.Array:
         if looped:
             return _run_as_loop(code, leaves, guard, len(zero))
         return _in_groups(Evaluator(code)(jnp, leaves, after=lambda place, value: guard(value)))
@@ -43,14 +43,16 @@ def guarded_results(code: Code, leaves: Leaves, zero: Array, *, looped: bool) ->
     return run(split.after, {**leaves, "carried": carried})
 
 
-def _in_groups(rows: Sequence[Array]) -> Array:
+def _in_groups(rows: Sequence[jax.Array]) -> jax.Array:
     """XLA compiles a kernel for each row of a long stack, and one for the whole of a short stack."""
     groups = (rows[first : first + _ROWS_A_KERNEL] for first in range(0, len(rows), _ROWS_A_KERNEL))
-    kept_apart: Callable[[Array], Array] = lax.optimization_barrier
+    kept_apart: Callable[[jax.Array], jax.Array] = lax.optimization_barrier
     return jnp.concatenate([kept_apart(jnp.stack(group)) for group in groups])
 
 
-def _run_as_loop(code: Code, leaves: Leaves, guard: Callable[[Array], Array], states: int) -> Array:
+def _run_as_loop(
+    code: Code, leaves: Leaves, guard: Callable[[jax.Array], jax.Array], states: int
+) -> jax.Array:
     """One operation a turn, on a row for each node: the time to compile does not grow with the code."""
     nodes = code.nodes
     constants = [place for place, node in enumerate(nodes) if node.op == "const"]
@@ -72,10 +74,10 @@ def _run_as_loop(code: Code, leaves: Leaves, guard: Callable[[Array], Array], st
         if node.args
     ]
 
-    def apply(op: str, count: int, *args: Array) -> Array:
+    def apply(op: str, count: int, *args: jax.Array) -> jax.Array:
         return guard(OPERATIONS[op](jnp, *args[:count]))
 
-    def turn(rows: Array, instruction: Array) -> tuple[Array, Any]:
+    def turn(rows: jax.Array, instruction: jax.Array) -> tuple[jax.Array, Any]:
         args = [lax.dynamic_index_in_dim(rows, instruction[at], keepdims=False) for at in (2, 3, 4)]
         value = lax.switch(instruction[0].astype(jnp.int32), [partial(apply, *kind) for kind in kinds], *args)
         return lax.dynamic_update_index_in_dim(rows, value, instruction[1], 0), None

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, NamedTuple, TypeAlias
+from types import ModuleType
+from typing import NamedTuple, TypeAlias
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import listed
 from verifier.ir.expr import Expr, names_in
-
-Array: TypeAlias = Any  # NumPy's or JAX's. A scalar is (*members), and a table is (rows, *members)
+from verifier_kernels.arrays import Array
 
 
 class Origin(NamedTuple):
@@ -67,7 +67,7 @@ class Function:
     def outputs(self) -> tuple[str, ...]:
         return (self.output,)
 
-    def on_arrays(self, xp: Any, members: tuple[int, ...], *inputs: Array) -> Array:
+    def on_arrays(self, xp: ModuleType, members: tuple[int, ...], *inputs: Array) -> Array:
         return self.compute(xp, *inputs)
 
 

@@ -7,18 +7,19 @@ down to neighbouring doubles. Unlike sampling, that cannot miss a pulse.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from verifier.base.errors import place
 from verifier.base.wording import quoted
-from verifier.ir.blocks import Array
 from verifier.ir.evaluation import Calculation
 from verifier.ir.expr import PARAMETERS, STATES, TIME, Call, walk
 from verifier.ir.intervals import Interval, bounds
 from verifier.ir.model import Model
+from verifier.ir.start import ParameterRows, StateRows
 from verifier.ir.switches import START, Switch, Switches
+from verifier_kernels.arrays import Floats, HostArray
 
 MOST_BREAKPOINTS = 10_000
 _MOST_HINTS = 1_000
@@ -31,17 +32,17 @@ _TOO_MANY = f"the rates switch more than {MOST_BREAKPOINTS:,} times"
 class _Spans(NamedTuple):
     """Sorted by member. The ends are ranks among the doubles, so at most 64 halvings part any two."""
 
-    member: Array
-    low: Array
-    high: Array
+    member: HostArray
+    low: HostArray
+    high: HostArray
 
-    def where(self, kept: Array) -> _Spans:
+    def where(self, kept: HostArray) -> _Spans:
         return _Spans(*(column[kept] for column in self))
 
 
 def find_breakpoints(
-    model: Model, p: Array, t0: Array, t1: Array, y0: Array | None = None
-) -> tuple[Array, dict[int, str]]:
+    model: Model, p: ParameterRows, t0: Floats, t1: Floats, y0: StateRows | None = None
+) -> tuple[Annotated[Floats, "breakpoints members"], dict[int, str]]:
     """Each member's breakpoints, and the reason for each member whose breakpoints cannot be isolated.
 
     The array is (breakpoints, members), ascending and padded with inf. An entry `b` has `t0 <= b < t1`, and
@@ -54,8 +55,8 @@ def find_breakpoints(
     switches = Switches(model, clocks=y0 is not None)
     t0, t1 = np.asarray(t0, np.float64), np.asarray(t1, np.float64)
     known = {PARAMETERS.name: p, STATES.name: y0, START.name: t0}
-    found: list[Array] = []
-    hints: list[Array] = []
+    found: list[HostArray] = []
+    hints: list[HostArray] = []
     with np.errstate(all="ignore"):
         for switch in switches.found:
             times, failed = _Search(switch, switches, known, t0, t1).run()
@@ -83,30 +84,30 @@ def _cannot_isolate(switch: Switch) -> str:
     return f"{what}{where} switches more than {MOST_BREAKPOINTS:,} times, or at times that cannot be isolated"
 
 
-def _has_too_many(times: Array) -> Array:
+def _has_too_many(times: HostArray) -> HostArray:
     return np.isfinite(times[MOST_BREAKPOINTS:]).any(axis=0)
 
 
-def _merged(tables: list[Array], members: int) -> Array:
+def _merged(tables: list[HostArray], members: int) -> HostArray:
     times = np.sort(np.concatenate([np.empty((0, members)), *tables]), axis=0)
     times[1:][times[1:] == times[:-1]] = np.inf
     return _trimmed(np.sort(times, axis=0))
 
 
-def _trimmed(times: Array) -> Array:
+def _trimmed(times: HostArray) -> HostArray:
     return times[: np.isfinite(times).any(axis=1).sum()]
 
 
-def _rank(times: Array) -> Array:
+def _rank(times: HostArray) -> HostArray:
     bits = np.abs(times).view(np.int64)
     return np.where(times < 0, -bits, bits)
 
 
-def _time(ranks: Array) -> Array:
+def _time(ranks: HostArray) -> HostArray:
     return np.copysign(np.abs(ranks).view(np.float64), ranks)
 
 
-def _distinct(rows: list[Array]) -> tuple[Array, Array]:
+def _distinct(rows: list[HostArray]) -> tuple[HostArray, HostArray]:
     """One member for each distinct column, and each member's place among those."""
     differing = [row.view(np.int64) for row in rows if (row != row[:1]).any()]
     if not differing:
@@ -122,7 +123,7 @@ class _Search:
     """One switch, for each distinct member."""
 
     def __init__(
-        self, switch: Switch, switches: Switches, known: dict[str, Array], t0: Array, t1: Array
+        self, switch: Switch, switches: Switches, known: dict[str, HostArray], t0: HostArray, t1: HostArray
     ) -> None:
         self._most = _MOST_HINTS if switch.is_hint else MOST_BREAKPOINTS
         self._calls = [node for node in walk(switch.expr) if isinstance(node, Call) and switches.varies(node)]
@@ -135,7 +136,7 @@ class _Search:
         self._whole = _Spans(np.arange(len(chosen)), _rank(t0), _rank(t1)).where(t0 < t1)
         self._failed = np.zeros(len(chosen), bool)
 
-    def run(self) -> tuple[Array, Array]:
+    def run(self) -> tuple[HostArray, HostArray]:
         """The breakpoints as (breakpoints, members), in no order, and which members failed."""
         found = [self._whole.where(slice(0)), *self._jumps()]
         member, low, _ = map(np.concatenate, zip(*found, strict=True))
@@ -180,7 +181,7 @@ class _Search:
         near = _Spans(whole.member, np.maximum(whole.low, at - 1), np.minimum(whole.high, at + 1))
         return near.where(near.low < near.high)
 
-    def _bounds(self, member: Array, low: Array, high: Array) -> Interval:
+    def _bounds(self, member: HostArray, low: HostArray, high: HostArray) -> Interval:
         values = {key: Interval(picked := row[member], picked) for key, row in self._constants.items()}
         values[id(TIME)] = Interval(_time(low), _time(high))
         for node in self._calls:

@@ -5,20 +5,20 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from verifier.ir.blocks import Array, Block
+from verifier.ir.blocks import Block
 from verifier.ir.code import Code, Node, Rounds
 from verifier.ir.expr import Expr, Name, Row, RowOperation
 from verifier.ir.lowering import Lowering
 from verifier.ir.operations import OPERATIONS
+from verifier_kernels.arrays import Array, SameArray
 
 Leaves: TypeAlias = Mapping[str, Any]  # the time as "t", and for each other kind of leaf its entries
-Step: TypeAlias = tuple[
-    int, Callable[..., Array], tuple[int, ...]
-]  # a slot, a function, its arguments' slots
+Step: TypeAlias = tuple[int, Callable[..., Any], tuple[int, ...]]  # a slot, a function, its arguments' slots
 
 # On NumPy's scalars these are many times as fast as its functions, and they give the same bits.
 _OPERATORS = {
@@ -50,11 +50,11 @@ class Evaluator:
 
     def __call__(
         self,
-        xp: Any,
+        xp: ModuleType,
         leaves: Leaves,
         members: tuple[int, ...] = (),
-        after: Callable[[int, Array], Array] | None = None,
-    ) -> list[Array]:
+        after: Callable[[int, SameArray], SameArray] | None = None,
+    ) -> list[SameArray]:
         """A constant comes back as a plain number. Only tables need `members`, the shape of a scalar.
 
         `after` gets each node's place and value, and gives the value to go on with.
@@ -79,7 +79,7 @@ class Evaluator:
                 values[slot] = after(place, function(*[values[argument] for argument in arguments]))
         return [values[slot] for slot in self._results]
 
-    def _prepare(self, xp: Any) -> tuple[list[Any], list[Step]]:
+    def _prepare(self, xp: ModuleType) -> tuple[list[Any], list[Step]]:
         blank: list[Any] = [None] * self._size
         for slot, value in self._constants:
             blank[slot] = np.float64(value) if xp is np else value
@@ -92,7 +92,7 @@ class Evaluator:
             steps.append((self._slots[place], self._function(xp, node), arguments))
         return blank, steps
 
-    def _function(self, xp: Any, node: Node) -> Callable[..., Array]:
+    def _function(self, xp: ModuleType, node: Node) -> Callable[..., Any]:
         if (rounds := node.rounds) is not None:
             one_round = partial(Evaluator(rounds.code), xp)
             return lambda *args: iterated(xp, rounds, args, one_round)
@@ -126,14 +126,14 @@ def _slots_for(code: Code) -> tuple[list[int], int]:
     return slots, size
 
 
-def leaf_value(node: Node, leaves: Leaves) -> Array:
+def leaf_value(node: Node, leaves: Leaves) -> Any:
     """Of a leaf that is not a constant."""
     return leaves["t"] if node.op == "t" else leaves[node.op][node.entry]
 
 
 def iterated(
-    xp: Any, rounds: Rounds, args: Sequence[Array], one_round: Callable[[Leaves], Sequence[Array]]
-) -> list[Array]:
+    xp: ModuleType, rounds: Rounds, args: Sequence[SameArray], one_round: Callable[[Leaves], Sequence[Array]]
+) -> list[SameArray]:
     """The last carried values, where `one_round` runs `rounds.code`. Each member stops by itself."""
     if xp is not np:
         from jax import lax
@@ -171,14 +171,20 @@ class Calculation:
             lowering.block(block)
         self._evaluator = Evaluator(*lowering.finish(lowering.expressions(exprs)))
 
-    def __call__(self, xp: Any, values: Mapping[str, Array], members: tuple[int, ...] = ()) -> list[Array]:
-        inputs = [
-            values[it.name][it.index] if isinstance(it, Row) else values[it.name] for it in self._inputs
-        ]
+    def __call__(
+        self, xp: ModuleType, values: Mapping[str, SameArray | float], members: tuple[int, ...] = ()
+    ) -> list[SameArray]:
+        inputs = [_value_of(variable, values) for variable in self._inputs]
         return self._evaluator(xp, {"in": inputs}, members)
 
 
-def evaluate(expr: Expr, values: Mapping[str, Array], xp: Any) -> Array:
+def _value_of(variable: Name | Row, values: Mapping[str, Any]) -> Any:
+    if isinstance(variable, Row):
+        return values[variable.name][variable.index]
+    return values[variable.name]
+
+
+def evaluate(expr: Expr, values: Mapping[str, SameArray | float], xp: ModuleType) -> SameArray:
     """For a value that is needed once."""
     return Calculation([expr])(xp, values)[0]
 
@@ -191,6 +197,6 @@ class BlockValues:
         self._calculation = Calculation([*map(Name, self._names)], blocks)
 
     def __call__(
-        self, xp: Any, values: Mapping[str, Array], members: tuple[int, ...] = ()
-    ) -> dict[str, Array]:
+        self, xp: ModuleType, values: Mapping[str, SameArray | float], members: tuple[int, ...] = ()
+    ) -> dict[str, SameArray]:
         return dict(zip(self._names, self._calculation(xp, values, members), strict=True))

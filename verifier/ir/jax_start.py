@@ -11,7 +11,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any
 
 import jax
 
@@ -28,11 +27,11 @@ _MEMORY_SETTINGS = (
 _lock = threading.Lock()
 
 
-def local_devices(platform: str) -> list[Any]:
+def local_devices(platform: str) -> list[jax.Device]:
     """This process's devices of "cpu" or "gpu": at least one, and never one kind for the other."""
     trouble = start_jax()
     try:
-        devices: list[Any] = jax.local_devices(backend=platform)
+        devices: list[jax.Device] = jax.local_devices(backend=platform)
     except (RuntimeError, AssertionError) as problem:
         chosen = jax.config.values["jax_platforms"]
         why = trouble or (f"JAX_PLATFORMS is {chosen}, and none came" if chosen else first_line(problem))
@@ -46,7 +45,7 @@ def local_devices(platform: str) -> list[Any]:
 
 
 @cache
-def host_device() -> Any:
+def host_device() -> jax.Device | None:
     """For `jax.default_device` around small work that belongs on the CPU. None where JAX may not use it."""
     with suppress(VerifierError):
         return local_devices("cpu")[0]
@@ -54,7 +53,7 @@ def host_device() -> Any:
 
 
 @contextmanager
-def jax_settings(handle: Any) -> Iterator[None]:
+def jax_settings(handle: jax.Device | None) -> Iterator[None]:
     """JAX's settings are per thread, so the caller's stay as they are."""
     with (
         jax.enable_x64(True),

@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Annotated, Protocol, TypeAlias
 
 import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import listed, quoted
 from verifier.ir.algebra import substituted
-from verifier.ir.blocks import Array, Assignment, Block, in_order, needed_for
+from verifier.ir.blocks import Assignment, Block, in_order, needed_for
 from verifier.ir.evaluation import Calculation
 from verifier.ir.expr import GIVEN, TIME, Name
+from verifier_kernels.arrays import Floats
+
+StateRows: TypeAlias = Annotated[Floats, "states members"]
+ParameterRows: TypeAlias = Annotated[Floats, "parameters members"]
 
 
 class Start(Protocol):
@@ -25,7 +29,7 @@ class Start(Protocol):
     def parse(self, name: str, text: str) -> dict[str, float]:
         """A setting given as text, as numbers for some of `names`."""
 
-    def resolve(self, given: Mapping[str, Array], times: Array) -> tuple[Array, Array]:
+    def resolve(self, given: Mapping[str, Floats], times: Floats) -> tuple[StateRows, ParameterRows]:
         """(states, members) and (parameters, members), from settings and start times of shape (members,).
 
         Raises if something has no value. A member whose values make no sense gets a NaN.
@@ -56,7 +60,7 @@ class ScalarStart:
         steps = in_order([*self.defaults, *(self.settable[name] for name in given)])
         return needed_for([*self.states, *self.parameters], steps)
 
-    def resolve(self, given: Mapping[str, Array], times: Array) -> tuple[Array, Array]:
+    def resolve(self, given: Mapping[str, Floats], times: Floats) -> tuple[StateRows, ParameterRows]:
         if (key := frozenset(given)) not in self._calculations:
             self._calculations[key] = self._calculation(given)
         values = {TIME.name: times} | {_given(name).name: value for name, value in given.items()}

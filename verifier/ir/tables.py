@@ -13,19 +13,23 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from types import ModuleType
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from verifier.ir.expr import Across, Expr
+from verifier_kernels.arrays import Array, Floats, HostArray, Ints, SameArray
 
-Array: TypeAlias = Any  # NumPy's or JAX's
+RangeStarts: TypeAlias = Annotated[Floats, "ranges-1 rows"]
+RangeConstants: TypeAlias = Annotated[Floats, "ranges columns rows"]
 Shape: TypeAlias = tuple[int, ...]
 
 _MOST_DENSE_WEIGHTS = 100_000  # up to here a matrix product beats a sparse one, in NumPy and in XLA
 
 
-def _for_members(constants: Array, members: Shape) -> Array:
+def _for_members(constants: HostArray, members: Shape) -> HostArray:
     return constants.reshape(constants.shape + (1,) * len(members)) if members else constants
 
 
@@ -33,9 +37,9 @@ def _for_members(constants: Array, members: Shape) -> Array:
 class Column:
     """A constant for each row."""
 
-    values: Array
+    values: Floats
 
-    def on_arrays(self, xp: Any, members: Shape) -> Array:
+    def on_arrays(self, xp: ModuleType, members: Shape) -> Array:
         return _for_members(self.values, members)
 
 
@@ -43,17 +47,18 @@ class Column:
 class Gather:
     """Some rows of a table, in any order and any number of times."""
 
-    index: Array | slice
+    index: Ints | slice
 
-    def on_arrays(self, xp: Any, members: Shape, table: Array) -> Array:
-        return xp.asarray(table)[self.index]
+    def on_arrays(self, xp: ModuleType, members: Shape, table: Array) -> Array:
+        rows: Array = xp.asarray(table)[self.index]
+        return rows
 
 
 @dataclass(frozen=True, eq=False)
 class Total:
     """The sum of a table's rows, as a scalar."""
 
-    def on_arrays(self, xp: Any, members: Shape, table: Array) -> Array:
+    def on_arrays(self, xp: ModuleType, members: Shape, table: Array) -> Array:
         return table.sum(axis=0)
 
 
@@ -63,12 +68,13 @@ class Stack:
 
     counts: tuple[int | None, ...]  # of each part's rows; None for a scalar, which becomes one row
 
-    def on_arrays(self, xp: Any, members: Shape, *parts: Array) -> Array:
+    def on_arrays(self, xp: ModuleType, members: Shape, *parts: Array) -> Array:
         tables = []
         for count, part in zip(self.counts, parts, strict=True):
             shape = (1 if count is None else count, *members)
             tables.append(part if getattr(part, "shape", None) == shape else xp.full(shape, part, "float64"))
-        return xp.concatenate(tables)
+        joined: Array = xp.concatenate(tables)
+        return joined
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +83,9 @@ class WeightedSums:
 
     count: int  # of the result's rows
     width: int  # of the table's rows
-    targets: Array
-    sources: Array
-    weights: Array
+    targets: NDArray[np.int32]
+    sources: NDArray[np.int32]
+    weights: Floats
 
     @classmethod
     def of(cls, rows: Sequence[Mapping[int, float]], width: int) -> WeightedSums:
@@ -91,8 +97,9 @@ class WeightedSums:
     def transposed(self) -> WeightedSums:
         return WeightedSums(self.width, self.count, self.sources, self.targets, self.weights)
 
-    def on_arrays(self, xp: Any, members: Shape, table: Array) -> Array:
+    def on_arrays(self, xp: ModuleType, members: Shape, table: SameArray) -> SameArray:
         flat = table.reshape(self.width, -1) if table.ndim > 2 else table
+        sums: SameArray
         if self.count * self.width <= _MOST_DENSE_WEIGHTS:
             sums = self._dense @ flat
         elif xp is np:
@@ -103,7 +110,7 @@ class WeightedSums:
         return sums.reshape(self.count, *table.shape[1:]) if table.ndim > 2 else sums
 
     @cached_property
-    def _dense(self) -> Array:
+    def _dense(self) -> Floats:
         matrix = np.zeros((self.count, self.width))
         np.add.at(matrix, (self.targets, self.sources), self.weights)
         return matrix
@@ -119,12 +126,13 @@ class WeightedSums:
 class Lookup:
     """Columns whose constants depend on the range that a scalar lies in, one column after another."""
 
-    starts: Array  # (ranges - 1, rows): where each later range starts, rising; inf for one that a row lacks
-    options: Array  # (ranges, columns, rows). A range that a row lacks repeats its last one
+    starts: RangeStarts  # where each later range starts, rising; inf for one that a row lacks
+    options: RangeConstants  # a range that a row lacks repeats its last one
 
-    def on_arrays(self, xp: Any, members: Shape, value: Array) -> Array:
+    def on_arrays(self, xp: ModuleType, members: Shape, value: Array) -> Array:
         ranges, columns, rows = self.options.shape
         has_started = _for_members(self.starts, members) <= value
+        found: Array
         if ranges == 2:
             found = xp.where(has_started, *_for_members(self.options[::-1], members))
         else:
@@ -133,11 +141,11 @@ class Lookup:
         return found.reshape(columns * rows, *found.shape[2:])
 
 
-def column(values: Any) -> Expr:
+def column(values: ArrayLike) -> Expr:
     return Across.of(Column(np.array(values, np.float64)))
 
 
-def gathered(table: Expr, index: Array | slice) -> Expr:
+def gathered(table: Expr, index: Ints | slice) -> Expr:
     return Across.of(Gather(index), table)
 
 
@@ -150,7 +158,7 @@ def stacked(*parts: tuple[Expr, int | None]) -> Expr:
     return Across.of(Stack(tuple(count for _, count in parts)), *(part for part, _ in parts))
 
 
-def looked_up(value: Expr, starts: Array, options: Array) -> list[Expr]:
+def looked_up(value: Expr, starts: RangeStarts, options: RangeConstants) -> list[Expr]:
     """The columns of a `Lookup`."""
     _, columns, rows = options.shape
     together = Across.of(Lookup(starts, options), value)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from types import ModuleType
 
-from verifier.ir.blocks import Array
 from verifier.ir.code import Node
 from verifier.ir.evaluation import Evaluator, Leaves
 from verifier.ir.expr import PARAMETERS, STATES, TIME, Expr, Name, Row
 from verifier.ir.lowering import ArrayCode, Lowering
 from verifier.ir.model import Model
+from verifier_kernels.arrays import Array, SameArray
 
 
 class Tape:
@@ -23,18 +23,21 @@ class Tape:
     def __len__(self) -> int:
         return len(self._evaluator)
 
-    def __call__(self, xp: Any, t: Array, y: Array, p: Array) -> list[Array]:
+    def __call__(self, xp: ModuleType, t: SameArray | float, y: SameArray, p: SameArray) -> list[SameArray]:
         """A constant comes back as a plain number."""
         return self._evaluator(xp, model_leaves(t, y, p), y.shape[1:])
 
-    def rates(self, xp: Any, t: Array, y: Array, p: Array) -> Array:
+    def rates(self, xp: ModuleType, t: SameArray | float, y: SameArray, p: SameArray) -> SameArray:
         """For a tape of the model's rates: an array shaped like `y`."""
         results = self(xp, t, y, p)
         if self._is_table:
             return results[0]
+        rates: SameArray
         if y.ndim == 1:
-            return xp.array(results, y.dtype)
-        return xp.stack([xp.broadcast_to(xp.asarray(rate, y.dtype), y.shape[1:]) for rate in results])
+            rates = xp.array(results, y.dtype)
+        else:
+            rates = xp.stack([xp.broadcast_to(xp.asarray(rate, y.dtype), y.shape[1:]) for rate in results])
+        return rates
 
 
 def array_code(model: Model, exprs: Sequence[Expr]) -> ArrayCode:
@@ -56,6 +59,6 @@ def model_lowering(model: Model) -> Lowering:
     return Lowering(leaves.__getitem__)
 
 
-def model_leaves(t: Array, y: Array, p: Array) -> Leaves:
+def model_leaves(t: Array | float, y: Array, p: Array) -> Leaves:
     """For code from `model_lowering`."""
     return {"t": t, "y": y, "p": p, "table": (y, p)}
