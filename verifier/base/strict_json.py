@@ -13,6 +13,7 @@ from itertools import accumulate
 from typing import Any
 
 from verifier.base.errors import VerifierError
+from verifier.base.text import decode as decode
 from verifier.base.wording import quoted
 
 MOST_NESTING = 64
@@ -31,16 +32,6 @@ WIDE_ENCODINGS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-
-
-def decode(data: bytes) -> str:
-    """Text as editors save it: UTF-8, or what a byte-order mark says."""
-    encoding = next((name for mark, name in WIDE_ENCODINGS.items() if data.startswith(mark)), "utf-8-sig")
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as problem:
-        line = data.count(b"\n", 0, problem.start) + 1
-        raise VerifierError("this is not UTF-8 text", "save the file as UTF-8", line=line) from None
 
 
 def loads(text: str) -> Any:

@@ -7,6 +7,7 @@ import math
 import re
 
 from verifier.base.errors import VerifierError
+from verifier.base.text import decode
 from verifier.base.wording import quoted
 from verifier.results.snapshots import MemberLabel
 
@@ -26,11 +27,7 @@ _REMARK = re.compile(r"(?!#N/A|#[A-Z/0]+[!?]|#{3,}[ \t]*[,;\t]|#{3,} +[-0-9])(#|
 def decoded(raw: bytes) -> str:
     if b"\0" in raw:
         raise VerifierError("this is not text", "give a table, JSONL, NPZ, Parquet or a Modelica result")
-    try:
-        text = raw.decode()
-    except UnicodeDecodeError:  # Windows; only names can differ, since numbers are ASCII
-        text = raw.decode("cp1252", "replace")
-    return text.removeprefix("\ufeff").rstrip("\r")
+    return decode(raw, "windows-1252").rstrip("\r")
 
 
 def is_blank(line: str) -> bool:

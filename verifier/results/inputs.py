@@ -7,8 +7,8 @@ import stat
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from verifier.base import strict_json
 from verifier.base.errors import VerifierError, unreadable
+from verifier.base.text import decode
 from verifier.base.wording import listed
 
 STANDARD_INPUT = "-"
@@ -113,7 +113,7 @@ def _listed_in(listing: str, notes: list[str]) -> Iterator[InputFile]:
     """A path or pattern a line, relative to the current folder, as `find` and `ls` print them."""
     try:
         with open(listing, "rb") as stream:
-            lines = strict_json.decode(stream.read()).replace("\r", "\n").split("\n")
+            lines = decode(stream.read()).replace("\r", "\n").split("\n")
     except OSError as problem:
         yield InputFile(listing, error=unreadable(listing, problem))
     except VerifierError as error:

@@ -8,8 +8,8 @@ import re
 
 import numpy as np
 
-from verifier.base import strict_json
 from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.text import decode
 from verifier.base.wording import quoted
 from verifier_kernels.ops import Array
 
@@ -67,7 +67,7 @@ def read_times(path: str) -> Array:
 
 def _rows(path: str) -> tuple[list[list[str]], list[int]]:
     try:
-        text = strict_json.decode(read_bytes(path))
+        text = decode(read_bytes(path))
     except VerifierError as error:
         raise error.at(path) from None
     physical = io.StringIO(text, None).read().split("\n")

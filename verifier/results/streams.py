@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import io
 import sys
 from collections.abc import Callable, Iterator
@@ -10,7 +9,7 @@ from contextlib import contextmanager
 from typing import TypeAlias
 
 from verifier.base.errors import VerifierError, unreadable
-from verifier.base.strict_json import WIDE_ENCODINGS
+from verifier.base.text import has_wide_mark, stream_as_utf8
 from verifier.results.inputs import STANDARD_INPUT
 
 ReadInto: TypeAlias = Callable[
@@ -19,7 +18,6 @@ ReadInto: TypeAlias = Callable[
 
 MARK_BYTES, HEAD_BYTES = 4, 1 << 14
 _GZIP = b"\x1f\x8b"
-_MARKS = (_GZIP, *WIDE_ENCODINGS)
 _STEP = 1 << 16
 _BINARY_KINDS = {
     b"PK\x03\x04": "npz",
@@ -70,7 +68,7 @@ def binary_kind(head: bytes) -> str | None:
 
 def is_encoded(head: bytes) -> bool:
     """Whether a file that begins so must be decoded from its start. `head` is HEAD_BYTES, if there are."""
-    return head.startswith(_MARKS) or _has_cr_lines(head)
+    return head.startswith(_GZIP) or has_wide_mark(head) or _has_cr_lines(head)
 
 
 def _has_cr_lines(head: bytes) -> bool:
@@ -82,9 +80,10 @@ def decoded(head: bytes, read_into: ReadInto) -> ReadInto:
     """The UTF-8 text of a stream of which `head` has been read."""
     pieces = _pieces(head, read_into)
     if head.startswith(_GZIP):
-        pieces = _gunzipped(pieces)
-    pieces = _transcoded(pieces)
-    if not head.startswith(_MARKS):
+        pieces = stream_as_utf8(_gunzipped(pieces))
+    elif has_wide_mark(head):
+        pieces = stream_as_utf8(pieces)
+    else:
         pieces = (piece.replace(b"\r", b"\n") for piece in pieces)
     pending = memoryview(b"")
 
@@ -124,21 +123,3 @@ def _gunzipped(pieces: Iterator[bytes]) -> Iterator[bytes]:
         raise VerifierError(f"the gzip data is damaged ({problem})", "copy or write it again") from None
     if not inflater.eof:
         raise VerifierError("the gzip data is cut off", "copy or write it again")
-
-
-def _transcoded(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    head = b""
-    while len(head) < MARK_BYTES and (piece := next(pieces, None)) is not None:
-        head += piece
-    encoding = next((name for mark, name in WIDE_ENCODINGS.items() if head.startswith(mark)), None)
-    if encoding is None:
-        yield head
-        yield from pieces
-        return
-    decoder = codecs.getincrementaldecoder(encoding)()
-    try:
-        yield decoder.decode(head).encode()
-        yield from (decoder.decode(piece).encode() for piece in pieces)
-        yield decoder.decode(b"", final=True).encode()
-    except UnicodeDecodeError:
-        raise VerifierError(f"the {encoding.upper()} text is damaged or cut off", "write it again") from None

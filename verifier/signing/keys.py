@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from verifier.base import strict_json
 from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.text import decode
 from verifier.base.verdict import ExitCode
 from verifier.base.wording import listed, quoted
 
@@ -82,7 +83,7 @@ def parse_key_set(data: bytes, name: str = "the key set") -> KeySet:
     if len(data) > LARGEST_KEY_FILE:
         raise VerifierError(f"the key set is larger than {LARGEST_KEY_FILE >> 20} MiB", remedy)
     try:
-        document = strict_json.loads(strict_json.decode(data))
+        document = strict_json.loads(decode(data))
     except VerifierError as error:  # its message quotes the text, which may be a private key given by mistake
         raise VerifierError("the key set is not JSON with unique keys", remedy, line=error.line) from None
     keys = document.get("keys") if isinstance(document, dict) else None
