@@ -8,6 +8,7 @@ from typing import Literal
 from verifier.base.findings import Finding, SolverReport
 from verifier.base.wording import exact
 from verifier.compare.run import Run
+from verifier.results.precision import COARSEST_ROUNDING
 from verifier_kernels.ops import Array
 
 
@@ -68,7 +69,7 @@ class Pair:
 
     def _short(self, what: str, owner: str, wanted: float, row: int) -> None:
         message = f"the run {what}, but {owner} at t={exact(float(wanted))}"
-        if abs(self.run.times[row] - wanted) <= 5e-6 * abs(wanted):  # as 6 digits would round it
+        if abs(self.run.times[row] - wanted) <= COARSEST_ROUNDING * abs(wanted):
             self.add(
                 "coverage",
                 "inconclusive",

@@ -1,9 +1,15 @@
-"""How coarsely a file's numbers were rounded when it was saved. Only a file that failed gets this look."""
+"""The rounding of a results file: how to find it, how far it can have moved a value, and how to word that.
+
+A miss that the rounding can explain is inconclusive. Finding the rounding reads the file again, so it is
+done only after a miss.
+"""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import Annotated
 
 import numpy as np
 
@@ -12,25 +18,28 @@ from verifier.results.blocks import LineBuffer
 from verifier.results.inputs import InputFile
 from verifier.results.reader import FilePiece, Reader
 from verifier.results.snapshot_line import Expectation
-from verifier.results.snapshots import Chunk, Form
-from verifier_kernels.ops import Array
+from verifier.results.snapshots import Chunk, Form, Layout
+from verifier_kernels.arrays import Flags, Floats, Ints
 
-FEWEST_DIGITS = 6  # short numbers may be exact, and no common writer keeps fewer
-FULL_DIGITS = 16
-_FLOAT32_DIGITS = 9  # tell any two apart
+FEWEST_DIGITS = 6  # shorter numbers may be exact, since no common writer keeps fewer digits
+COARSEST_ROUNDING = 5e-6  # the largest relative error that so few digits leave
+_FULL_DIGITS = 16
+_FLOAT32_DIGITS = 9  # enough to tell any two float32 numbers apart
 
 _JSON_NOT_DATA = re.compile(rb'"params"\s*:\s*\{[^{}]*\}|"counts"\s*:\s*\[[^].]*\]|"(?:[^"\\\n]|\\.)*"')
-_REMARKS = re.compile(rb"^[ \t]*(?:#|%|//).*", re.M)
+_COMMENTS = re.compile(rb"^[ \t]*(?:#|%|//).*", re.M)
 
 
 @dataclass(frozen=True)
 class Rounding:
-    digits: int | None = None  # significant ones
-    decimals: int | None = None  # where the writer keeps a fixed number of them
-    float32: bool = False
-    keeps_integers: bool = True  # a column of whole numbers is exact; not so where `1.23457e+06` occurs
+    """How a file's numbers were rounded when it was saved. `Rounding()` is full precision."""
 
-    def error(self, values: Array) -> Array:
+    digits: int | None = None  # significant digits
+    decimals: int | None = None  # set if the writer keeps a fixed number of them
+    float32: bool = False
+    keeps_integers: bool = True  # False if even whole numbers are rounded, as in `1.23457e+06`
+
+    def error(self, values: Floats) -> Floats:
         """A bound on each value's absolute rounding error; 0 for values that are not finite."""
         values = np.asarray(values, np.float64)
         finite = np.isfinite(values)
@@ -41,61 +50,86 @@ class Rounding:
                 error = 0.5 * 10.0 ** (np.floor(np.log10(size)) + 1 - self.digits)
             if self.decimals is not None:
                 error = np.maximum(error, 0.5 * 10.0**-self.decimals)
-            if self.float32:  # half a step, and the way from the float32 to its text
+            if self.float32:  # half a float32 step, plus the distance from the float32 to its text
                 single = np.minimum(size, 3.4e38).astype(np.float32)
                 error = np.maximum(error, 0.5 * np.spacing(single).astype(np.float64) + abs(single - size))
         return np.where(finite, error, 0.0)
 
+    def are_counts(self, series: Annotated[Floats, "... times"]) -> Flags:
+        """Flags each series that holds only whole numbers, which are taken to have been saved exactly."""
+        return np.all(series == np.rint(series), axis=-1, keepdims=True) & self.keeps_integers
+
+    def series_error(self, series: Annotated[Floats, "... times"]) -> Floats:
+        """As `error`, but 0 throughout a series of counts."""
+        return np.where(self.are_counts(series), 0.0, self.error(series))
+
+    def error_from_times(self, times: Floats, curves: Annotated[Floats, "variables times"]) -> Floats:
+        """How far reading each curve at a rounded time can move it, along the steeper slope beside it."""
+        slopes = np.nan_to_num(abs(np.diff(curves) / np.diff(times)), posinf=0)
+        slopes = np.pad(slopes, ((0, 0), (1, 1)))
+        return self.error(times) * np.maximum(slopes[:, 1:], slopes[:, :-1])
+
     def __str__(self) -> str:
         if self.float32:
             return "float32 precision"
-        return f"{self.digits} significant digits" if self.decimals is None else f"{self.decimals} decimals"
+        if self.decimals is not None:
+            return f"{self.decimals} decimals"
+        return f"{self.digits} significant digits"
+
+
+def rounding_advice(roundings: Iterable[str], remedy: str) -> str:
+    """Ends the message of a miss that `roundings` explain. One reads as "the run's 6 decimals"."""
+    return f"{' and '.join(roundings)} can explain that: save more digits, or {remedy}"
 
 
 def rounding_of(source: InputFile, expected: Expectation) -> Rounding | None:
-    """None for full precision, for whole numbers, and for a pipe, which cannot be read again."""
+    """Returns None for full precision, for whole numbers, and for a pipe, which cannot be read again."""
     if source.size is None or source.error is not None:
         return None
     piece = FilePiece(0, source)
-    expected = replace(expected, model_hash=None, digest=None, needed_hashes=())  # a reference has none
+    expected = replace(expected, model_hash=None, digest=None, needed_hashes=())  # a reference has no hashes
     spelling: _Spelling | None = None
     is_whole = is_float32 = True
-    reader = Reader(expected, lambda layout: max(1, (1 << 16) // layout.width))
     try:
-        for chunk in reader.chunks([piece]):
-            spelling = spelling or _spelling(piece, int(chunk.lines[0]))
-            values = _values(chunk)
+        for chunk in Reader(expected, rows_per_second_reading).chunks([piece]):
+            spelling = spelling or _spelling_of(piece, first_line=int(chunk.lines[0]))
+            parts = [cells[:, : chunk.rows][:, rows[: chunk.rows]] for rows, cells in float_arrays(chunk)]
+            values = np.concatenate(parts, axis=1)
+            values = values[np.isfinite(values)]
             is_whole = is_whole and bool((values == np.rint(values)).all())
             is_float32 = is_float32 and _are_float32(values, spelling.digits)
-            if not is_float32 and (not is_whole or spelling.digits >= FULL_DIGITS):
+            if not is_float32 and (not is_whole or spelling.is_full):
                 break
     except VerifierError:
         return None
-    if spelling is None or (is_whole and not spelling.may_round_integers):
+    if spelling is None or (is_whole and spelling.keeps_integers):
         return None
-    digits = spelling.digits if spelling.digits < FULL_DIGITS else None
-    if digits is None and not is_float32:
-        return None
+    if spelling.is_full:
+        return Rounding(float32=True) if is_float32 else None
     decimals = None if is_float32 else spelling.fixed_decimals
-    return Rounding(digits, decimals, is_float32, not spelling.may_round_integers)
+    return Rounding(spelling.digits, decimals, is_float32, spelling.keeps_integers)
 
 
-def _values(chunk: Chunk) -> Array:
-    """The finite ones, without integer counts."""
-    forms = chunk.forms[: chunk.rows]
-    parts = [(Form.FLOATS, chunk.floats), (Form.FLOAT_COUNTS, chunk.counts.view(np.float64))]
-    values = np.concatenate([cells[:, : chunk.rows][:, forms & int(form) != 0] for form, cells in parts], 1)
-    return values[np.isfinite(values)]
+def rows_per_second_reading(layout: Layout) -> int:
+    """The chunks are small, since the first one often settles the question."""
+    return max(1, (1 << 16) // layout.width)
 
 
-def _are_float32(values: Array, digits: int) -> bool:
-    if digits <= FEWEST_DIGITS:  # every such number is the shortest text of one, and is coarser
+def float_arrays(chunk: Chunk) -> list[tuple[Flags, Annotated[Floats, "columns rows"]]]:
+    """The arrays that saving can have rounded, each after the rows that have it. Integer counts are exact."""
+    arrays = {Form.FLOATS: chunk.floats, Form.FLOAT_COUNTS: chunk.counts.view(np.float64)}
+    return [(chunk.forms & int(form) != 0, cells) for form, cells in arrays.items()]
+
+
+def _are_float32(values: Floats, digits: int) -> bool:
+    if digits <= FEWEST_DIGITS:  # any such number is the text of some float32, and is coarser than one
         return False
     with np.errstate(all="ignore"):
         single = values.astype(np.float32)
     off = abs(single - values)
     if not off.any() or (digits >= _FLOAT32_DIGITS and (off <= Rounding(digits).error(values)).all()):
         return True
+    # Each may be the shortest text of a float32. Making the texts is slow, so a few are tried first.
     return digits <= _FLOAT32_DIGITS and all(
         (single[part].astype(str).astype(np.float64) == values[part]).all()
         for part in (slice(64), slice(64, None))
@@ -104,70 +138,79 @@ def _are_float32(values: Array, digits: int) -> bool:
 
 @dataclass
 class _Spelling:
-    digits: int = FEWEST_DIGITS
-    decimals: int = 0  # the most in any number without an exponent
-    lengths: set[int] = field(default_factory=set)  # the digits of the numbers that have so many decimals
-    has_exponents: bool = False  # beyond the tiny ones that pandas writes among fixed decimals
+    """How the numbers in a text file are written."""
+
+    digits: int = FEWEST_DIGITS  # the most significant digits in any number
+    decimals: int = 0  # the most decimals in any number without an exponent
+    lengths: set[int] = field(default_factory=set)  # the digit counts of the numbers with that many decimals
+    has_exponents: bool = False  # apart from the tiny numbers that pandas writes among fixed decimals
     has_positive_exponents: bool = False
 
     @property
-    def may_round_integers(self) -> bool:
-        """As `1.23457e+06` does."""
-        return self.has_positive_exponents and self.digits < FULL_DIGITS
+    def is_full(self) -> bool:
+        return self.digits >= _FULL_DIGITS
+
+    @property
+    def keeps_integers(self) -> bool:
+        return self.is_full or not self.has_positive_exponents
 
     @property
     def fixed_decimals(self) -> int | None:
-        """They are fixed if large and small numbers end at the same one."""
+        """The number of decimals is fixed if large and small numbers end at the same one."""
         is_fixed = self.decimals >= FEWEST_DIGITS and len(self.lengths) > 1 and not self.has_exponents
         return self.decimals if is_fixed and self.digits in self.lengths else None
 
-    def add(self, text: bytes, mark: str) -> None:
+    def add(self, text: bytes, decimal_mark: str) -> None:
         codes = np.frombuffer(b"  " + text + b"\n\n\n\n", np.uint8)
-        is_digit, is_mark = (codes >= ord("0")) & (codes <= ord("9")), codes == ord(mark)
+        lower_case = codes | 0x20
+        is_digit = (codes >= ord("0")) & (codes <= ord("9"))
+        is_mark = codes == ord(decimal_mark)
         inside = is_digit | is_mark
         edges = (inside[1:] != inside[:-1]).nonzero()[0] + 1
         starts, stops = edges[::2], edges[1::2]
         # Digits after a letter belong to a name or an exponent.
-        is_letter = ((codes | 0x20) >= ord("a")) & ((codes | 0x20) <= ord("z")) | (codes == ord("_"))
-        signed = (codes[starts - 1] == ord("-")) | (codes[starts - 1] == ord("+"))
-        kept = ~is_letter[starts - 1 - signed]
-        starts, stops = starts[kept], stops[kept]
+        is_letter = (lower_case >= ord("a")) & (lower_case <= ord("z")) | (codes == ord("_"))
+        is_signed = (codes[starts - 1] == ord("-")) | (codes[starts - 1] == ord("+"))
+        is_number = ~is_letter[starts - 1 - is_signed]
+        starts, stops = starts[is_number], stops[is_number]
         if not len(starts):
             return
-        first = np.minimum(_next(is_digit & (codes != ord("0")), starts), stops)
-        point = np.minimum(_next(is_mark, starts), stops)
+        first = np.minimum(_next_flagged(is_digit & (codes != ord("0")), starts), stops)
+        point = np.minimum(_next_flagged(is_mark, starts), stops)
         digits = stops - first - ((first < point) & (point < stops))
         self.digits = max(self.digits, int(digits.max()))
-        raised = ((codes[stops] | 0x20) == ord("e")) | ((codes[stops] | 0x20) == ord("d"))
-        below = codes[stops + 1] == ord("-")
-        tiny = below & is_digit[stops + 3] & (codes[stops + 2] != ord("0"))
-        self.has_exponents |= bool((raised & ~tiny).any())
-        self.has_positive_exponents |= bool((raised & ~below).any())
-        decimals = np.where(raised, 0, stops - point - 1)
+        has_exponent = (lower_case[stops] == ord("e")) | (lower_case[stops] == ord("d"))
+        is_negative = codes[stops + 1] == ord("-")
+        is_tiny = is_negative & is_digit[stops + 3] & (codes[stops + 2] != ord("0"))
+        self.has_exponents |= bool((has_exponent & ~is_tiny).any())
+        self.has_positive_exponents |= bool((has_exponent & ~is_negative).any())
+        decimals = np.where(has_exponent, 0, stops - point - 1)
         if (most := int(decimals.max())) > self.decimals:
             self.decimals, self.lengths = most, set()
         self.lengths.update(np.bincount(digits[decimals == self.decimals], minlength=1)[1:].nonzero()[0] + 1)
 
 
-def _next(flags: Array, starts: Array) -> Array:
-    """The first flagged place from each start on."""
+def _next_flagged(flags: Flags, starts: Ints) -> Ints:
     places = np.append(flags.nonzero()[0], len(flags))
     return places[places.searchsorted(starts)]
 
 
-def _spelling(piece: FilePiece, first_line: int) -> _Spelling:
-    if piece.decimal_mark is None:
-        return _Spelling(FULL_DIGITS + 1)
-    spelling, buffer, above = _Spelling(), LineBuffer(), first_line - 1
+def _spelling_of(piece: FilePiece, first_line: int) -> _Spelling:
+    if piece.decimal_mark is None:  # a binary file
+        return _Spelling(_FULL_DIGITS + 1)
+    spelling = _Spelling()
+    buffer = LineBuffer()
+    header_lines = first_line - 1
     is_json: bool | None = None
     for end in buffer.whole_file(piece.source.path):
-        *skipped, text = buffer.text(0, end).split(b"\n", above)
-        above -= len(skipped)
+        *skipped, text = buffer.text(0, end).split(b"\n", header_lines)
+        header_lines -= len(skipped)
         if is_json is None and text:
             is_json = text.lstrip(b"\xef\xbb\xbf \t\r").startswith(b"{")
-        cut = text.find(b"\n", 2048) + 1  # full precision shows at once
+        not_data = _JSON_NOT_DATA if is_json else _COMMENTS
+        cut = text.find(b"\n", 2048) + 1  # full precision shows in the first few lines
         for part in (text[:cut], text[cut:]):
-            spelling.add((_JSON_NOT_DATA if is_json else _REMARKS).sub(b" ", part), piece.decimal_mark)
-            if spelling.digits >= FULL_DIGITS:
+            spelling.add(not_data.sub(b" ", part), piece.decimal_mark)
+            if spelling.is_full:
                 return spelling
     return spelling

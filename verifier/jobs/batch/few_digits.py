@@ -1,12 +1,11 @@
-"""A second look at a file that drifted: does its own rounding explain every failing row?"""
+"""A second look at a file whose sums drifted, to see whether its rounding explains every failing row."""
 
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,117 +14,115 @@ from verifier.checking.members import FileState, Grouping, Member, group_by_memb
 from verifier.checks.binding import BoundChecks, BoundInvariant
 from verifier.checks.spec import CheckSet, Invariant
 from verifier.results.inputs import InputFile
-from verifier.results.precision import Rounding, rounding_of
+from verifier.results.precision import (
+    Rounding,
+    float_arrays,
+    rounding_advice,
+    rounding_of,
+    rows_per_second_reading,
+)
 from verifier.results.reader import FilePiece, Reader
 from verifier.results.snapshot_line import Expectation
-from verifier.results.snapshots import Chunk, Form, Layout
-from verifier_kernels.ops import Array
-
-_CELLS = 1 << 16  # a chunk
-
-
-class Explanation(NamedTuple):
-    rounding: Rounding
-    supported: float  # the tightest absolute tolerance that the rounding could never break
-
-    @property
-    def advice(self) -> str:
-        unit = 10.0 ** (math.floor(math.log10(self.supported)) - 1)
-        atol = math.ceil(self.supported / unit) * unit
-        return f"the file's {self.rounding} can explain that: save more digits, or give --atol {atol:.2g}"
+from verifier.results.snapshots import Chunk, Layout
+from verifier_kernels.arrays import Floats
 
 
 @dataclass
+class Explanation:
+    """What a file's rounding explains of one invariant's drift, in the rows that were added."""
+
+    rounding: Rounding
+    misses: int = 0
+    is_rounded: bool = False  # some term of the sum is not an exact count
+    is_refuted: bool = False  # some miss is too large to be rounding
+    safe_atol: float = 0.0  # the tightest that the rounding could never break
+    # Each member's first sum and its rounding error, in each of the chunk's float arrays.
+    _firsts: dict[tuple[Member, int], tuple[float, float]] = field(default_factory=dict)
+
+    @property
+    def advice(self) -> str:
+        unit = 10.0 ** (math.floor(math.log10(self.safe_atol)) - 1)
+        atol = math.ceil(self.safe_atol / unit) * unit
+        return rounding_advice([f"the file's {self.rounding}"], f"give --atol {atol:.2g}")
+
+    def add(self, chunk: Chunk, grouping: Grouping, invariant: BoundInvariant, last_line: float) -> None:
+        check = invariant.check
+        weights = abs(np.array(list(invariant.weights.values()), float))
+        for array, (rows, cells) in enumerate(float_arrays(chunk)):
+            if (part := grouping.where(rows & (chunk.lines <= last_line))) is None:
+                continue
+            values = part.of(cells)
+            terms = values[list(invariant.weights)]
+            self.is_rounded |= not self.rounding.are_counts(terms).all()
+            with np.errstate(all="ignore"):
+                sums = invariant.sum.sums(values)
+                errors = (weights[:, None] * self.rounding.error(terms)).sum(axis=0)
+                if check.baseline == "initial":
+                    baselines, first_errors = self._first_of_each_member(part, array, sums, errors)
+                    errors = errors + first_errors
+                else:
+                    baselines = np.full(part.rows, float(check.baseline))
+                drifts = abs(sums - baselines)
+                limits = check.tolerance.limit(baselines)
+                missed = ~(drifts <= limits)
+                allowed = limits + errors
+            self.is_refuted |= not ((drifts[missed] <= allowed[missed]).all() and np.isfinite(allowed).all())
+            self.misses += int(missed.sum())
+            self.safe_atol = max(self.safe_atol, float(allowed.max()))
+
+    def _first_of_each_member(self, part: Grouping, array: int, sums: Floats, errors: Floats) -> Floats:
+        """Gives each row its member's first sum, and that sum's error."""
+        firsts = [
+            self._firsts.setdefault((member, array), (sums.item(start), errors.item(start)))
+            for member, start in zip(part.members, part.starts.tolist(), strict=True)
+        ]
+        return np.array(firsts).T.repeat(np.diff(part.starts, append=part.rows), axis=1)
+
+
 class SecondLook:
-    """For the files that share one set of checks."""
+    """Reads failed files again. One of these serves all the files that share a set of checks."""
 
-    checks: CheckSet
-    expected: Expectation
-
-    def __post_init__(self) -> None:
+    def __init__(self, checks: CheckSet, expected: Expectation) -> None:
+        self._checks, self._expected = checks, expected
         self._bound: dict[Layout, BoundChecks] = {}
 
     def explain(
         self, source: InputFile, found: FileTally, until: int | None = None
     ) -> dict[int, Explanation]:
-        """By check: the strict invariants whose every miss, up to the line `until`, may be rounding."""
-        drifted = {
-            number: tally.failures
+        """The strict invariants, by number, whose every miss up to the line `until` may be rounding."""
+        drifted = [
+            number
             for number, tally in found.checks.items()
             if tally.failures
             and math.isfinite(tally.max_abs_drift)
-            and isinstance(self.checks.checks[number], Invariant)
-            and self.checks.is_strict(number)
-        }
-        if not drifted or (rounding := rounding_of(source, self.expected)) is None:
+            and isinstance(self._checks.checks[number], Invariant)
+            and self._checks.is_strict(number)
+        ]
+        if not drifted or (rounding := rounding_of(source, self._expected)) is None:
             return {}
-        rows = _Rows(rounding, until)
+        explanations = {number: Explanation(rounding) for number in drifted}
+        last_line = math.inf if until is None else until
         files = defaultdict[int, FileState](FileState)
-        for chunk in Reader(self.expected, self._capacity).chunks([FilePiece(0, source)]):
+        for chunk in Reader(self._expected, self._capacity).chunks([FilePiece(0, source)]):
             grouping = group_by_member(chunk, files)
-            previous_times(chunk, grouping)  # moves the members on
+            previous_times(chunk, grouping)  # called because it updates each member's state
             for invariant in self._bound[chunk.layout].invariants:
-                if invariant.number in drifted:
-                    rows.add(chunk, grouping, invariant)
-            if rows.unexplained >= drifted.keys() or (until is not None and chunk.lines[0] > until):
+                if invariant.number in explanations:
+                    explanations[invariant.number].add(chunk, grouping, invariant, last_line)
+            if all(one.is_refuted for one in explanations.values()) or chunk.lines[0] > last_line:
                 break
-        # Counting leaves out no miss: not one of integer counts, nor one in a file that has since changed.
+        # Equal counts show that no miss was left out: one of integer counts, or in a file that has changed.
         return {
-            number: Explanation(rounding, rows.supported[number])
-            for number, failures in drifted.items()
-            if number in rows.rounded - rows.unexplained and rows.explained[number] == failures
+            number: one
+            for number, one in explanations.items()
+            if one.is_rounded and not one.is_refuted and one.misses == found.checks[number].failures
         }
 
     def _capacity(self, layout: Layout) -> int:
         if layout not in self._bound:
-            self._bound[layout] = BoundChecks(self.checks, layout)
-        return max(1, _CELLS // layout.width)
-
-
-class _Rows:
-    def __init__(self, rounding: Rounding, until: int | None) -> None:
-        self._rounding = rounding
-        self._until = math.inf if until is None else until
-        self._first: dict[tuple[Member, int, int], tuple[float, float]] = {}  # the sum and its error
-        self.explained = Counter[int]()
-        self.unexplained: set[int] = set()
-        self.rounded: set[int] = set()  # the sums that are not of exact counts alone
-        self.supported = defaultdict[int, float](float)
-
-    def add(self, chunk: Chunk, grouping: Grouping, invariant: BoundInvariant) -> None:
-        number, check = invariant.number, invariant.check
-        columns, weights = list(invariant.weights), abs(np.array(list(invariant.weights.values()), float))
-        for form, cells in [(Form.FLOATS, chunk.floats), (Form.FLOAT_COUNTS, chunk.counts.view(np.float64))]:
-            part = grouping.where((chunk.forms & int(form) != 0) & (chunk.lines <= self._until))
-            if part is None:
-                continue
-            values = part.of(cells)
-            if not self._rounding.keeps_integers or (values[columns] != np.rint(values[columns])).any():
-                self.rounded.add(number)
-            with np.errstate(all="ignore"):
-                sums = invariant.sum.sums(values)
-                errors = (weights[:, None] * self._rounding.error(values[columns])).sum(axis=0)
-                if check.baseline == "initial":
-                    baselines, first_errors = self._firsts(part, (number, form), sums, errors)
-                    errors = errors + first_errors
-                else:
-                    baselines = np.full(part.rows, float(check.baseline))
-                drifts, limits = abs(sums - baselines), check.tolerance.limit(baselines)
-                missed, allowed = ~(drifts <= limits), limits + errors
-            if not (drifts[missed] <= allowed[missed]).all() or not np.isfinite(allowed).all():
-                self.unexplained.add(number)
-            self.explained[number] += int(missed.sum())
-            self.supported[number] = max(self.supported[number], float(allowed.max()))
-
-    def _firsts(self, part: Grouping, key: tuple[int, int], sums: Array, errors: Array) -> Array:
-        pairs = [
-            self._first.setdefault((member, *key), (sums.item(start), errors.item(start)))
-            for member, start in zip(part.members, part.starts.tolist(), strict=True)
-        ]
-        return np.array(pairs).T.repeat(np.diff(part.starts, append=part.rows), axis=1)
+            self._bound[layout] = BoundChecks(self._checks, layout)
+        return rows_per_second_reading(layout)
 
 
 def only_these_fail(checks: CheckSet, found: FileTally, numbers: Collection[int]) -> bool:
-    return all(
-        n in numbers or not tally.failures or not checks.is_strict(n) for n, tally in found.checks.items()
-    )
+    return all(n in numbers for n, tally in found.checks.items() if tally.failures and checks.is_strict(n))

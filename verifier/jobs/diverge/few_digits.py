@@ -1,4 +1,4 @@
-"""How far a table's rounding can part it from the other tier, through its states and in its own values."""
+"""How far a table's rounding can move it from the other tier: in its own values, and through its states."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from verifier.jobs.diverge.recorded import Recorded
 from verifier.results.precision import Rounding
 from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.tier import States
-from verifier_kernels.ops import Array
+from verifier_kernels.agreement import Side
+from verifier_kernels.arrays import Floats
 
 
 class RoundingMargin:
@@ -24,7 +25,8 @@ class RoundingMargin:
     def roundings(self) -> list[Rounding]:
         return [found for table in self._tables if (found := table.rounding()) is not None]
 
-    def __call__(self, states: States, left: Array, right: Array) -> Array | None:
+    def __call__(self, states: States, left: Side, right: Side) -> Side | None:
+        """The margin for each compared value, or None if no table is rounded."""
         if not self.roundings:
             return None
         margin = np.zeros(left.shape)
@@ -32,22 +34,25 @@ class RoundingMargin:
         exact = interpreter.evaluate(states)
         spread = np.zeros(exact.shape)
         for moves in self._moves(states):
-            changes = (abs(interpreter.evaluate(moved) - exact) for moved in moves)
-            spread += np.nan_to_num(np.fmax(*changes), nan=0, posinf=0)
+            down, up = (abs(interpreter.evaluate(moved) - exact) for moved in moves)
+            spread += np.nan_to_num(np.fmax(down, up), nan=0, posinf=0)
         for row, (_, entry, _) in enumerate(self._pairing.compared):
             if entry is not None and entry.op == "out":
                 margin[row] = spread[entry.entry]
         return (margin + self._error(np.fmax(abs(left), abs(right)))) * (1 + 2.0**-10)
 
-    def _error(self, values: Array) -> Array:
-        return sum(rounding.error(values) for rounding in self.roundings)
+    def _error(self, values: Floats) -> Floats:
+        return sum((rounding.error(values) for rounding in self.roundings), np.zeros(()))
 
     def _moves(self, states: States) -> Iterator[list[States]]:
-        """Each number that was read from the file, moved down and up by its rounding."""
+        """For each number that was read from the file, the states with it moved down and up by its error."""
         yield [replace(states, t=states.t + sign * self._error(states.t)) for sign in (-1, 1)]
-        read = map(self._pairing.program.model.parameters.index, states.pinned)
-        for name, array, rows in (("y", states.y, range(len(states.y))), ("p", states.p, read)):
-            for row in rows:
-                step = np.zeros(array.shape)
-                step[row] = self._error(array[row])
-                yield [replace(states, **{name: array + sign * step}) for sign in (-1, 1)]
+        for row in range(len(states.y)):
+            yield [replace(states, y=y) for y in self._moved(states.y, row)]
+        for row in map(self._pairing.program.model.parameters.index, states.pinned):
+            yield [replace(states, p=p) for p in self._moved(states.p, row)]
+
+    def _moved(self, array: Floats, row: int) -> tuple[Floats, Floats]:
+        step = np.zeros(array.shape)
+        step[row] = self._error(array[row])
+        return array - step, array + step

@@ -72,10 +72,7 @@ class Results:
 
     def errors(self, values: Array) -> Array:
         """How far saving may have moved these values."""
-        rounding = self.rounding()
-        if rounding is None or (rounding.keeps_integers and (values == np.rint(values)).all()):
-            return np.zeros(np.shape(values))
-        return rounding.error(values)
+        return (self.rounding() or Rounding()).series_error(values)
 
 
 def read_results(gate: Gate, path: str) -> Results:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from verifier.base.findings import Finding
 from verifier.base.wording import exact
+from verifier.results.precision import COARSEST_ROUNDING
 
 _FEWEST_RUNS, _NEARLY_ALL = 4, 0.75
 
@@ -18,7 +19,7 @@ def early_ends(ends: Mapping[int, Sequence[float]]) -> Iterator[tuple[int, Findi
         return
     [(usual, count)] = counts.most_common(1)
     for index, own in ends.items() if count >= _NEARLY_ALL * counts.total() else ():
-        if (end := min(own, default=usual)) < usual - 5e-6 * abs(usual):  # beyond what 6 digits round away
+        if (end := min(own, default=usual)) < usual - COARSEST_ROUNDING * abs(usual):
             message = (
                 f"a run ends at t={exact(end)}, but {count:,} of {counts.total():,} end at t={exact(usual)}; "
                 "if that is meant, give --window"

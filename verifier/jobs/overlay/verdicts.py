@@ -14,7 +14,7 @@ from verifier.compare.comparison import PairGroup, VariableTally, ulps
 from verifier.compare.pairing import Pair
 from verifier.jobs.overlay.causes import likely_cause
 from verifier.report.model import Trace
-from verifier.results.precision import rounding_of
+from verifier.results.precision import rounding_advice, rounding_of
 from verifier.results.snapshot_line import Expectation
 from verifier_kernels.ops import Array
 
@@ -51,7 +51,7 @@ def explain(
                 else ""
             )
         elif (residual > allowed).any():
-            kind, cause = "too_few_digits", f"{digits} can explain that: save more digits, or loosen --rtol"
+            kind, cause = "too_few_digits", digits
         elif pair.original:
             kind, cause = (
                 "coarse_reference",
@@ -126,15 +126,11 @@ def _rounding(pair: Pair, expected: Expectation) -> tuple[Array, str]:
         (pair.original, pair.reference, "the reference's"),
     ):
         if run is not None and (rounding := rounding_of(run.source, expected)) is not None:
-            is_count = (values == np.rint(values)).all(axis=1, keepdims=True) & rounding.keeps_integers
-            error += np.where(is_count, 0.0, rounding.error(values))
+            error += rounding.series_error(values)
             words.append(f"{whose} {rounding}")
-            if pair.times_differ and len(times) > 1:  # a rounded time moves the reference along its slope
-                slopes = np.pad(
-                    np.nan_to_num(abs(np.diff(pair.reference) / np.diff(times)), posinf=0), ((0, 0), (1, 1))
-                )
-                error += rounding.error(times) * np.maximum(slopes[:, 1:], slopes[:, :-1])
-    return error, " and ".join(words)
+            if pair.times_differ and len(times) > 1:
+                error += rounding.error_from_times(times, pair.reference)
+    return error, rounding_advice(words, "loosen --rtol")
 
 
 def _detail(sample: Sample) -> str:
