@@ -49,13 +49,13 @@ def closeness(
 
     A residual that is NaN or infinite never passes, even where the limit has overflowed.
     """
-    size = abs(reference)
+    size = xp.abs(reference)
     if symmetric:
-        size = xp.maximum(abs(values), size)
-    limit: Array = limit_at(size, rtol, atol, rounded)
+        size = xp.maximum(xp.abs(values), size)
+    limit = limit_at(size, rtol, atol, rounded)
     if margin is not None:
         limit = xp.maximum(limit + margin, 0.0)
-    residual = abs(values - reference)
+    residual = xp.abs(values - reference)
     return Closeness(residual, limit, holds=residual <= xp.minimum(limit, sys.float_info.max))
 
 
