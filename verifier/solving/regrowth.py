@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Annotated, TypeAlias
 
 import numpy as np
 
 from verifier.solving.interface import Solved, Solver, Task
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Flags
 
-_TIGHTENING, _MOST_ROUNDS = 1e-15, 12
+_StateFlags: TypeAlias = Annotated[Flags, "states members"]
+
+_MOST_ROUNDS = 12
+_TIGHTENING = 1e-15  # each round multiplies a regrown state's atol by this
 # Rounding in the rates themselves, as in 1 + tanh(x), can keep a solver from meeting so small an atol.
 _MILDER_TIGHTENINGS = (1e-10, 1e-6, 1e-3, 1e-2)
 _SMALLEST_ATOL = 1e-290
@@ -18,7 +22,7 @@ _NOISE = "a state sinks below every absolute tolerance and grows back, so what f
 
 
 def settle_regrowth(solver: Solver, task: Task, solved: Solved, rtol: float) -> None:
-    """Corrects `solved`, which holds trajectories."""
+    """Corrects the trajectories in `solved`. A member whose solves never come to agree gets a failure."""
     has_regrown = solved.regrown.any(axis=1)
     has_regrown[list(solved.failures)] = False
     members = np.flatnonzero(has_regrown)  # np.setdiff1d would import numpy.ma
@@ -26,7 +30,8 @@ def settle_regrowth(solver: Solver, task: Task, solved: Solved, rtol: float) -> 
     for _ in range(_MOST_ROUNDS):
         if not len(members):
             return
-        own, regrown = replace(task.of(members), atol=atol), solved.regrown[members].T
+        own = replace(task.of(members), atol=atol)
+        regrown = solved.regrown[members].T
         again, was_milder = _tightest_solve(solver, own, regrown)
         old, new = np.asarray(solved.states[members]), np.asarray(again.states)
         allowed = rtol * abs(new).max(axis=1, keepdims=True) + task.atol.T[members, None]
@@ -38,12 +43,13 @@ def settle_regrowth(solver: Solver, task: Task, solved: Solved, rtol: float) -> 
         still_open[list(again.failures)] = False
         solved.failures |= dict.fromkeys(members[still_open & was_milder].tolist(), _NOISE)
         still_open &= ~was_milder
-        members, atol = members[still_open], _tightened(own, regrown, _TIGHTENING).atol[:, still_open]
+        members = members[still_open]
+        atol = _tightened(own, regrown, _TIGHTENING).atol[:, still_open]
     solved.failures |= dict.fromkeys(members.tolist(), _NOISE)
 
 
-def _tightest_solve(solver: Solver, task: Task, regrown: Array) -> tuple[Solved, Array]:
-    """With which members could be solved only at a milder tightening."""
+def _tightest_solve(solver: Solver, task: Task, regrown: _StateFlags) -> tuple[Solved, Flags]:
+    """Solves at the smallest atol that works. The flags mark the members that needed a milder tightening."""
     solved = solver.solve(_tightened(task, regrown, _TIGHTENING))
     was_milder = np.zeros(len(task.start), np.bool_)
     for factor in _MILDER_TIGHTENINGS:
@@ -56,5 +62,5 @@ def _tightest_solve(solver: Solver, task: Task, regrown: Array) -> tuple[Solved,
     return solved, was_milder
 
 
-def _tightened(task: Task, regrown: Array, factor: float) -> Task:
+def _tightened(task: Task, regrown: _StateFlags, factor: float) -> Task:
     return replace(task, atol=np.where(regrown, np.maximum(task.atol * factor, _SMALLEST_ATOL), task.atol))

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import threading
 import warnings
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import integrate
@@ -13,22 +15,77 @@ from scipy import integrate
 from verifier.ir.model import Model
 from verifier.ir.tape import Tape
 from verifier.solving.interface import Settings, Solved, Task, TooSlow, step_too_small, too_many_steps
-from verifier.solving.watching import Watch
-from verifier_kernels.ode import dips
-from verifier_kernels.ops import Array
+from verifier.solving.stepping import Interpolant, SolveFailure, fill_trajectory
+from verifier_kernels.arrays import Floats
 
-_METHODS = {
-    "auto": ("LSODA", "Radau"),
-    "explicit": ("RK45",),
-    "stiff": ("Radau",),
-}  # later ones are fallbacks
+if TYPE_CHECKING:
+    from verifier.solving.watching import Watch
+
+# Where the first method fails, the second is tried.
+_METHODS = {"auto": ("LSODA", "Radau"), "explicit": ("RK45",), "stiff": ("Radau",)}
 _SMALLEST_RTOL = 2.3e-14  # SciPy's own floor
-_SHORTEST_SPAN = 2.0**-46  # of the time: LSODA refuses less, and nothing changes over it
 _one_at_a_time = threading.RLock()  # neither LSODA nor `catch_warnings` is safe among threads
 
 
-class _Failure(Exception):
-    pass
+def is_too_short(start: float, stop: float) -> bool:
+    """LSODA refuses a span of less than 2^-46 of the time, and nothing changes over one."""
+    return stop - start <= 2.0**-46 * abs(stop) + 1e-290
+
+
+@dataclass(kw_only=True)
+class ScipyStepper:
+    """Takes one trajectory's steps with a SciPy method. SciPy also warns of each failure that this raises."""
+
+    method: str
+    rates: Callable[[float, Floats], Floats]  # takes one point's states, or a column for each of many points
+    rtol: float
+    atol: float | Floats
+    longest_step: float
+    most_steps: int
+    before_step: Callable[[], None] = lambda: None  # may raise, to end the solve
+    accepted: int = 0
+
+    def steps(self, start: float, y: Floats, stop: float) -> Iterator[tuple[float, Floats]]:
+        if is_too_short(start, stop):
+            return
+        self._solver = solver = self._new_solver(start, y, stop)
+        while solver.status == "running":
+            self.before_step()
+            t = solver.t
+            self.accepted += 1
+            if self.accepted > self.most_steps:
+                # LSODA can stall at a jump in the rates, which the other methods step across.
+                is_stalled = (solver.step_size or math.inf) * 1000 * self.accepted < stop - t
+                raise SolveFailure(too_many_steps(t, self.most_steps), is_worth_retrying=is_stalled)
+            try:
+                solver.step()
+            except (ValueError, ArithmeticError):  # SciPy's LU refuses a NaN
+                raise SolveFailure(step_too_small(t)) from None
+            if solver.status == "failed" or not solver.t > t or not np.isfinite(solver.y).all():
+                raise SolveFailure(step_too_small(t))
+            yield solver.t, solver.y.copy()
+
+    def interpolant(self) -> Interpolant:
+        dense_output: Interpolant = self._solver.dense_output()
+        return dense_output
+
+    def _new_solver(self, start: float, y: Floats, stop: float) -> integrate.OdeSolver:
+        def rates(t: float, y: Floats) -> Floats:
+            return self.rates(min(t, stop), y)  # they may jump just after `stop`
+
+        def jacobian(t: float, y: Floats) -> Floats:
+            """Takes forward differences, with all columns in one evaluation."""
+            shifts = (y + 2.0**-26 * np.maximum(abs(y), self.atol / self.rtol)) - y
+            shifted = rates(t, np.column_stack([y, y[:, None] + np.diag(shifts)]))
+            return np.nan_to_num((shifted[:, 1:] - shifted[:, :1]) / shifts, nan=0, posinf=0, neginf=0)
+
+        # Without finite rates SciPy would choose a step of NaN, and never leave it.
+        if not (np.isfinite(y).all() and np.isfinite(rates(start, y)).all()):
+            raise SolveFailure(step_too_small(start), is_worth_retrying=False)
+        options = {"rtol": max(self.rtol, _SMALLEST_RTOL), "atol": self.atol, "max_step": self.longest_step}
+        if self.method == "RK45":
+            return integrate.RK45(rates, start, y, stop, **options)
+        return getattr(integrate, self.method)(rates, start, y, stop, jac=jacobian, **options)
 
 
 class ScipySolver:
@@ -43,81 +100,41 @@ class ScipySolver:
 
     def solve(self, task: Task, watch: Watch | None = None) -> Solved:
         solved = Solved.blank(task)
-        with _one_at_a_time, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # a failure is reported, with its member
+        with _one_at_a_time, warnings.catch_warnings(action="ignore"):  # a failure is reported by member
             for member in range(len(task.start)):
-                own = task.of(member)
                 for method in _METHODS[self._settings.method]:
                     solved.methods[member] = method
+                    solved.failures.pop(member, None)
                     try:
-                        solved.steps[member], solved.regrown[member] = self._member(
-                            method, own, solved.states[member]
-                        )
-                    except _Failure as failure:
-                        solved.failures[member], worth_retrying = failure.args
-                        if worth_retrying:
-                            continue
-                    else:
-                        solved.failures.pop(member, None)
-                    break
+                        self._solve_member(method, task.of(member), solved, member)
+                        break
+                    except SolveFailure as failure:
+                        solved.failures[member] = str(failure)
+                        if not failure.is_worth_retrying:
+                            break
         return solved
 
-    def _member(self, method: str, task: Task, states: Array) -> tuple[int, Array]:
-        t, y, end = float(task.start), task.initial, task.times[-1]
-        done = steps = 0
-        phases, scale = np.full_like(y, dips.SMALL_SO_FAR), task.atol / self._settings.rtol
-        for stop in [*task.breakpoints[task.breakpoints < end], end]:
-            reached = task.times.searchsorted(t, "right")
-            states[done:reached], done = y, reached
-            if stop - t > _SHORTEST_SPAN * abs(stop) + 1e-290:
-                solver = self._solver(method, task, t, y, stop)
-                while solver.status == "running":
-                    self._step(solver, steps := steps + 1)
-                    phases, y = dips.next_phase(np, phases, y, solver.y, scale), solver.y.copy()
-                    if (reached := task.times.searchsorted(solver.t, "right")) > done:
-                        states[done:reached] = solver.dense_output()(task.times[done:reached]).T
-                        done = reached
-            t = np.nextafter(stop, np.inf)
-        states[done:] = y
-        if not np.isfinite(states).all():
-            raise _Failure(step_too_small(task.times[np.isfinite(states).all(axis=1).argmin()]), True)
-        return steps, phases == dips.REGROWN
+    def _solve_member(self, method: str, task: Task, solved: Solved, member: int) -> None:
+        def rates(t: float, y: Floats) -> Floats:
+            self._patience -= 1
+            p = task.parameters if y.ndim == 1 else task.parameters[:, None]
+            return self._tape.rates(np, np.float64(t), y, p)
 
-    def _step(self, solver: Any, number: int) -> None:
-        before = solver.t
+        stepper = ScipyStepper(
+            method=method,
+            rates=rates,
+            rtol=self._settings.rtol,
+            atol=task.atol,
+            longest_step=task.longest_step,
+            most_steps=self._settings.most_steps,
+            before_step=self._require_patience,
+        )
+        regrown = fill_trajectory(stepper, task, self._settings.rtol, solved.states[member])
+        if not (is_finite := np.isfinite(solved.states[member]).all(axis=1)).all():
+            raise SolveFailure(step_too_small(task.times[is_finite.argmin()]))
+        solved.steps[member], solved.regrown[member] = stepper.accepted, regrown
+
+    def _require_patience(self) -> None:
         if self._patience < 0:
             self._patience = math.inf
             raise TooSlow
-        if number > self._settings.most_steps:
-            # LSODA can stall at a jump in the rates, which the other methods step across.
-            stalled = solver.step_size * 1000 * number < solver.t_bound - before
-            raise _Failure(too_many_steps(before, self._settings.most_steps), stalled)
-        try:
-            solver.step()
-        except (ValueError, ArithmeticError):  # its LU refuses a NaN
-            raise _Failure(step_too_small(before), True) from None
-        if solver.status == "failed" or not solver.t > before or not np.isfinite(solver.y).all():
-            raise _Failure(step_too_small(before), True)
-
-    def _solver(self, method: str, task: Task, start: float, y: Array, stop: float) -> Any:
-        def rates(t: float, y: Array) -> Array:
-            self._patience -= 1
-            p = task.parameters if y.ndim == 1 else task.parameters[:, None]
-            return self._tape.rates(np, np.float64(min(t, stop)), y, p)
-
-        def jacobian(t: float, y: Array) -> Array:
-            """Forward differences, all columns in one evaluation."""
-            steps = (y + 2.0**-26 * np.maximum(abs(y), task.atol / self._settings.rtol)) - y
-            shifted = rates(t, np.column_stack([y, y[:, None] + np.diag(steps)]))
-            return np.nan_to_num((shifted[:, 1:] - shifted[:, :1]) / steps, nan=0, posinf=0, neginf=0)
-
-        options = {
-            "rtol": max(self._settings.rtol, _SMALLEST_RTOL),
-            "atol": task.atol,
-            "max_step": task.longest_step,
-        }
-        if not np.isfinite(rates(start, y)).all():  # SciPy would choose a step of NaN, and never leave it
-            raise _Failure(step_too_small(start), False)
-        return getattr(integrate, method)(
-            rates, start, y, stop, **options, **{} if method == "RK45" else {"jac": jacobian}
-        )

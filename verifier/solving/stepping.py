@@ -1,0 +1,61 @@
+"""What the solvers that step one member at a time in NumPy share. It does not import SciPy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Annotated, Protocol, TypeAlias
+
+import numpy as np
+
+from verifier.solving.interface import Task
+from verifier_kernels.arrays import Flags, Floats
+from verifier_kernels.ode import dips
+
+Interpolant: TypeAlias = Callable[[Floats], Annotated[Floats, "states times"]]
+
+
+class SolveFailure(Exception):
+    """A trajectory cannot be continued. The message says where and why."""
+
+    def __init__(self, reason: str, *, is_worth_retrying: bool = True) -> None:
+        super().__init__(reason)
+        self.is_worth_retrying = is_worth_retrying  # with another method
+
+
+class Stepper(Protocol):
+    def steps(self, start: float, y: Floats, stop: float) -> Iterator[tuple[float, Floats]]:
+        """Crosses one segment, and gives the time and the states after each accepted step."""
+
+    def interpolant(self) -> Interpolant:
+        """Gives the states at any times within the latest step."""
+
+
+def segments(start: float, breakpoints: Iterable[float], end: float) -> Iterator[tuple[float, float]]:
+    """The spans in which the rates do not jump. Each begins at the first double after a breakpoint."""
+    for stop in [*(time for time in breakpoints if time < end), end]:
+        yield start, stop
+        start = math.nextafter(stop, math.inf)
+
+
+def fill_trajectory(
+    stepper: Stepper, task: Task, rtol: float, states: Annotated[Floats, "times states"]
+) -> Flags:
+    """Writes one member's states at its output times. Returns which of them sank into noise and grew back."""
+    times, y = task.times, task.initial
+    scale = task.atol / rtol
+    phases = np.full_like(y, dips.SMALL_SO_FAR)
+    done = 0  # how many output times are written
+    for start, stop in segments(float(task.start), task.breakpoints, times[-1]):
+        reached = times.searchsorted(start, "right")
+        states[done:reached] = y
+        done = reached
+        for t, after in stepper.steps(start, y, stop):
+            phases = dips.next_phase(np, phases, y, after, scale)
+            y = after
+            if (reached := times.searchsorted(t, "right")) > done:
+                states[done:reached] = stepper.interpolant()(times[done:reached]).T
+                done = reached
+    states[done:] = y
+    regrown: Flags = phases == dips.REGROWN
+    return regrown
