@@ -21,7 +21,8 @@ def wall() -> str:
     """Cells in a row, each with a heat capacity and a conductance that depend on its temperature."""
     variables, equations = [], []
     for cell in range(1, CELLS + 1):
-        T, before = f"T{cell}", f"T{cell - 1}" if cell > 1 else "T_hot"
+        T = f"T{cell}"
+        before = f"T{cell - 1}" if cell > 1 else "T_hot"
         after = f"Q{cell + 1}" if cell < CELLS else "0"
         variables.append(
             f"  Real {T}(start = {400 - 10 * cell}, fixed = true), C{cell}, G{cell}, Q{cell}, L{cell};"
@@ -66,7 +67,7 @@ def main() -> None:
         began = time.perf_counter()
         ours()
         first = time.perf_counter() - began
-        calls = {"modelica": peer, "verifier": ours, "verifier, bitwise": lambda: ours(True)}
+        calls = {"modelica": peer, "verifier": ours, "verifier, bitwise": lambda: ours(bitwise=True)}
         seconds = compare_calls(calls, options.repeats) | {"verifier, first call, no cache": first}
         command = [*VERIFIER, "diverge", str(path), "--tiers", "cpu,c", "--states", str(options.states)]
         seconds["verifier, whole process, cached"] = run_process(command).seconds

@@ -22,7 +22,8 @@ C, NUMBA = pytest.param("c", marks=needs_cc), pytest.param("numba", marks=[needs
 
 def model_of(blocks, states=None, parameters=None, rates=None):
     """`blocks` maps names to expressions, or to whole blocks. Block k stands on line k + 1."""
-    states, parameters = {"a": 1.5} if states is None else states, parameters or {}
+    states = {"a": 1.5} if states is None else states
+    parameters = parameters or {}
     blocks = tuple(
         Assignment(name, block, Origin(f"{name} = ...", "made.txt", line, 3))
         if isinstance(block, Call | Name | Number)
@@ -40,17 +41,17 @@ def model_of(blocks, states=None, parameters=None, rates=None):
     names = [*states, *parameters, *(name for block in blocks for name in block.outputs)]
     outputs = {name: Name(name) for name in names}
     return Model(
-        "made",
-        "made.txt",
-        "",
-        "",
-        tuple(states),
-        tuple(parameters),
-        start,
-        blocks,
-        rates,
-        outputs,
-        tuple(states),
+        name="made",
+        path="made.txt",
+        hash="",
+        fingerprint="",
+        states=tuple(states),
+        parameters=tuple(parameters),
+        start=start,
+        blocks=blocks,
+        rates=rates,
+        outputs=outputs,
+        default_outputs=tuple(states),
     )
 
 
@@ -61,11 +62,9 @@ def random_model(random, size=12):
 
     def expression(depth):
         if not depth:
-            return (
-                Number(random.uniform(0.1, 3))
-                if random.random() < 0.2
-                else known[random.integers(len(known))]
-            )
+            if random.random() < 0.2:
+                return Number(random.uniform(0.1, 3))
+            return known[random.integers(len(known))]
         op = str(random.choice(["add", "sub", "mul", "div", "sqrt"]))
         left, right = expression(depth - 1), expression(random.integers(depth))
         if op == "sqrt":

@@ -59,7 +59,8 @@ def test_arithmetic_agrees_bit_for_bit(tier):
 @pytest.mark.parametrize("tier", ["python", NUMBA, C, "cpu"])
 def test_every_operation_at_awkward_values(tier):
     def applied(op, *args):
-        return call(op, *args[: 3 if op == "select" else 2 if op in BINARY else 1])
+        arity = {"select": 3} | dict.fromkeys(BINARY, 2)
+        return call(op, *args[: arity.get(op, 1)])
 
     blocks = {op: applied(op, a, b, Number(7.0)) for op in OPERATIONS}
     blocks |= {f"{op} of constants": applied(op, -1.0, 0.0, 0.5) for op in ("div", "pow", "sqrt", "select")}

@@ -1,4 +1,4 @@
-"""The emitted C translation unit, compiled and loaded."""
+"""The tier `c`: the model is emitted as one C file, which is compiled and loaded."""
 
 from __future__ import annotations
 
@@ -6,19 +6,19 @@ import ctypes
 import os
 import shlex
 import tempfile
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.codegen.c_dialect import HELPERS, CDialect
 from verifier.codegen.emission import parts
-from verifier.ir.blocks import Array
 from verifier.runtime.c_compiler import find_compiler, run_compiler
 from verifier.runtime.foreign import ForeignCode
 from verifier.tiers.program import TierProgram
-from verifier.tiers.tier import EmittedCode, States, Tier
+from verifier.tiers.tier import EmittedCode, PointValues, States, Tier
 
 _EXACT = ("-fno-fast-math", "-ffp-contract=off", "-fno-builtin")
 _MOST_OPTIMISED = 4000  # operations; beyond that optimising takes longer than it saves
@@ -73,16 +73,19 @@ def c_source(program: TierProgram) -> str:
 
 
 class CKernel(Tier):
+    label = "c"
     is_built_in = True
 
-    def __init__(self, program: TierProgram, label: str = "c") -> None:
-        self.label, self.names = label, program.names
-        command = (*find_compiler("the tier c"), "-O2" if program.size <= _MOST_OPTIMISED else "-O0", *_EXACT)
+    def __init__(self, program: TierProgram) -> None:
+        self.names = program.names
+        compiler = find_compiler("the tier c")
+        level = "-O2" if program.size <= _MOST_OPTIMISED else "-O0"
+        command = (*compiler, level, *_EXACT)
         self.detail = shlex.join(command)
         self.source = EmittedCode("kernel.c", c_source(program))
-        self._observe_many = _compiled(self.source.text, command)
+        self._observe_many = _compile(self.source.text, command)
 
-    def evaluate(self, states: States) -> Array:
+    def evaluate(self, states: States) -> PointValues:
         t, y, p = (np.ascontiguousarray(array, np.float64) for array in (states.t, states.y, states.p))
         out = np.empty((len(self.names), len(t)))
         self._observe_many(len(t), t.ctypes.data, y.ctypes.data, p.ctypes.data, p.shape[1], out.ctypes.data)
@@ -90,17 +93,17 @@ class CKernel(Tier):
 
 
 @lru_cache(maxsize=8)
-def _compiled(text: str, command: tuple[str, ...]) -> Any:
+def _compile(text: str, command: tuple[str, ...]) -> Callable[..., None]:
     with tempfile.TemporaryDirectory(prefix="verifier-") as folder:
         source, library = os.path.join(folder, "kernel.c"), os.path.join(folder, "kernel.so")
         try:
-            with open(source, "w") as stream:
-                stream.write(text)
+            Path(source).write_text(text)
             run_compiler([*command, "-std=c99", "-pipe", "-shared", "-fPIC", "-o", library, source, "-lm"])
-            with ForeignCode():  # CC may hold -Ofast
+            with ForeignCode():  # with -Ofast in CC, loading it would flush our subnormal numbers
                 function = ctypes.CDLL(library).observe_many
         except OSError as problem:
             raise VerifierError(f"the tier c cannot run: {problem}", "check CC and TMPDIR") from None
     address, size = ctypes.c_void_p, ctypes.c_size_t
-    function.argtypes, function.restype = (size, address, address, address, size, address), None
+    function.argtypes = size, address, address, address, size, address
+    function.restype = None
     return function

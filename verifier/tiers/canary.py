@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
 
 import jax
 import numpy as np
 
 from verifier.base.errors import VerifierError
-from verifier.ir.blocks import Array, Assignment, Origin
+from verifier.ir.blocks import Assignment, Origin
 from verifier.ir.expr import Name, call
 from verifier.ir.jax_start import first_line, jax_settings
 from verifier.ir.model import Model
@@ -18,11 +16,12 @@ from verifier.ir.start import ScalarStart
 from verifier.runtime.compile_cache import run_compiled
 from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.program import TierProgram
-from verifier.tiers.tier import States
-from verifier.tiers.traced import in_written_order
+from verifier.tiers.tier import PointValues, States
+from verifier.tiers.traced import TierFunction, in_written_order
 
 BY_GUARD, BY_OPTIONS = "a run-time OR on each value", "that OR and compiler options"
-# XLA ignores the name of a pass that it does not have. These alone still let x + 0 become x, and so -0.
+# XLA ignores the name of a pass that it does not have. Without the OR, it would still turn x + 0 into x,
+# which is wrong for -0.
 _OPTIONS = {
     "xla_disable_hlo_passes": "algsimp,fusion,small-while-loop-hoisting",
     "xla_cpu_experimental_ynn_fusion_type": "",
@@ -31,15 +30,15 @@ _STATES = 264
 
 
 @cache
-def bitwise_method(device: Any, looped: bool = False) -> str:
-    """How + - * / and sqrt get NumPy's bits on this JAX device. Raises if no way does.
+def bitwise_method(device: jax.Device, looped: bool = False) -> str:
+    """Says how + - * / and sqrt get NumPy's bits on this JAX device, or raises if no way does.
 
-    `looped` tries the form in which large programs run.
+    With `looped`, it tries the form in which large programs run.
     """
     tried = []
     for method in (BY_GUARD, BY_OPTIONS):
         try:
-            wrong = wrong_results(exact_function(canary_program(), device, method, looped), device)
+            wrong = _count_wrong_results(exact_function(canary_program(), device, method, looped), device)
         except jax.errors.JaxRuntimeError as problem:
             tried.append(f"{method}: {first_line(problem)}")
             continue
@@ -53,17 +52,17 @@ def bitwise_method(device: Any, looped: bool = False) -> str:
 
 
 def exact_function(
-    program: TierProgram, device: Any, method: str, looped: bool | None = None
-) -> Callable[..., Any]:
-    """To be called under the device's `jax_settings`."""
+    program: TierProgram, device: jax.Device, method: str, looped: bool | None = None
+) -> TierFunction:
+    """Jits the program in the written order. Call the result under the device's `jax_settings`."""
     if method == BY_OPTIONS:
         return jax.jit(in_written_order(program, looped=looped), compiler_options=_OPTIONS)
     build = partial(in_written_order, program, looped=looped)
     return partial(run_compiled, f"tier {program.digest} {looped}", build, device)
 
 
-def wrong_results(function: Callable[..., Any], device: Any) -> int:
-    """How many results of a function for `canary_program` are not NumPy's."""
+def _count_wrong_results(function: TierFunction, device: jax.Device) -> int:
+    """Runs a function that was built from `canary_program`, and compares its bits with NumPy's."""
     random = np.random.default_rng(0)
     states = States(np.zeros(_STATES), random.uniform(0.5, 2, (3, _STATES)), np.array([[0.7]]))
     with jax_settings(device):
@@ -72,7 +71,7 @@ def wrong_results(function: Callable[..., Any], device: Any) -> int:
     return int((on_host(found, device).view(np.int64) != expected.view(np.int64)).sum())
 
 
-def on_host(result: Any, device: Any) -> Array:
+def on_host(result: jax.Array, device: jax.Device) -> PointValues:
     if result.devices() != {device} or result.dtype != np.float64:
         raise VerifierError(
             f"JAX gave {result.dtype} on {result.devices()}, not float64 on {device}", "check JAX_PLATFORMS"
@@ -82,7 +81,7 @@ def on_host(result: Any, device: Any) -> Array:
 
 @cache
 def canary_program() -> TierProgram:
-    """One expression for each rewrite that changes bits."""
+    """A model with one expression for each rewrite by which a compiler may change bits."""
     a, b, c, k = map(Name, "abck")
     exprs = (
         call("add", call("mul", a, b), c),
@@ -99,6 +98,18 @@ def canary_program() -> TierProgram:
         call("add", call("mul", call("neg", a), 0.0), 0.0),
     )
     blocks = tuple(Assignment(f"x{number}", expr, Origin("")) for number, expr in enumerate(exprs))
-    states, rates = ("a", "b", "c"), (Name("x0"),) * 3
-    start = ScalarStart(states, ("k",), (), {})
-    return TierProgram(Model("canary", None, "", "", states, ("k",), start, blocks, rates, {}, ()))
+    states, parameters = ("a", "b", "c"), ("k",)
+    model = Model(
+        name="canary",
+        path=None,
+        hash="",
+        fingerprint="",
+        states=states,
+        parameters=parameters,
+        start=ScalarStart(states, parameters, defaults=(), settable={}),
+        blocks=blocks,
+        rates=(Name("x0"),) * 3,
+        outputs={},
+        default_outputs=(),
+    )
+    return TierProgram(model)

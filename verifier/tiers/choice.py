@@ -1,4 +1,4 @@
-"""From what a user names to a tier that runs."""
+"""Opens the tier that a user names."""
 
 from __future__ import annotations
 
@@ -6,19 +6,20 @@ import os
 import re
 import sys
 from contextlib import redirect_stdout
-from typing import Any, TypeAlias
+from types import ModuleType
+from typing import TypeAlias
 
 import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import listed, quoted
-from verifier.ir.blocks import Array
 from verifier.models.loading import is_modelica_object
 from verifier.runtime.foreign import ForeignCode
 from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.observer import Observer, PythonObserver, SharedLibrary, Workspace
 from verifier.tiers.program import TierProgram
 from verifier.tiers.tier import Tier
+from verifier_kernels.arrays import Floats
 
 # The last is a System or a Kernel of the `modelica` package.
 TierSource: TypeAlias = str | os.PathLike[str] | Observer | object
@@ -29,32 +30,38 @@ _PYTHON = re.compile(r"(.+\.py)(?::([^:/]*))?", re.DOTALL)
 _LIBRARY = re.compile(r"(.+\.(?:so(?:\.\d+)*|dylib|dll))(?::(\w+))?", re.DOTALL | re.ASCII)
 
 
-def is_table(source: TierSource) -> bool:
-    """Whatever else a file is, it is read as results."""
+def built_in_name(source: TierSource) -> str | None:
+    if isinstance(source, str) and (name := source.replace("optimized", "optimised")) in BUILT_IN:
+        return name
+    return None
+
+
+def table_path(source: TierSource) -> str | None:
+    """The path of a tier that is a table of values, which is any file that is not code."""
     if not isinstance(source, str | os.PathLike) or built_in_name(source):
-        return False
-    path = os.fspath(source)
+        return None
+    path: str = os.fspath(source)
     if _PYTHON.fullmatch(path) or _LIBRARY.fullmatch(path) or path.lower().endswith(".fmu"):
-        return False
+        return None
     if path != "-" and not os.path.lexists(path):
         raise VerifierError(
             f"there is no tier or file {quoted(path, 200)}",
             f"choose {listed(BUILT_IN, 9)}, or give FILE.py:NAME, LIBRARY.so, MODEL.fmu or a table",
         )
-    return True
+    return path
 
 
 def observed(program: TierProgram) -> tuple[str, ...]:
     """The entries of `out`, for an observer that does not name its own."""
-    # The package's kernels have an order of their own.
-    is_from_package = program.model.running.workspace is not None
-    return program.model.variables if is_from_package else program.names
+    if program.model.running.workspace is not None:  # the `modelica` package has an order of its own
+        return program.model.variables
+    return program.names
 
 
-def open_tier(source: TierSource, program: TierProgram, w: Array | None = None) -> Tier:
-    """Not for tables."""
+def open_tier(source: TierSource, program: TierProgram, w: Floats | None = None) -> Tier:
+    """Opens any tier but a table. If `w` is given, it is an observer's workspace at every point."""
     if name := built_in_name(source):
-        return _built_in(name, program)
+        return _open_built_in(name, program)
     given = None if w is None else lambda t, y, p: w
     if is_modelica_object(source):
         from verifier.models.modelica import package_observer
@@ -65,7 +72,7 @@ def open_tier(source: TierSource, program: TierProgram, w: Array | None = None) 
         return tier
     workspace = given or program.model.running.workspace
     if callable(source):
-        return _observer(source, None, getattr(source, "__name__", type(source).__name__), program, workspace)
+        return _open_observer(source, getattr(source, "__name__", type(source).__name__), program, workspace)
     if not isinstance(source, str | os.PathLike):
         raise VerifierError(
             f"{quoted(source)} is no tier", "give a name, a path or an observer (t, y, p, w, out)"
@@ -84,18 +91,13 @@ def open_tier(source: TierSource, program: TierProgram, w: Array | None = None) 
                 )
         except VerifierError as error:
             raise error.at(found[1]) from None
-        return _observer(function, module, path, program, workspace, environment)
+        return _open_observer(function, path, program, workspace, module=module, environment=environment)
     from verifier.tiers.fmu import Fmu
 
     return Fmu(path, program.model)
 
 
-def built_in_name(source: TierSource) -> str | None:
-    name = source.replace("optimized", "optimised") if isinstance(source, str) else None
-    return name if name in BUILT_IN else None
-
-
-def _built_in(name: str, program: TierProgram) -> Tier:
+def _open_built_in(name: str, program: TierProgram) -> Tier:
     if name in ("interpreter", "numpy"):
         return Interpreter(program, name)
     if name in ("python", "numba"):
@@ -111,18 +113,23 @@ def _built_in(name: str, program: TierProgram) -> Tier:
     return Jitted(program, name)
 
 
-def _observer(
-    function: Any,
-    module: Any,
+def _open_observer(
+    function: Observer,
     label: str,
     program: TierProgram,
     workspace: Workspace | None,
+    *,
+    module: ModuleType | None = None,
     environment: ForeignCode | None = None,
 ) -> Tier:
     """`variables` and `workspace` may be attributes of the function, or stand beside it in its file."""
-    names, size = (getattr(function, key, getattr(module, key, None)) for key in ("variables", "workspace"))
-    names = observed(program) if names is None else names
-    if size is not None and not (isinstance(size, int | np.integer) and size >= 0):
+    names = getattr(function, "variables", getattr(module, "variables", None))
+    size = getattr(function, "workspace", getattr(module, "workspace", None))
+    if names is None:
+        names = observed(program)
+    if size is None:
+        size = len(program.names)
+    if not (isinstance(size, int | np.integer) and size >= 0):
         raise VerifierError(f"the workspace of the tier {label} is {quoted(size)}", "give the length of w")
-    blank = np.zeros(len(program.names) if size is None else size)
+    blank = np.zeros(size)
     return PythonObserver(function, label, names, workspace or (lambda t, y, p: blank), environment)

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.base.extras import install_remedy
-from verifier.ir.blocks import Array
 from verifier.ir.jax_start import jax_settings
 from verifier.runtime.compile_cache import run_compiled
 from verifier.runtime.devices import working_devices
 from verifier.tiers.canary import bitwise_method, exact_function, on_host
 from verifier.tiers.program import TierProgram
-from verifier.tiers.tier import States, Tier
-from verifier.tiers.traced import is_large, optimised
+from verifier.tiers.tier import PointValues, States, Tier
+from verifier.tiers.traced import TierFunction, is_large, optimised
+from verifier_kernels.arrays import Floats
 
 
 class Jitted(Tier):
@@ -40,9 +38,9 @@ class Jitted(Tier):
             )
         self.detail = f"JAX {jax.__version__} on {device.device_kind}, "
         if self.may_reorder:
-            # With the solvers' options. It is not stored, since no text identifies a table's code.
+            # This compiles with the solvers' options. No text identifies a table's code, so it is not stored.
             build = partial(optimised, program)
-            self._function: Callable[..., Any] = partial(run_compiled, program, build, device)
+            self._function: TierFunction = partial(run_compiled, program, build, device)
             self.detail += "optimised"
         else:
             method = bitwise_method(device, is_large(program))
@@ -50,22 +48,26 @@ class Jitted(Tier):
             self.detail += f"in the written order by {method}"
         self._sizes: set[int] = set()
 
-    def evaluate(self, states: States) -> Array:
-        count = len(states)
-        # Few sizes are compiled. Each is an odd number of cache lines.
-        size = min((size for size in tuple(self._sizes) if count <= size <= 64 * count), default=0)
-        size = size or (8 if count <= 8 else 8 + max(16, 1 << (count - 9).bit_length()))
+    def evaluate(self, states: States) -> PointValues:
+        size = self._padded_size(len(states))
         self._sizes.add(size)
+        t, y = _padded(states.t, size), _padded(states.y, size)
         p = states.p if states.p.shape[1] == 1 else _padded(states.p, size)
         with jax_settings(self._device):
-            [out] = self._function(
-                _padded(states.t, size), _padded(states.y, size), p, np.zeros(size, np.int64)
-            )
-            return on_host(out, self._device)[:, :count]
+            [out] = self._function(t, y, p, np.zeros(size, np.int64))
+            return on_host(out, self._device)[:, : len(states)]
+
+    def _padded_size(self, count: int) -> int:
+        """Each size costs a compile, so an earlier one is preferred. All are an odd number of cache lines."""
+        if earlier := [size for size in tuple(self._sizes) if count <= size <= 64 * count]:
+            return min(earlier)
+        if count <= 8:
+            return 8
+        return 8 + max(16, 1 << (count - 9).bit_length())
 
 
-def _padded(array: Array, size: int) -> Array:
-    """With copies of the last state, so that no iteration takes longer."""
+def _padded(array: Floats, size: int) -> Floats:
+    """Repeats the last point, so that the padding makes no iteration take longer."""
     if array.shape[-1] == size:
         return array
     return array[..., np.minimum(np.arange(size), array.shape[-1] - 1)]

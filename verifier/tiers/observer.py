@@ -11,24 +11,26 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from itertools import count, takewhile
-from typing import Any
+from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from verifier.base.errors import VerifierError, unreadable
+from verifier.base.errors import VerifierError, read_bytes
 from verifier.base.wording import exact, listed, quoted
-from verifier.ir.blocks import Array
 from verifier.runtime.foreign import ForeignCode
-from verifier.tiers.tier import States, Tier
+from verifier.tiers.tier import PointValues, States, Tier
+from verifier_kernels.arrays import Floats
 
-UNWRITTEN = 0x7FF8_5EED_0BAD_F00D  # a NaN that no operation makes; `out` is filled with it
-_MARGIN = 64  # entries after a library's `w` and `out`, which must stay as they are
+UNWRITTEN = 0x7FF8_5EED_0BAD_F00D  # the bits of a NaN that no operation makes; `out` is first filled with it
+_MARGIN = 64  # spare entries after a library's `w` and `out`, which show whether it wrote too far
 
-Observer = Callable[[float, Array, Array, Array, Array], object]
-Workspace = Callable[[float, Array, Array], Array]  # `w` at a state
+Observer: TypeAlias = Callable[[float, Floats, Floats, Floats, Floats], object]
+Workspace: TypeAlias = Callable[[float, Floats, Floats], ArrayLike]  # gives `w` from `t`, `y` and `p`
 
-_first_seen: dict[str, bytes] = {}
-_libraries: dict[tuple[str, bytes], tuple[ctypes.CDLL, ForeignCode]] = {}
+_first_digests: dict[str, bytes] = {}  # by path
+_libraries: dict[tuple[str, bytes], tuple[ctypes.CDLL, ForeignCode]] = {}  # by path and digest
 
 
 class PythonObserver(Tier):
@@ -45,12 +47,13 @@ class PythonObserver(Tier):
         environment: ForeignCode | None = None,
     ) -> None:
         self.label, self.names = label, checked_names(names, label)
-        self._observe, self._w, self._environment = observe, w, environment or ForeignCode()
+        self._observe, self._w = observe, w
+        self._environment = environment or ForeignCode()
 
-    def evaluate(self, states: States) -> Array:
+    def evaluate(self, states: States) -> PointValues:
         out = np.full((len(states), len(self.names)), UNWRITTEN).view(np.float64)
         y, p = states.y.T.copy(), states.full_p.T.copy()
-        # stdout may be a JSON report
+        # What the observer prints must not get into a JSON report on stdout.
         with self._environment, np.errstate(all="ignore"), redirect_stdout(sys.stderr):
             for state, t in enumerate(states.t.tolist()):
                 try:
@@ -67,12 +70,12 @@ class PythonObserver(Tier):
 
 
 class SharedLibrary(Tier):
-    """`void NAME(double t, const double *y, const double *p, double *w, double *out)`."""
+    """Calls `void NAME(double t, const double *y, const double *p, double *w, double *out)`."""
 
     detail = "a shared library"
 
     def __init__(self, path: str, symbol: str, label: str, names: Sequence[str], w: Workspace | None) -> None:
-        library, self._environment = _library(path)
+        library, self._environment = _load_library(path)
         if not hasattr(library, symbol):
             raise VerifierError(
                 f"it exports no function {quoted(symbol)}",
@@ -80,19 +83,23 @@ class SharedLibrary(Tier):
                 path=path,
             )
         self._observe = library[symbol]
-        self._observe.argtypes, self._observe.restype = (ctypes.c_double, *[ctypes.c_void_p] * 4), None
+        self._observe.argtypes = [ctypes.c_double] + [ctypes.c_void_p] * 4
+        self._observe.restype = None
         if hasattr(library, f"{symbol}_variables"):
             listing = ctypes.pointer(ctypes.c_char_p.in_dll(library, f"{symbol}_variables"))
             entries = takewhile(lambda entry: entry is not None, (listing[place] for place in count()))
             names = [entry.decode(errors="replace") for entry in entries]
         self.label, self.names = label, checked_names(names, label)
-        self._w, self._w_size = w, 0 if w else len(self.names)
+        self._w = w
+        self._w_size = 0 if w else len(self.names)  # the least that it needs
         if hasattr(library, f"{symbol}_workspace"):
             self._w_size = ctypes.c_size_t.in_dll(library, f"{symbol}_workspace").value
 
-    def evaluate(self, states: States) -> Array:
+    def evaluate(self, states: States) -> PointValues:
         y, p, times = states.y.T.copy(), states.full_p.T.copy(), states.t.tolist()
-        given = np.zeros((1, self._w_size)) if self._w is None else np.array(list(map(self._w, times, y, p)))
+        given = np.zeros((1, self._w_size))
+        if self._w is not None:
+            given = np.array(list(map(self._w, times, y, p)))
         if given.shape[1] < self._w_size:
             raise VerifierError(
                 f"it needs a workspace of {self._w_size:,} values, not {given.shape[1]:,}",
@@ -115,7 +122,7 @@ class SharedLibrary(Tier):
         return out[:, :-_MARGIN].view(np.float64).T
 
 
-def checked_names(names: Any, label: str) -> tuple[str, ...]:
+def checked_names(names: Sequence[str], label: str) -> tuple[str, ...]:
     if isinstance(names, str) or not np.iterable(names) or not all(isinstance(name, str) for name in names):
         raise VerifierError(f"the variables of the tier {label} are {quoted(names)}", "give a list of names")
     if twice := [name for name, times in Counter(names).items() if times > 1]:
@@ -123,23 +130,19 @@ def checked_names(names: Any, label: str) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _library(path: str) -> tuple[ctypes.CDLL, ForeignCode]:
+def _load_library(path: str) -> tuple[ctypes.CDLL, ForeignCode]:
     """The loader goes by path, so a library that was rebuilt since it was loaded is loaded from a copy."""
     real = os.path.realpath(path)
-    try:
-        with open(real, "rb") as stream:
-            data = stream.read()
-    except (OSError, ValueError) as problem:
-        raise unreadable(path, problem) from None
+    data = read_bytes(path)
     digest = hashlib.sha256(data).digest()
     if (real, digest) not in _libraries:
         environment = ForeignCode()
         try:
             with tempfile.TemporaryDirectory(prefix="verifier-") as folder:
                 loaded = real
-                if _first_seen.setdefault(real, digest) != digest:
-                    with open(loaded := os.path.join(folder, os.path.basename(real)), "wb") as copy:
-                        copy.write(data)
+                if _first_digests.setdefault(real, digest) != digest:
+                    loaded = os.path.join(folder, os.path.basename(real))
+                    Path(loaded).write_bytes(data)
                 with environment:
                     _libraries[real, digest] = ctypes.CDLL(loaded), environment
         except OSError as problem:

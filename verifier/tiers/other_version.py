@@ -1,55 +1,47 @@
-"""A tier of another version of the model, at the first version's states."""
+"""A tier of another version of the model (`--against`), evaluated at the first version's states."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from verifier.ir.blocks import Array
 from verifier.ir.model import Model
 from verifier.tiers.program import TierProgram
-from verifier.tiers.tier import States, Tier, resolved
+from verifier.tiers.tier import PointValues, States, Tier, start_values, with_rows
 
 
 class OtherVersion(Tier):
-    """States are matched by name. It has its own parameters, and its own start for the other states."""
+    """States are matched by name. Its parameters, and states that only it has, get its own start values."""
 
-    def __init__(self, tier: Tier, program: TierProgram, first: Model, start_time: float) -> None:
-        self.program, self.tier, self._first, self._start_time = program, tier, first, start_time
-        self.label, self.detail = f"{tier.label} of {program.model.path or program.model.name}", tier.detail
-        self.is_built_in, self.may_reorder, self.source = tier.is_built_in, tier.may_reorder, tier.source
-        rows = {program.entries[name]: row for row, name in enumerate(tier.names) if name in program.entries}
-        offsets = {"y": len(tier.names), "p": len(tier.names) + len(program.model.states)}
+    def __init__(self, tier: Tier, program: TierProgram, first: Model, t_start: float) -> None:
+        self.tier, self.program, self._first, self._t_start = tier, program, first, t_start
+        self.label = f"{tier.label} of {program.model.path or program.model.name}"
+        self.detail, self.source = tier.detail, tier.source
+        self.is_built_in, self.may_reorder = tier.is_built_in, tier.may_reorder
         # What is a variable in one version may be an alias, a state or a parameter in the other.
-        others = {
-            name: offsets[node.op] + node.entry if node.op in offsets else rows[node]
-            for name, node in program.entries.items()
-            if name not in tier.names and (node.op in offsets or node in rows)
-        }
-        self.names, self._other_rows = (*tier.names, *others), list(others.values())
+        rows = {program.entries[name]: row for row, name in enumerate(tier.names) if name in program.entries}
+        rows |= program.input_rows(len(tier.names))
+        known = {name: rows[node] for name, node in program.entries.items() if node in rows}
+        extra = {name: row for name, row in known.items() if name not in tier.names}
+        self.names = (*tier.names, *extra)
+        self._extra_rows = list(extra.values())
 
-    def start(self, states: States) -> tuple[Array, Array]:
-        """Its own initial values and parameters."""
+    def start(self, states: States) -> tuple[PointValues, PointValues]:
+        """This version's initial states and parameters, under those of the settings that it knows."""
         model = self.program.model
         given = {name: values for name, values in states.settings.items() if name in model.start.names}
-        return resolved(model, given, self._start_time)
+        return start_values(model, given, self._t_start)
 
-    def translated(self, states: States) -> States:
-        model, first = self.program.model, self._first
+    def translate(self, states: States) -> States:
+        """Turns points of the first version into points of this one."""
+        model = self.program.model
         y, p = self.start(states)
-        y = np.array(np.broadcast_to(y, (len(y), len(states))))
-        p = np.array(np.broadcast_to(p, (len(p), max(p.shape[1], states.p.shape[1]))))
+        y = with_rows(y, model.states, dict(zip(self._first.states, states.y, strict=True)), len(states))
+        columns = max(p.shape[1], states.p.shape[1])
+        p = with_rows(p, model.parameters, states.pinned_values(self._first), columns)
         pinned = tuple(name for name in states.pinned if name in model.parameters)
-        theirs = dict(zip(first.states, states.y, strict=True))
-        for row, name in enumerate(model.states):
-            y[row] = theirs.get(name, y[row])
-        for name in pinned:
-            p[model.parameters.index(name)] = states.p[first.parameters.index(name)]
         return States(states.t, y, p, states.settings, pinned)
 
-    def evaluate(self, states: States) -> Array:
-        own = self.translated(states)
+    def evaluate(self, states: States) -> PointValues:
+        own = self.translate(states)
         out = self.tier.evaluate(own)
-        return np.vstack([out, np.vstack([out, own.y, own.full_p])[self._other_rows]])
-
-    def close(self) -> None:
-        self.tier.close()
+        return np.vstack([out, np.vstack([out, own.y, own.full_p])[self._extra_rows]])

@@ -3,27 +3,34 @@
 from __future__ import annotations
 
 import hashlib
+import linecache
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import islice
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from verifier.base.errors import VerifierError
+from verifier.base.wording import exact
 from verifier.codegen.emission import Section
 from verifier.codegen.unrolling import unrolled
-from verifier.ir.blocks import Array, Assignment, Block, Function, Loop, Origin, Table
+from verifier.ir.blocks import Assignment, Block, Function, Loop, Origin, Table
 from verifier.ir.code import Builder, Code, Node, size_of
 from verifier.ir.evaluation import Evaluator
-from verifier.ir.expr import PARAMETERS, STATES, TIME, Expr, Name, Row
+from verifier.ir.expr import PARAMETERS, STATES, TIME, Call, Expr, Name, Number, Row, walk
 from verifier.ir.lowering import Lowering
 from verifier.ir.model import Model
+from verifier.ir.operations import ARITHMETIC
 from verifier.ir.tape import model_leaves, model_lowering
-from verifier.tiers.formula import formula, in_python_source
+from verifier_kernels.arrays import Floats, SameArray
+
+_LONGEST_TEXT = 2000  # of an equation; shared nodes can make it grow exponentially
+_SUM, _PRODUCT, _ATOM = range(3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +40,9 @@ class Step:
     number: int
     block: Block
     rows: range
-    read: Callable[[Name | Row], Node]
-    tables: dict[str, list[Node]]
-    made_by: str | None = None  # where the model has no block of its own for it
+    read: Callable[[Name | Row], Node]  # gives the entry that holds one of the block's inputs
+    tables: dict[str, list[Node]]  # the entries that hold each table's rows
+    made_by: str | None = None  # where its equation comes from, if the model has no block for it
 
     def origin(self, row: int) -> Origin:
         if isinstance(self.block, Assignment):
@@ -45,7 +52,7 @@ class Step:
         origin = self.block.rows[row - self.rows.start]
         if isinstance(self.block, Function) and (origin.path or "").endswith(".py"):
             with suppress(VerifierError):
-                return in_python_source(origin, self._scalarised[1][row - self.rows.start])
+                return _in_python_source(origin, self._scalarised[1][row - self.rows.start])
         return origin
 
     @property
@@ -55,7 +62,7 @@ class Step:
 
     @cached_property
     def code(self) -> Code:
-        """On scalars. It reads earlier variables as entries of "out"."""
+        """The block as operations on scalars. They read earlier variables as entries of "out"."""
         if isinstance(self.block, Function):
             return self._scalarised[0]
         tables = [name for name in self.block.inputs if name in self.tables]
@@ -67,10 +74,13 @@ class Step:
 
         lowering = Lowering(leaf)
         source = lowering.finish(lowering.block(self.block))
-        return unrolled(source, [self.tables[name] for name in tables]) if self.has_rows else source.code
+        if self.has_rows:
+            return unrolled(source, [self.tables[name] for name in tables])
+        return source.code
 
     @cached_property
     def _scalarised(self) -> tuple[Code, list[Any]]:
+        """A Python function's code, and for each row the traceback of the operation that completed it."""
         from verifier.codegen.scalarise import scalarised
 
         assert isinstance(self.block, Function)
@@ -78,7 +88,7 @@ class Step:
         return scalarised(self.block, inputs)
 
 
-def joined(steps: Sequence[Step]) -> Code:
+def joined_code(steps: Iterable[Step]) -> Code:
     """The code of successive steps, with all their variables as its results."""
     builder = Builder()
     known: dict[Node, int] = {}
@@ -95,29 +105,26 @@ class TierProgram:
         self.model = model
         self.steps: list[Step] = []
         self._tables = {
-            table.name: [Node(array, entry=at) for at in range(len(names))]
-            for table, array, names in ((STATES, "y", model.states), (PARAMETERS, "p", model.parameters))
+            STATES.name: [Node("y", entry=row) for row in range(len(model.states))],
+            PARAMETERS.name: [Node("p", entry=row) for row in range(len(model.parameters))],
         }
-        inputs = dict(
-            zip(
-                (*model.states, *model.parameters),
-                (*self._tables[STATES.name], *self._tables[PARAMETERS.name]),
-                strict=True,
-            )
-        )
+        self._inputs = self._tables[STATES.name] + self._tables[PARAMETERS.name]
+        inputs = dict(zip((*model.states, *model.parameters), self._inputs, strict=True))
         self._scalars = {TIME.name: Node("t"), **inputs}
         self._names: list[str] = []
         for block in model.blocks:
-            self._add(block)
+            self._add(block, _variable_names(block))
         rates = model.rates
-        each = rates if isinstance(rates, tuple) else [Row(rates.name, at) for at in range(len(model.states))]
-        derivatives = {f"d({state})/dt": rate for state, rate in zip(model.states, each, strict=True)}
+        if isinstance(rates, Name):
+            rates = tuple(Row(rates.name, row) for row in range(len(model.states)))
         why = "the sum of the reactions' rates" if model.reactions else "the model's derivatives"
-        rate_nodes = {name: self._node(name, expr, why, computed=True) for name, expr in derivatives.items()}
-        outputs = {
-            name: self._node(name, expr, "the model's outputs") for name, expr in model.outputs.items()
+        rate_nodes = {
+            f"d({state})/dt": self._entry(f"d({state})/dt", rate, why, must_be_computed=True)
+            for state, rate in zip(model.states, rates, strict=True)
         }
-        self.rate_rows = [node.entry for node in rate_nodes.values()]
+        why = "the model's outputs"
+        outputs = {name: self._entry(name, expr, why) for name, expr in model.outputs.items()}
+        self.rate_entries = list(rate_nodes.values())
         self._name_rows(outputs | rate_nodes)
         self.names = tuple(self._names)  # of the entries of `out`
         # Every name that a tier may use, with the entry that it stands for.
@@ -127,9 +134,13 @@ class TierProgram:
             if node.op != "t":
                 self.entries.setdefault(name, node)
 
+    def input_rows(self, first: int) -> dict[Node, int]:
+        """Numbers the states and then the parameters, as rows from `first` on."""
+        return {node: row for row, node in enumerate(self._inputs, first)}
+
     @cached_property
     def step_of(self) -> list[Step]:
-        """By entry of `out`."""
+        """The step that computes each entry of `out`."""
         return [step for step in self.steps for _ in step.rows]
 
     @cached_property
@@ -138,26 +149,28 @@ class TierProgram:
 
     @property
     def sections(self) -> list[Section]:
-        """For an emitted function that fills `out`."""
+        """The steps as parts of an emitted function that fills `out`."""
         return [
             Section(f"block {it.number}", it.code, [f"out[{row}]" for row in it.rows]) for it in self.steps
         ]
 
     @cached_property
     def digest(self) -> str:
-        parts = [step.code for step in self.steps]
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
+        return hashlib.sha256(repr([step.code for step in self.steps]).encode()).hexdigest()
 
-    def as_solves_do(self, xp: Any, t: Array, y: Array, p: Array) -> list[Array]:
-        """Every variable, with tables and functions run on whole arrays."""
-        found = iter(self._on_arrays(xp, model_leaves(t, y, p), y.shape[1:]))
-        out: list[Array] = []
+    def evaluate_as_solves_do(
+        self, xp: ModuleType, t: SameArray, y: SameArray, p: SameArray
+    ) -> list[SameArray]:
+        """Computes every variable, with tables and functions run on whole arrays."""
+        results: list[SameArray] = self._on_arrays(xp, model_leaves(t, y, p), y.shape[1:])
+        remaining = iter(results)
+        out: list[SameArray] = []
         for step in self.steps:
-            out.extend(next(found) if step.has_rows else islice(found, len(step.rows)))
+            out.extend(next(remaining) if step.has_rows else islice(remaining, len(step.rows)))
         return out
 
-    def written_out(self, t: Array, y: Array, p: Array) -> list[Array]:
-        """Every variable, from the steps' code on scalars, in NumPy."""
+    def evaluate_written_out(self, t: Floats, y: Floats, p: Floats) -> list[Floats]:
+        """Computes every variable in NumPy, one scalar operation after another."""
         return self._on_scalars(np, model_leaves(t, y, p))
 
     @cached_property
@@ -167,21 +180,19 @@ class TierProgram:
 
     @cached_property
     def _on_scalars(self) -> Evaluator:
-        return Evaluator(joined(self.steps))
+        return Evaluator(joined_code(self.steps))
 
-    def _read(self, expr: Name | Row) -> Node:
-        return self._tables[expr.name][expr.index] if isinstance(expr, Row) else self._scalars[expr.name]
+    def _read(self, scalars: dict[str, Node], expr: Name | Row) -> Node:
+        if isinstance(expr, Row):
+            return self._tables[expr.name][expr.index]
+        return scalars[expr.name]
 
-    def _add(self, block: Block, made_by: str | None = None, name: str | None = None) -> None:
-        names = [name] if name else _variable_names(block)
+    def _add(self, block: Block, names: Sequence[str], made_by: str | None = None) -> None:
         rows = range(len(self._names), len(self._names) + len(names))
         # A block may take the name of a state or a parameter, so it keeps what its inputs mean now.
         scalars = {read: self._scalars[read] for read in block.inputs if read in self._scalars}
-
-        def read(expr: Name | Row) -> Node:
-            return self._read(expr) if isinstance(expr, Row) else scalars[expr.name]
-
-        self.steps.append(Step(len(self.steps), block, rows, read, self._tables, made_by))
+        read = partial(self._read, scalars)
+        self.steps.append(Step(len(self.steps), block, rows, read, self._tables, made_by=made_by))
         self._names += names
         nodes = [Node("out", entry=row) for row in rows]
         if isinstance(block, Table | Function):
@@ -189,17 +200,20 @@ class TierProgram:
         else:
             self._scalars.update(zip(block.outputs, nodes, strict=True))
 
-    def _node(self, name: str, expr: Expr, made_by: str, *, computed: bool = False) -> Node:
-        if isinstance(expr, Name | Row) and (not computed or self._read(expr).op == "out"):
-            return self._read(expr)
-        origin = Origin(f"{name} = {formula(expr)}", self.model.path)
-        self._add(Assignment(f"<{name}>", expr, origin), made_by, name)
+    def _entry(self, name: str, expr: Expr, made_by: str, *, must_be_computed: bool = False) -> Node:
+        """Finds the entry that holds the expression's value, or adds a block that computes it."""
+        if isinstance(expr, Name | Row):
+            node = self._read(self._scalars, expr)
+            if node.op == "out" or not must_be_computed:
+                return node
+        origin = Origin(f"{name} = {_formula(expr)}", self.model.path)
+        self._add(Assignment(f"<{name}>", expr, origin), [name], made_by)
         return self._scalars[f"<{name}>"]
 
     def _name_rows(self, public: dict[str, Node]) -> None:
-        """A variable goes by the name that users know it by. No two share a name."""
+        """Gives each variable the name that users know it by, and numbers any name that repeats."""
         unnamed = {row for step in self.steps if step.has_rows for row in step.rows}
-        # With --amounts, SBML's block S is known as [S].
+        # A block's own name may mean something else to users: with --amounts, SBML's block S is their [S].
         for row, name in enumerate(self._names):
             if name in public and public[name] != Node("out", entry=row):
                 unnamed.add(row)
@@ -220,7 +234,57 @@ def program_of(model: Model) -> TierProgram:
 
 
 def _variable_names(block: Block) -> Sequence[str]:
-    """Rows that name themselves keep their names when others are added or removed."""
+    """Rows with names of their own, unlike numbered ones, still match when others are added or removed."""
     if not isinstance(block, Table | Function):
         return block.outputs
     return getattr(block.rows, "names", None) or [f"{block.output}[{row}]" for row in range(len(block.rows))]
+
+
+def _formula(expr: Expr) -> str:
+    """The text of an equation that nobody wrote, such as the sum of a species' rates."""
+    done: dict[int, tuple[str, int]] = {}  # each node's text, and how tightly it binds
+    for node in walk(expr):
+        rank = _ATOM
+        match node:
+            case Number(value):
+                text = exact(value)
+            case Name(name):
+                text = name
+            case Row(name, index):
+                text = f"{name}[{index}]"
+            case Call(op, args):
+                text, rank = _call_text(op, [done[id(arg)] for arg in args])
+        if len(text) > _LONGEST_TEXT:
+            text = text[:_LONGEST_TEXT] + "..."
+        done[id(node)] = text, rank
+    return done[id(expr)][0]
+
+
+def _in_python_source(function: Origin, traceback: Any) -> Origin:
+    """Finds the innermost expression of the function's file in JAX's traceback, or else the function."""
+    if not traceback:
+        return function
+    for code, offset in zip(*traceback.raw_frames(), strict=True):
+        if code.co_filename == function.path:
+            first, last, start, end = next(islice(code.co_positions(), offset // 2, None))
+            linecache.checkcache(code.co_filename)
+            if start is None or not (lines := linecache.getlines(code.co_filename)[first - 1 : last]):
+                break
+            spelt = [line.encode() for line in lines]  # columns count bytes
+            spelt[-1] = spelt[-1][:end]
+            before = spelt[0][:start].decode(errors="replace")
+            text = " ".join(b" ".join(spelt)[start:].decode(errors="replace").split())
+            return Origin(text[:_LONGEST_TEXT], function.path, first, len(before) + 1)
+    return function
+
+
+def _call_text(op: str, args: list[tuple[str, int]]) -> tuple[str, int]:
+    if op not in ARITHMETIC:
+        function = "-" if op == "neg" else op
+        return f"{function}({', '.join(text for text, _ in args)})", _ATOM
+    rank = _SUM if op in ("add", "sub") else _PRODUCT
+    parts: list[str] = []
+    for text, own_rank in args:
+        needs_brackets = own_rank < rank or (own_rank == rank and parts)  # as in a - (b - c)
+        parts.append(f"({text})" if needs_brackets else text)
+    return f" {ARITHMETIC[op]} ".join(parts), rank

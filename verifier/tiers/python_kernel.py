@@ -1,4 +1,4 @@
-"""The emitted Python kernel, run by CPython or compiled by Numba."""
+"""The tiers `python` and `numba`: the model is emitted as Python, which CPython runs or Numba compiles."""
 
 from __future__ import annotations
 
@@ -13,9 +13,8 @@ from verifier.base.errors import VerifierError
 from verifier.base.extras import install_remedy
 from verifier.codegen.emission import parts
 from verifier.codegen.python_dialect import HELPERS, PythonDialect
-from verifier.ir.blocks import Array
 from verifier.tiers.program import TierProgram
-from verifier.tiers.tier import EmittedCode, States, Tier
+from verifier.tiers.tier import EmittedCode, PointValues, States, Tier
 
 _HEAD = f'''"""Emitted by verifier. layout.json names the entries of y, p and out."""
 
@@ -50,30 +49,30 @@ class PythonKernel(Tier):
 
     def __init__(self, program: TierProgram, label: str) -> None:
         self.label, self.names = label, program.names
-        self.detail = (
-            f"Numba {_numba().__version__}" if label == "numba" else f"Python {platform.python_version()}"
-        )
+        self.detail = f"Python {platform.python_version()}"
+        if label == "numba":
+            self.detail = f"Numba {_import_numba().__version__}"
         self.source = EmittedCode("kernel.py", python_source(program))
-        self.observe_many = _loaded(self.source.text, label == "numba")
+        self._observe_many = _load(self.source.text, with_numba=label == "numba")["observe_many"]
 
-    def evaluate(self, states: States) -> Array:
+    def evaluate(self, states: States) -> PointValues:
         out = np.empty((len(states), len(self.names)))
-        with np.errstate(all="ignore"):  # copies, so that Numba sees one type of array
-            self.observe_many(states.t.copy(), states.y.T.copy(), states.p.T.copy(), out)
+        with np.errstate(all="ignore"):  # the copies let Numba see one type of array, and so compile once
+            self._observe_many(states.t.copy(), states.y.T.copy(), states.p.T.copy(), out)
         return out.T
 
 
 @lru_cache(maxsize=8)
-def _loaded(text: str, compiled: bool) -> Any:
+def _load(text: str, *, with_numba: bool) -> dict[str, Any]:
     names: dict[str, Any] = {"__name__": "kernel"}
     exec(compile(text, "kernel.py", "exec", dont_inherit=True), names)
-    if compiled:
-        jit = _numba().njit(error_model="numpy", nogil=True, fastmath=False)
+    if with_numba:
+        jit = _import_numba().njit(error_model="numpy", nogil=True, fastmath=False)
         names.update({name: jit(value) for name, value in names.items() if isinstance(value, FunctionType)})
-    return names["observe_many"]
+    return names
 
 
-def _numba() -> Any:
+def _import_numba() -> Any:
     try:
         import numba
     except ImportError as problem:

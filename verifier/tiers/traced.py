@@ -1,32 +1,35 @@
-"""A program as a function that JAX can trace: `(t, y, p, zero) -> (out,)`, with states on the last axis."""
+"""A program as a function that JAX can trace: `(t, y, p, zero) -> (out,)`, with points on the last axis."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import groupby
+from typing import TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from verifier.codegen.written_order import guarded_results
-from verifier.ir.blocks import Array
-from verifier.tiers.program import TierProgram, joined
+from verifier.tiers.program import Step, TierProgram, joined_code
+from verifier_kernels.arrays import HostArray
 
-Traceable = Callable[[Array, Array, Array, Array], tuple[Array]]
+TierFunction: TypeAlias = Callable[..., tuple[jax.Array]]
 
 _MOST_UNROLLED = 1200  # operations; beyond that compiling takes many seconds
 
 
-def example_arguments(program: TierProgram, states: int = 8) -> tuple[Array, ...]:
-    sizes = len(program.model.states), len(program.model.parameters)
-    return np.zeros(states), np.ones((sizes[0], states)), np.ones((sizes[1], 1)), np.zeros(states, np.int64)
+def example_arguments(program: TierProgram, points: int = 8) -> tuple[HostArray, ...]:
+    y, p = np.ones((len(program.model.states), points)), np.ones((len(program.model.parameters), 1))
+    return np.zeros(points), y, p, np.zeros(points, np.int64)
 
 
-def optimised(program: TierProgram) -> Traceable:
-    """The IR as solves trace it."""
+def optimised(program: TierProgram) -> TierFunction:
+    """The program as solves trace it, which leaves XLA free to fuse and reorder operations."""
 
-    def observe(t: Array, y: Array, p: Array, zero: Array) -> tuple[Array]:
-        return (_stacked(program.as_solves_do(jnp, t, y, jnp.broadcast_to(p, (len(p), len(t)))), t),)
+    def observe(t: jax.Array, y: jax.Array, p: jax.Array, zero: jax.Array) -> tuple[jax.Array]:
+        rows = program.evaluate_as_solves_do(jnp, t, y, jnp.broadcast_to(p, (len(p), len(t))))
+        return (jnp.stack([jnp.broadcast_to(jnp.asarray(row, jnp.float64), t.shape) for row in rows]),)
 
     return observe
 
@@ -35,19 +38,21 @@ def is_large(program: TierProgram) -> bool:
     return program.size > _MOST_UNROLLED
 
 
-def in_written_order(program: TierProgram, *, looped: bool | None = None) -> Traceable:
-    looped = is_large(program) if looped is None else looped
+def in_written_order(program: TierProgram, *, looped: bool | None = None) -> TierFunction:
+    """The program with each value ORed with `zero`, which keeps XLA from changing the operations."""
+    if looped is None:
+        looped = is_large(program)
 
-    def observe(t: Array, y: Array, p: Array, zero: Array) -> tuple[Array]:
+    def observe(t: jax.Array, y: jax.Array, p: jax.Array, zero: jax.Array) -> tuple[jax.Array]:
         out = jnp.zeros((0, len(t)))
-        for iterates, group in groupby(program.steps, lambda step: any(it.rounds for it in step.code.nodes)):
-            for steps in [[step] for step in group] if iterates else [list(group)]:
-                leaves = {"t": t, "y": y, "p": p, "out": out}
-                out = jnp.concatenate([out, guarded_results(joined(steps), leaves, zero, looped=looped)])
+        for _, steps in groupby(program.steps, _group_key):
+            leaves = {"t": t, "y": y, "p": p, "out": out}
+            out = jnp.concatenate([out, guarded_results(joined_code(steps), leaves, zero, looped=looped)])
         return (out,)
 
     return observe
 
 
-def _stacked(rows: Sequence[Array], t: Array) -> Array:
-    return jnp.stack([jnp.broadcast_to(jnp.asarray(row, jnp.float64), t.shape) for row in rows])
+def _group_key(step: Step) -> int | None:
+    """Guarded code may hold one iteration at most, so each step that iterates is a group by itself."""
+    return step.number if any(node.rounds for node in step.code.nodes) else None

@@ -1,10 +1,9 @@
-"""Whether rounding, and no fault, can explain a difference: the equation is evaluated again to see."""
+"""Evaluates an equation again, to see whether rounding rather than a fault can explain its difference."""
 
 from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -15,57 +14,59 @@ from verifier.ir.code import Code, Split, pruned, split_at_iteration
 from verifier.ir.evaluation import Evaluator, Leaves, iterated
 from verifier.ir.operations import ARITHMETIC, LIBRARY_FUNCTIONS
 from verifier.jobs.diverge.pairing import Pairing
-from verifier.jobs.diverge.scan import Spot
-from verifier.tiers.other_version import OtherVersion
-from verifier_kernels.ops import Array
+from verifier.jobs.diverge.scan import FlaggedPoint
+from verifier_kernels.arrays import Floats
 
 _MOST_NODES = 3000  # the work grows as their square
 _MAGNIFIES = "this equation magnifies a difference in"
 _ROUNDING = 2  # ULPs, for an operation that may be fused or reordered
 
 
-def is_inherited(pairing: Pairing, spot: Spot) -> bool:
-    return (likely_cause(pairing, spot) or "").startswith(_MAGNIFIES)
+def is_inherited(pairing: Pairing, point: FlaggedPoint) -> bool:
+    """Whether the difference comes from a smaller one in an earlier variable."""
+    return (likely_cause(pairing, point) or "").startswith(_MAGNIFIES)
 
 
-def likely_cause(pairing: Pairing, spot: Spot) -> str | None:
-    entry, tiers = pairing.compared[spot.row].entry, [side.tier for side in pairing.sides]
-    if entry is None or not pairing.compared[spot.row].is_computed:
+def likely_cause(pairing: Pairing, point: FlaggedPoint) -> str | None:
+    if (out_row := pairing.compared[point.row].out_row) is None:
         return None
-    step = pairing.program.step_of[entry.entry]
-    rows = {
-        each.entry.entry: at for at, each in enumerate(pairing.compared) if each.is_computed and each.entry
-    }
-    inputs = {"t": spot.state.t[0], "y": spot.state.y[:, 0], "p": spot.state.p[:, 0]}
+    step = pairing.program.step_of[out_row]
+    places = {each.out_row: at for at, each in enumerate(pairing.compared)}
+    inputs = {"t": point.state.t[0], "y": point.state.y[:, 0], "p": point.state.p[:, 0]}
     try:
-        code = pruned(step.code.nodes, [step.code.results[entry.entry - step.rows.start]])
-        read = sorted({node.entry for node in code.nodes if node.op == "out"})
-        sides = [inputs | {"out": {row: own[rows[row]] for row in read}} for own in (spot.left, spot.right)]
+        code = pruned(step.code.nodes, [step.code.results[out_row - step.rows.start]])
+        read = {row: places[row] for row in sorted({node.entry for node in code.nodes if node.op == "out"})}
     except (VerifierError, KeyError):  # it cannot be written out, or one of its inputs was not compared
         return None
+    sides = [inputs | {"out": {row: own[read[row]] for row in read}} for own in (point.left, point.right)]
     if split := split_at_iteration(code):
         code = split.after
     if len(code.nodes) > _MOST_NODES:
         return None
-    evaluator = Evaluator(code)
-    values = float(spot.left[spot.row]), float(spot.right[spot.row])
+    evaluate = Evaluator(code)
+    tiers = [side.tier for side in pairing.sides]
+    values = point.values
+    expected = []  # what the equation gives from each side's own inputs
     with np.errstate(all="ignore"):
-        sides = [leaves | {"carried": _carried(split, leaves)} for leaves in sides] if split else sides
         for tier, leaves, value, other in zip(tiers, sides, values, values[::-1], strict=True):
-            plain, flushed = (float(evaluator(np, leaves, after=after)[0]) for after in (None, _flushed))
+            if split:
+                leaves["carried"] = _iteration_results(split, leaves)
+            plain = float(evaluate(np, leaves)[0])
+            flushed = float(evaluate(np, leaves, after=_flush_subnormal)[0])
             if _alike(flushed, value) and _alike(plain, other) and not _alike(flushed, plain):
                 return f"{tier.label} flushes a subnormal number to zero here"
-        expected = [float(evaluator(np, leaves)[0]) for leaves in sides]
-        effects = _effects(code, sides[0])
-    gap, reach = values[1] - values[0], sum(effects.values())
+            expected.append(plain)
+        effects = _rounding_effects(code, sides[0])
+    gap = values[1] - values[0]
+    inherited = expected[1] - expected[0]  # the part of the gap that the inputs account for
+    reach = sum(effects.values())  # the part that rounding in this equation could account for
     if not math.isfinite(gap + reach):
         return None
-    inherited = expected[1] - expected[0]
     if inherited and abs(gap - inherited) <= min(reach, abs(gap) / 2):
-        unequal = [pairing.names[rows[row]] for row in read if spot.left[rows[row]] != spot.right[rows[row]]]
+        unequal = [pairing.names[at] for at in read.values() if point.left[at] != point.right[at]]
         return f"{_MAGNIFIES} {listed(unequal, 3)} that is within the tolerance"
-    second = tiers[1].tier if isinstance(tiers[1], OtherVersion) else tiers[1]
-    if abs(gap - inherited) > reach or second.label == tiers[0].label:
+    second = pairing.other_version.tier if pairing.other_version else tiers[1]
+    if abs(gap - inherited) > reach or second.label == tiers[0].label:  # one tier rounds like itself
         return None
     causes = []
     if functions := [op for op in effects if op in LIBRARY_FUNCTIONS and effects[op]]:
@@ -75,25 +76,27 @@ def likely_cause(pairing: Pairing, spot: Spot) -> str | None:
     return "; or ".join(causes) or None
 
 
-def _carried(split: Split, leaves: Leaves) -> list[Array]:
-    given = Evaluator(split.before)(np, leaves)
+def _iteration_results(split: Split, leaves: Leaves) -> list[Floats]:
+    given: list[Floats] = Evaluator(split.before)(np, leaves)
     return iterated(np, split.rounds, given, partial(Evaluator(split.rounds.code), np))
 
 
-def _flushed(place: int, value: Array) -> Array:
+def _flush_subnormal(place: int, value: Floats) -> Floats:
     return value * 0.0 if abs(value) < sys.float_info.min else value
 
 
 def _alike(one: float, other: float) -> bool:
-    return math.isclose(one, other, rel_tol=1e-12) or (one != one and other != other)
+    return math.isclose(one, other, rel_tol=1e-12) or (math.isnan(one) and math.isnan(other))
 
 
-def _effects(code: Code, leaves: Leaves) -> Mapping[str, float]:
-    """By operation, how far its last bits can move the result. Column k has node k disturbed."""
+def _rounding_effects(code: Code, leaves: Leaves) -> dict[str, float]:
+    """How far the last bits of each kind of operation can move the result."""
     count = len(code.nodes)
 
-    def disturbed(place: int, value: Array) -> Array:
-        op, values = code.nodes[place].op, np.broadcast_to(value, count + 1).astype(np.float64)
+    def disturbed(place: int, value: Floats) -> Floats:
+        """Each node is disturbed in a column of its own. The last column stays as it is."""
+        op = code.nodes[place].op
+        values = np.broadcast_to(value, count + 1).astype(np.float64)
         if values[place] and (op in LIBRARY_FUNCTIONS or op in ARITHMETIC or op == "sqrt"):
             values[place] += LIBRARY_FUNCTIONS.get(op, _ROUNDING) * np.spacing(values[place])
         return values

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Container, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Container, Mapping
+from contextlib import ExitStack, closing
 
 import numpy as np
 
@@ -13,72 +13,70 @@ from verifier.base.errors import VerifierError
 from verifier.base.findings import Finding
 from verifier.base.provenance import provenance
 from verifier.base.verdict import ExitCode
-from verifier.base.wording import exact
 from verifier.compare.rules import Rules
+from verifier.ir.blocks import Origin
 from verifier.ir.model import Model
 from verifier.jobs.diverge import verdicts
 from verifier.jobs.diverge.few_digits import RoundingMargin
+from verifier.jobs.diverge.options import TierOptions
 from verifier.jobs.diverge.pairing import Pairing
 from verifier.jobs.diverge.recorded import Recorded, split_line
 from verifier.jobs.diverge.scan import DivergenceScanner, ScanResult
 from verifier.report.divergence import Divergence, DivergenceReport
 from verifier.report.model import FileReport
-from verifier.tiers.choice import TierSource, built_in_name, is_table, open_tier
+from verifier.tiers.choice import TierSource, built_in_name, open_tier, table_path
 from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.other_version import OtherVersion
-from verifier.tiers.program import program_of
+from verifier.tiers.program import TierProgram, program_of
 from verifier.tiers.tier import States, Tier
 from verifier_kernels.agreement import disagreements
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Floats
+
+OWN_STATES_ONLY = "a table has values at its own states only"
 
 
 class TierComparison:
-    def __init__(
-        self,
-        model: Model,
-        sources: Sequence[TierSource],
-        rules: Rules,
-        held: ExitStack,
-        *,
-        against: Model | None,
-        start_time: float,
-        w: Array | None = None,
-        time_column: str | None = None,
-    ) -> None:
-        self._began, self._rules, self._against = time.perf_counter(), rules, against
-        self._start_time, self._time_column = start_time, time_column
-        self.program, self.notes = program_of(model), list[str]()
-        self.tiers: list[Tier] = []
-        self._at: str | None = None
+    def __init__(self, model: Model, options: TierOptions, rules: Rules, held: ExitStack) -> None:
+        """Opens both tiers, and leaves it to `held` to close them."""
+        self._began = time.perf_counter()
+        self._model, self._options = model, options
+        self._results_path: str | None = None
+        self.program = program_of(model)
+        self.notes: list[str] = []
         if not self.program.names:
-            raise VerifierError(
-                "the model computes nothing, so there is nothing to compare",
-                "give one with equations",
-                path=model.path,
-            )
-        are_tables = list(map(is_table, sources))
-        if against is not None and are_tables[1]:
-            raise VerifierError("--against builds the second tier, which is a table", "name the table first")
-        for source, table, other in zip(sources, are_tables, (None, against), strict=True):
-            own = self.program if other is None else program_of(other)
-            tier = Recorded(os.fspath(source), own, time_column) if table else open_tier(source, own, w)  # type: ignore[call-overload]
-            held.callback(tier.close)
-            self.tiers.append(tier if other is None else OtherVersion(tier, own, model, start_time))
+            cause = "the model computes nothing, so there is nothing to compare"
+            raise VerifierError(cause, "give one with equations", path=model.path)
+        self.tiers = self._open_tiers(held)
         self.tables = [tier for tier in self.tiers if isinstance(tier, Recorded)]
-        if against is None:
-            self._require_two(sources)
-        pairing = Pairing(self.program, self.tiers, rules, self.notes)
-        self._margin = RoundingMargin(pairing, self.tables)
-        self.scanner = DivergenceScanner(pairing, rules, self._margin if self.tables else None)
+        if options.against is None:
+            self._require_two_tiers()
+        self._pairing = Pairing(self.program, self.tiers, rules, self.notes)
+        self.scanner = DivergenceScanner(self._pairing, rules, RoundingMargin(self._pairing, self.tables))
 
-    def _require_two(self, sources: Sequence[TierSource]) -> None:
+    def _open_tiers(self, held: ExitStack) -> list[Tier]:
+        options = self._options
+        left_table, right_table = table_path(options.left), table_path(options.right)
+        if options.against is not None and right_table is not None:
+            raise VerifierError("--against builds the second tier, which is a table", "name the table first")
+
+        def opened(source: TierSource, table: str | None, program: TierProgram) -> Tier:
+            if table is not None:
+                return Recorded(table, program, options.time_column)
+            return held.enter_context(closing(open_tier(source, program, options.w)))
+
+        left = opened(options.left, left_table, self.program)
+        if options.against is None:
+            return [left, opened(options.right, right_table, self.program)]
+        program = program_of(options.against)
+        right = opened(options.right, right_table, program)
+        return [left, OtherVersion(right, program, self._model, options.t_start)]
+
+    def _require_two_tiers(self) -> None:
         """Only the user's own code can differ from itself, by what it keeps between calls."""
         left, right = self.tiers
-        if (
-            os.path.realpath(left.label) == os.path.realpath(right.label)
-            if len(self.tables) == 2
-            else left.label == right.label and all(map(built_in_name, sources))
-        ):
+        sources = self._options.left, self._options.right
+        is_same_table = len(self.tables) == 2 and _is_same_file(left.label, right.label)
+        if is_same_table or (left.label == right.label and all(map(built_in_name, sources))):
             raise VerifierError(
                 f"both tiers are {left.label}, which cannot differ from itself",
                 "name two, or give --against another version of the model",
@@ -88,125 +86,111 @@ class TierComparison:
         elif all(isinstance(tier, Interpreter) and tier.is_like_numpy for tier in self.tiers):
             self.notes.append("for this model, interpreter and numpy run the same code")
 
-    def recorded_states(self, at: str | None, settings: Mapping[str, float]) -> States:
-        """Those of a results file, or of the tier that is a table."""
-        path, line = (self.tables[0].label, None) if at is None else split_line(at)
-        same = (table for table in self.tables if os.path.realpath(table.label) == os.path.realpath(path))
-        table = next(same, None)
+    def compare_at_recorded_states(
+        self, at: str | os.PathLike[str] | None, settings: Mapping[str, float], threads: int
+    ) -> DivergenceReport:
+        """Compares at the rows of the results file `at`, or else of the tier that is a table."""
+        path, line = (self.tables[0].label, None) if at is None else split_line(os.fspath(at))
+        table = next((table for table in self.tables if _is_same_file(table.label, path)), None)
         if table is None and self.tables:
-            raise VerifierError(
-                "a table has values at its own states only",
-                f"leave --at out, or give {self.tables[0].label}:LINE",
-            )
-        table = table or Recorded(path, self.program, self._time_column)
+            raise VerifierError(OWN_STATES_ONLY, f"leave --at out, or give {self.tables[0].label}:LINE")
+        table = table or Recorded(path, self.program, self._options.time_column)
         for other in self.tables:
             if not np.array_equal(other.times, table.times):
-                raise VerifierError(
-                    f"its times are not those of {table.label}",
-                    "dump both at the same states, or use overlay",
-                    path=other.label,
-                )
-        # The second one's states are compared with the first one's, so it must have them.
-        if len(self.tables) == 2:
-            self.tables[table is self.tables[0]].states(settings, self._start_time, None, [])
-        self._at = path
-        return table.states(settings, self._start_time, line, self.notes)
+                remedy = "dump both at the same states, or use overlay"
+                raise VerifierError(f"its times are not those of {table.label}", remedy, path=other.label)
+            if other is not table:  # its states are compared with the first one's, so it must have them all
+                other.states(settings, self._options.t_start, notes=[])
+        self._results_path = path
+        states = table.states(settings, self._options.t_start, self.notes, line)
+        return self.report(self.scanner.scan_in_chunks(len(states), states.__getitem__, threads))
 
     def report(
         self,
-        outcome: ScanResult,
-        start: States | None,
+        result: ScanResult,
+        start: States | None = None,
         *,
         chosen: Container[str] = (),
         are_random: bool = False,
-        stalls: Iterable[str] = (),
     ) -> DivergenceReport:
-        """`start` is given where the states came from the model's initial values, those `chosen` apart."""
-        pairing, model = self.scanner.pairing, self.program.model
-        found: Divergence | None
-        if outcome.divergence is not None:
-            found = verdicts.divergence_at(pairing, outcome.divergence)
-            self.notes += verdicts.context(pairing, outcome.divergence, self._at)
+        """With `start`, it also compares the versions' initial values, except those the user has `chosen`."""
+        divergence = None
+        if result.divergence is not None:
+            divergence = verdicts.divergence_at(self._pairing, result.divergence)
+            self.notes += verdicts.notes_on(self._pairing, result.divergence, self._results_path)
+        elif start is not None:
+            divergence = self._divergence_in_initial_values(start, chosen)
+        if divergence is None:
+            findings = tuple(verdicts.doubts(self.scanner, result, self.notes, are_random=are_random))
+            code = ExitCode.INCONCLUSIVE if findings else ExitCode.PASS
         else:
-            found = None if start is None else self._other_start(start, chosen)
-        if found is None:
-            findings = [
-                *verdicts.doubts(self.scanner, outcome, are_random, self.notes),
-                *self._few_digits(outcome),
-            ]
-            remedy = "choose an earlier --t-end, or raise --max-steps"
-            findings += [verdicts.doubt("solver", stall, remedy) for stall in stalls]
-        else:
-            headline, *details = found._lines(self._labels)
-            line = found.line if found.file == model.path else None
-            findings = [
-                Finding(
-                    "divergence",
-                    "fail",
-                    found.variable,
-                    headline,
-                    "; ".join(details),
-                    line=line,
-                    t=found.t,
-                    value=found.difference,
-                    failures=1,
-                )
-            ]
-        code = ExitCode.FAIL if found else ExitCode.INCONCLUSIVE if findings else ExitCode.PASS
+            findings = (self._failure(divergence),)
+            code = ExitCode.FAIL
+        path = self._model.path or self._model.name
         file = FileReport(
-            model.path or model.name, code, outcome.states, 1, not findings, findings=tuple(findings)
+            path, code, snapshots=result.states, members=1, complete=not findings, findings=findings
         )
-        models = {"model": model} | ({} if self._against is None else {"against": self._against})
+        models = {"model": self._model, "against": self._options.against}
+        hashes = {key: {"path": model.path, "hash": model.hash} for key, model in models.items() if model}
         return DivergenceReport(
-            (file,),
-            (),
-            "numpy",
-            "each tier ran as named, and NumPy compared their values",
-            tuple(self.notes),
-            provenance()
-            | {key: {"path": each.path, "hash": each.hash} for key, each in models.items()}
-            | {"seconds": time.perf_counter() - self._began},
-            divergence=found,
+            files=(file,),
+            checks=(),
+            backend="numpy",
+            backend_reason="each tier ran as named, and NumPy compared their values",
+            notes=tuple(self.notes),
+            provenance=provenance() | hashes | {"seconds": time.perf_counter() - self._began},
+            divergence=divergence,
             tiers=self._labels,
-            variables=pairing.names,
+            variables=self._pairing.names,
             _details=(self.tiers[0].detail, self.tiers[1].detail),
-            _closeness=self._closeness(),
+            _closeness=_tolerance_text(self.scanner.rtol, self.scanner.atol),
         )
 
     @property
     def _labels(self) -> tuple[str, str]:
         left, right = (tier.label for tier in self.tiers)
-        return (left, right) if left != right else (f"{left} (left)", f"{right} (right)")
+        if left == right:
+            return f"{left} (left)", f"{right} (right)"
+        return left, right
 
-    def _closeness(self) -> str:
-        rtol, atol = self.scanner.rtol, self.scanner.atol
-        if not (rtol.any() or atol.any()):
-            return "bit for bit"
-        return "rtol {}, atol {}".format(
-            *(f"{'up to ' * bool(it.min() < it.max())}{it.max():g}" for it in (rtol, atol))
+    def _failure(self, divergence: Divergence) -> Finding:
+        headline, *details = divergence._lines(self._labels)
+        return Finding(
+            kind="divergence",
+            severity="fail",
+            name=divergence.variable,
+            message=headline,
+            detail="; ".join(details),
+            line=divergence.line if divergence.file == self._model.path else None,
+            t=divergence.t,
+            value=divergence.difference,
+            failures=1,
         )
 
-    def _few_digits(self, outcome: ScanResult) -> list[Finding]:
-        if (spot := outcome.blurred) is None:
-            return []
-        name, t = self.scanner.pairing.names[spot.row], float(spot.state.t[0])
-        values = " and ".join(exact(float(side[spot.row])) for side in (spot.left, spot.right))
-        message = (
-            f"{name} is {values} at t={exact(t)}, which the table's {self._margin.roundings[0]} can explain"
-        )
-        return [verdicts.doubt("few_digits", message, "save 17 digits, or give a wider --rtol", name, t)]
-
-    def _other_start(self, start: States, chosen: Container[str]) -> Divergence | None:
-        if not isinstance(other := self.tiers[1], OtherVersion):
+    def _divergence_in_initial_values(self, start: States, chosen: Container[str]) -> Divergence | None:
+        if (other := self._pairing.other_version) is None:
             return None
-        theirs = dict(zip(other.program.model.states, other.start(start)[0], strict=True))
-        scanner = self.scanner
-        for name, ours in zip(self.program.model.states, start.y, strict=True):
-            if name in theirs and name not in chosen and name in scanner.pairing.names:
-                row = scanner.pairing.names.index(name)
-                limits = scanner.rtol[row : row + 1], scanner.atol[row : row + 1]
-                if disagreements(ours[None, :1], theirs[name][None, :1], *limits).any():
-                    return verdicts.other_start(
-                        self.program, name, float(ours[0]), float(theirs[name][0]), self._start_time
-                    )
+        theirs = dict(zip(other.program.model.states, other.start(start)[0][:, :1], strict=True))
+        for name, ours in zip(self._model.states, start.y[:, :1], strict=True):
+            if name in theirs and name not in chosen and name in self._pairing.names:
+                row = [self._pairing.names.index(name)]
+                rtol, atol = self.scanner.rtol[row], self.scanner.atol[row]
+                if disagreements(ours[None], theirs[name][None], rtol, atol).any():
+                    values = float(ours[0]), float(theirs[name][0])
+                    equation = Origin(f"the initial value of {name}", self._model.path)
+                    made_by = "the model's initial values"
+                    return verdicts.bare_divergence(name, values, self._options.t_start, equation, made_by)
         return None
+
+
+def _is_same_file(one: str, other: str) -> bool:
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
+def _tolerance_text(rtol: Floats, atol: Floats) -> str:
+    def largest(limits: Floats) -> str:
+        return f"up to {limits.max():g}" if limits.min() < limits.max() else f"{limits.max():g}"
+
+    if rtol.any() or atol.any():
+        return f"rtol {largest(rtol)}, atol {largest(atol)}"
+    return "bit for bit"

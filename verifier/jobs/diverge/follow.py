@@ -3,186 +3,188 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
-from scipy import integrate
 
 from verifier.ir.breakpoints import find_breakpoints
-from verifier.ir.code import Node
-from verifier.ir.model import Model
 from verifier.jobs.diverge.causes import is_inherited
+from verifier.jobs.diverge.options import FollowOptions
 from verifier.jobs.diverge.pairing import TierSide
-from verifier.jobs.diverge.scan import DivergenceScanner, ScanResult, Spot
-from verifier.solving.interface import step_too_small, too_many_steps
+from verifier.jobs.diverge.scan import DivergenceScanner, FlaggedPoint, ScanResult
+from verifier.solving.scipy_solver import ScipyStepper, is_too_short
+from verifier.solving.stepping import Interpolant, SolveFailure, segments
 from verifier.tiers.interpreter import Interpreter
-from verifier.tiers.other_version import OtherVersion
-from verifier.tiers.tier import States
-from verifier_kernels.ops import Array
+from verifier.tiers.tier import PointValues, States
+from verifier_kernels.arrays import Floats
 
-Stretch = tuple[Array, Callable[[Array], Array]]  # times within one step, and the states at any such times
-
+_SOLVER_RTOL, _MAX_STEPS = 1e-8, 100_000  # the defaults of those flags
 _FEWEST_STEPS = 250
 _POINTS_A_STEP = 4
 _STEPS_A_BATCH = 64
-_WAYS = 65  # into which each round of narrowing splits the interval
+_PARTS = 65  # into which each round of narrowing splits the interval
 
 
-class _Stalled(Exception):
-    pass
+class _Stretch(NamedTuple):
+    """One step of a trajectory, with the times in it at which the tiers are compared."""
+
+    times: Floats
+    states_at: Interpolant
 
 
-@dataclass
 class Follower:
-    scanner: DivergenceScanner
-    start: States
-    t_end: float
-    rtol: float
-    atol: float | None
-    most_steps: int
+    def __init__(self, scanner: DivergenceScanner, start: States, end: float, solver: FollowOptions) -> None:
+        self._scanner, self._pairing = scanner, scanner.pairing
+        self._start, self._solver = start, solver
+        self._t_start, self._t_end = float(start.t[0]), end
+        self._longest_step = (end - self._t_start) / _FEWEST_STEPS
 
-    def run(self, notes: list[str]) -> tuple[ScanResult, list[str]]:
-        """With the reasons why trajectories ended early."""
-        pairing = self.scanner.pairing
-        rates = [Node("out", entry=row) for row in pairing.program.rate_rows]
-        drivers = [side for side in pairing.sides if all(rate in side.rows for rate in rates)]
-        for side in (side for side in pairing.sides if side not in drivers):
-            notes.append(f"{side.tier.label} lacks some derivatives, so it has no trajectory of its own")
-        whole, stalls, end = ScanResult(), [], self.t_end
-        for side in drivers[: 2 if rates else 1] or [TierSide(Interpreter(pairing.program), pairing.program)]:
+    def run(self, notes: list[str]) -> ScanResult:
+        """Finds the earliest divergence on either trajectory. Later ones are not looked for."""
+        whole = ScanResult()
+        end = self._t_end
+        for side in self._sides_to_follow(notes):
             own = ScanResult()
             try:
-                self._along(self._stretches(side, np.array([side.rows[rate] for rate in rates]), end), own)
-            except _Stalled as stall:
-                stalls.append(f"the trajectory of {side.tier.label} ends early: {stall}")
-            if own.divergence is not None and (whole.divergence is None or own.divergence.state.t[0] < end):
-                whole.divergence, end = None, float(own.divergence.state.t[0])
+                self._compare_along(self._stretches(side, end), own)
+            except SolveFailure as failure:
+                whole.early_ends.append(f"the trajectory of {side.tier.label} ends early: {failure}")
+            if own.divergence is not None and (whole.divergence is None or own.divergence.t < end):
+                whole.divergence, end = None, own.divergence.t
             whole.absorb(own)
-            if end == self.start.t[0]:
+            if end == self._t_start:
                 break
-        return whole, stalls
+        return whole
 
-    def _at(self, times: Array, y: Array) -> States:
-        return replace(self.start, t=times, y=y)
+    def _at(self, times: Floats, y: PointValues) -> States:
+        return replace(self._start, t=times, y=y)
 
-    def _along(self, stretches: Iterator[Stretch], outcome: ScanResult) -> None:
-        """A difference that grows from nothing can pass the tolerance in a consequence before it does in its
-        cause. So after one that is only inherited, the earlier blocks are watched a little longer.
+    def _sides_to_follow(self, notes: list[str]) -> list[TierSide]:
+        program = self._pairing.program
+        sides = []
+        for side in self._pairing.sides:
+            if all(rate in side.rows for rate in program.rate_entries):
+                sides.append(side)
+            else:
+                notes.append(f"{side.tier.label} lacks some derivatives, so it has no trajectory of its own")
+        if not program.model.states:  # both trajectories are then the same
+            return sides[:1]
+        return sides or [TierSide(Interpreter(program), program)]
+
+    def _compare_along(self, stretches: Iterator[_Stretch], result: ScanResult) -> None:
+        """Fills `result` as it goes, so that a solver's failure loses nothing.
+
+        A difference that grows from nothing can pass the tolerance in a consequence before it does in its
+        cause. So after one that is only inherited, the earlier variables are watched for one more step.
         """
-        agreed, rows, latest = float(self.start.t[0]), None, self.t_end
+        agreed, deadline = self._t_start, self._t_end
+        watched = None  # how many of the first variables are still watched; None before any divergence
         for batch in _batches(stretches):
-            times = np.concatenate([own for own, _ in batch])
-            steps = [dense for own, dense in batch for _ in own]
-            states = self._at(times, np.hstack([dense(own) for own, dense in batch]))
-            while True:
-                found = self.scanner.one(states, rows)
-                if (spot := found.divergence) is None:
-                    break
-                before = float(times[spot.number - 1]) if spot.number else agreed
-                spot = self._narrowed(steps[spot.number], before, spot, rows)._replace(number=spot.number)
-                if spot.state.t[0] > latest:
+            times = np.concatenate([step.times for step in batch])
+            interpolants = [step.states_at for step in batch for _ in step.times]
+            states = self._at(times, np.hstack([step.states_at(step.times) for step in batch]))
+            while (point := (found := self._scanner.scan(states, watched)).divergence) is not None:
+                before = float(times[point.number - 1]) if point.number else agreed
+                point = self._narrow_down(interpolants[point.number], before, point, watched)
+                if point.t > deadline:
                     return
-                if rows is None:
-                    found.divergence, latest = spot, spot.state.t[0] + self._longest_step
-                    outcome.absorb(found)
+                if watched is None:
+                    deadline = point.t + self._longest_step
+                    result.absorb(replace(found, divergence=point))
                 else:
-                    outcome.divergence = spot._replace(number=outcome.states - 1)
-                if not is_inherited(self.scanner.pairing, spot):
+                    result.divergence = point._replace(number=result.states - 1)
+                if not is_inherited(self._pairing, point):
                     return
-                rows = spot.row
-            if rows is None:
-                outcome.absorb(found)
-            if (agreed := float(times[-1])) > latest:
+                watched = point.row
+            if watched is None:
+                result.absorb(found)
+            if (agreed := float(times[-1])) > deadline:
                 return
 
-    @property
-    def _longest_step(self) -> float:
-        return float(self.t_end - self.start.t[0]) / _FEWEST_STEPS
-
-    def _narrowed(self, dense: Callable[[Array], Array], agreed: float, spot: Spot, rows: int | None) -> Spot:
-        """Down to neighbouring doubles, or to 2^-96 of the step."""
+    def _narrow_down(
+        self, states_at: Interpolant, agreed: float, point: FlaggedPoint, watched: int | None
+    ) -> FlaggedPoint:
+        """Moves `point` back until it is the double next to one that agrees, or 2^-96 of the step away."""
         for _ in range(16):
-            times = np.unique(np.linspace(agreed, spot.state.t[0], _WAYS + 1))[1:-1]
+            times = np.unique(np.linspace(agreed, point.t, _PARTS + 1))[1:-1]
             if not len(times):
                 break
-            earlier = self.scanner.one(self._at(times, dense(times)), rows).divergence
-            spot, agreed = (
-                earlier or spot,
-                float([agreed, *times][len(times) if earlier is None else earlier.number]),
-            )
-        return spot
+            earlier = self._scanner.scan(self._at(times, states_at(times)), watched).divergence
+            if earlier is not None:
+                point = earlier._replace(number=point.number)
+                times = times[: earlier.number]
+            agreed = float(times.max(initial=agreed))
+        return point
 
-    def _stretches(self, side: TierSide, rows: Array, end: float) -> Iterator[Stretch]:
-        t, y, steps = float(self.start.t[0]), self.start.y[:, 0], 0
-        names = [f"d({name})/dt" for name in self.scanner.pairing.program.model.states]
-        sizes = abs(y[y != 0])
-        scale = self.scanner.pairing.program.model.atol_scale or 1e-4 * min(1.0, sizes.min(initial=1.0))
-        atol = self.atol or self.rtol * scale
-        for stop in [*(jump for jump in self._jumps() if t <= jump < end), end]:
+    def _stretches(self, side: TierSide, end: float) -> Iterator[_Stretch]:
+        stepper = self._stepper(side)
+        y = self._start.y[:, 0]
+        for t, stop in segments(self._t_start, self._breakpoints(), end):
+            unchanged = partial(_repeated, y)
+            yield _Stretch(np.array([t]), unchanged)
+            if not len(y) or is_too_short(t, stop):
+                yield _Stretch(np.unique(np.linspace(t, stop, _FEWEST_STEPS * _POINTS_A_STEP)), unchanged)
+                continue
+            for t_after, y_after in stepper.steps(t, y, stop):
+                yield _Stretch(np.linspace(t, t_after, _POINTS_A_STEP + 1)[1:], stepper.interpolant())
+                t, y = t_after, y_after
 
-            def held(times: Array, y: Array = y) -> Array:
-                return np.repeat(y[:, None], len(times), axis=1)
+    def _stepper(self, side: TierSide) -> ScipyStepper:
+        program, initial = self._pairing.program, self._start.y[:, 0]
+        rows = np.array([side.rows[rate] for rate in program.rate_entries])
+        names = [f"d({name})/dt" for name in program.model.states]
 
-            def rates(t: float, y: Array, stop: float = stop) -> Array:
-                return side.values(self._at(np.full(y.shape[1], min(t, stop)), y), rows, names)
+        def rates(t: float, y: Floats) -> Floats:
+            columns = y.reshape(len(y), -1)
+            return side.values(self._at(np.full(columns.shape[1], t), columns), rows, names).reshape(y.shape)
 
-            def jacobian(t: float, y: Array, rates: Callable[..., Array] = rates) -> Array:
-                shifts = (y + 2.0**-26 * np.maximum(abs(y), atol / self.rtol)) - y
-                shifted = rates(t, np.column_stack([y, y[:, None] + np.diag(shifts)]))
-                return np.nan_to_num((shifted[:, 1:] - shifted[:, :1]) / shifts, nan=0, posinf=0, neginf=0)
+        rtol = float(self._solver.solver_rtol or _SOLVER_RTOL)
+        scale = program.model.atol_scale or 1e-4 * min(1.0, abs(initial[initial != 0]).min(initial=1.0))
+        return ScipyStepper(
+            method="LSODA",
+            rates=rates,
+            rtol=rtol,
+            atol=self._solver.solver_atol or rtol * scale,
+            longest_step=self._longest_step,
+            most_steps=int(self._solver.max_steps or _MAX_STEPS),
+        )
 
-            yield np.array([t]), held
-            if not len(y) or stop - t <= 2.0**-46 * abs(stop) + 1e-290:  # nothing changes
-                yield np.unique(np.linspace(t, stop, _FEWEST_STEPS * _POINTS_A_STEP)), held
-            else:
-                if not (np.isfinite(y).all() and np.isfinite(rates(t, y[:, None])).all()):
-                    raise _Stalled(step_too_small(t))
-                solver = integrate.LSODA(
-                    lambda t, y, rates=rates: rates(t, y[:, None])[:, 0],
-                    *(t, y, stop),
-                    rtol=max(self.rtol, 2.3e-14),
-                    atol=atol,
-                    max_step=self._longest_step,
-                    jac=jacobian,
-                )
-                while solver.status == "running":
-                    if (steps := steps + 1) > self.most_steps:
-                        raise _Stalled(too_many_steps(t, self.most_steps))
-                    with warnings.catch_warnings():
-                        warnings.simplefilter("ignore")  # a failure is reported
-                        solver.step()
-                    if solver.status == "failed" or not solver.t > t or not np.isfinite(solver.y).all():
-                        raise _Stalled(step_too_small(t))
-                    yield np.linspace(t, solver.t, _POINTS_A_STEP + 1)[1:], solver.dense_output()
-                    t, y = solver.t, solver.y.copy()
-            t = float(np.nextafter(stop, np.inf))
-
-    def _jumps(self) -> list[float]:
-        """Of either version: the last time before each switch, so that no pulse is stepped over."""
-        pairing = self.scanner.pairing
-        versions: list[tuple[Model, States]] = [(pairing.program.model, self.start)]
-        if isinstance(other := pairing.sides[1].tier, OtherVersion):
-            versions.append((other.program.model, other.translated(self.start)))
+    def _breakpoints(self) -> list[float]:
+        """The last time before each switch of either version. Stopping there, no step passes over a pulse."""
+        versions = [(self._pairing.program.model, self._start)]
+        if other := self._pairing.other_version:
+            versions.append((other.program.model, other.translate(self._start)))
         found: set[float] = set()
         for model, start in versions:
-            times, problems = find_breakpoints(model, start.p, start.t, np.array([self.t_end]), start.y)
+            times, problems = find_breakpoints(model, start.p, start.t, np.array([self._t_end]), start.y)
             if problems:
-                raise _Stalled(problems[0])
+                raise SolveFailure(problems[0])
             found.update(times[:, 0].tolist(), model.jumps, np.nextafter(model.jumps, -np.inf).tolist())
-        return sorted(found)
+        return sorted(time for time in found if time >= self._t_start)
 
 
-def _batches(stretches: Iterator[Stretch]) -> Iterator[list[Stretch]]:
-    """What was solved before a stall is still compared."""
-    batch: list[Stretch] = []
-    try:
-        for count, stretch in enumerate(stretches):
-            batch.append(stretch)
-            if count % _STEPS_A_BATCH == 0:
+def _repeated(y: Floats, times: Floats) -> PointValues:
+    return np.repeat(y[:, None], len(times), axis=1)
+
+
+def _batches(stretches: Iterator[_Stretch]) -> Iterator[list[_Stretch]]:
+    """Gives the start alone, and then many steps at a time. The steps before a failure are still given."""
+    size = 1
+    while True:
+        batch = []
+        try:
+            with warnings.catch_warnings(action="ignore"):  # SciPy's would only repeat the failure
+                for stretch in islice(stretches, size):
+                    batch.append(stretch)
+        except SolveFailure:
+            if batch:
                 yield batch
-                batch = []
-    except _Stalled:
-        yield from [batch] * bool(batch)
-        raise
-    yield from [batch] * bool(batch)
+            raise
+        if not batch:
+            return
+        yield batch
+        size = _STEPS_A_BATCH

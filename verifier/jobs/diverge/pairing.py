@@ -15,48 +15,54 @@ from verifier.ir.code import Node
 from verifier.tiers.observer import UNWRITTEN
 from verifier.tiers.other_version import OtherVersion
 from verifier.tiers.program import TierProgram
-from verifier.tiers.tier import States, Tier
-from verifier_kernels.ops import Array
+from verifier.tiers.tier import PointValues, States, Tier
+from verifier_kernels.arrays import Ints
 
 
 class ComparedVariable(NamedTuple):
     name: str
-    entry: Node | None  # what it is in the model, if anything
-    is_computed: bool  # by a block: no input, and no second name
+    entry: Node | None = None  # what it is in the model; None if only the tiers have it
+    out_row: int | None = None  # its row of `out`; None for a state, a parameter or an alias
 
     @property
     def is_input(self) -> bool:
         return self.entry is not None and self.entry.op != "out"
 
+    @property
+    def is_parameter(self) -> bool:
+        return self.entry is not None and self.entry.op == "p"
+
 
 class TierSide:
-    """A tier's rows, followed by the states and the parameters that it is given."""
+    """One side of the comparison. Its rows are the tier's own, and then the given states and parameters."""
 
     def __init__(self, tier: Tier, program: TierProgram) -> None:
         self.tier = tier
-        is_exact = tier.is_built_in or (isinstance(tier, OtherVersion) and tier.tier.is_built_in)
         places = {name: row for row, name in enumerate(tier.names)}
-        spelt = (
-            {name: name for name in program.entries if name in places}
-            if is_exact
-            else match_names(program.entries, places)
-        )
+        if tier.is_built_in:
+            spelt = {name: name for name in program.entries if name in places}
+        else:
+            spelt = match_names(program.entries, places)
+        # The rows by the model's names, by the names that the model lacks, and by the model's entries.
         self.named = {name: places[own] for name, own in spelt.items()}
         known = set(spelt.values())
         self.others = {name: row for name, row in places.items() if name not in known}
-        width, states = len(places), len(program.model.states)
-        self.rows = {Node("y", entry=row): width + row for row in range(states)}
-        self.rows |= {
-            Node("p", entry=row): width + states + row for row in range(len(program.model.parameters))
-        }
-        for name, row in self.named.items():  # a variable's own name comes before its others
+        self.rows = program.input_rows(len(places))
+        for name, row in self.named.items():  # a variable's own name comes before its aliases
             self.rows.setdefault(program.entries[name], row)
 
-    def values(self, states: States, rows: Array, names: Sequence[str]) -> Array:
+    def row_of(self, variable: ComparedVariable) -> int | None:
+        if variable.entry is None:
+            return self.others[variable.name]
+        return self.named.get(variable.name, self.rows.get(variable.entry))
+
+    def values(self, states: States, rows: Ints, names: Sequence[str]) -> PointValues:
+        """Evaluates the tier and picks `rows`. Their `names` are only for the error message."""
         out = self.tier.evaluate(states)
         if rows.max() >= len(out):
             out = np.vstack([out, states.y, states.full_p])
-        out = out if len(rows) == len(out) and (rows == np.arange(len(out))).all() else out[rows]
+        if len(rows) != len(out) or (rows != np.arange(len(out))).any():
+            out = out[rows]
         if not self.tier.is_built_in and (unwritten := out.view(np.int64) == UNWRITTEN).any():
             state = int(unwritten.any(axis=0).argmax())
             t = exact(float(states.t[state]))
@@ -69,57 +75,57 @@ class TierSide:
 
 
 class Pairing:
-    """States come first, since all follows from them. Then blocks, aliases and parameters."""
+    """Orders the variables: first the states, from which all follows, then blocks, aliases and parameters."""
 
     def __init__(self, program: TierProgram, tiers: Sequence[Tier], rules: Rules, notes: list[str]) -> None:
         self.program = program
-        self.sides = sides = [TierSide(tier, program) for tier in tiers]
-        own = dict(zip(program.names, range(len(program.names)), strict=True))
-        candidates = sorted(
-            program.entries.items(),
-            key=lambda item: (item[1].op != "y", item[0] not in own, item[1].op == "p"),
-        )
-        extra = [name for name in sides[0].others if name in sides[1].others]
-        second = tiers[1].program.names if isinstance(tiers[1], OtherVersion) else ()
-        added = [name for name in second if name not in program.entries and name not in extra]
+        self.sides = left, right = [TierSide(tier, program) for tier in tiers]
+        self.other_version = right.tier if isinstance(right.tier, OtherVersion) else None
+        extra = [name for name in left.others if name in right.others]  # the model lacks these
+        theirs = self.other_version.program.names if self.other_version else ()
+        added = [name for name in theirs if name not in program.entries and name not in extra]
         wanted = set(rules.chosen([*program.entries, *extra, *added], "the model"))
-        wanted_entries = {program.entries[name] for name in wanted if name in program.entries}
-
         self.compared: list[ComparedVariable] = []
-        # By the tier that lacks them. The model's variables are in evaluation order.
+        # For each side, the wanted variables that it lacks. Those of the model are in evaluation order.
         self.missing: list[list[str]] = [[name for name in added if name in wanted], []]
-        pairs: dict[tuple[int | None, ...], None] = {}
-        for name, entry in candidates:
-            if entry not in wanted_entries or not (name in own or any(name in side.named for side in sides)):
-                continue
-            pair = tuple(side.named.get(name, side.rows.get(entry)) for side in sides)
-            if None not in pair and (pair not in pairs or name in own):
-                self.compared.append(ComparedVariable(name, entry, name in own))
-                pairs[pair] = None
-            for lacking, row in zip(self.missing, pair, strict=True):
-                lacking += [name] * (row is None and name in own)
-        self.compared += [ComparedVariable(name, None, False) for name in extra if name in wanted]
+        self._pair({program.entries[name] for name in wanted if name in program.entries})
+        self.compared += [ComparedVariable(name) for name in extra if name in wanted]
         self.names = tuple(each.name for each in self.compared)
-        self._rows = [np.array([self._row(side, each) for each in self.compared]) for side in sides]
+        self._rows = [np.array([side.row_of(each) for each in self.compared]) for side in self.sides]
         if all(each.is_input for each in self.compared):
             raise VerifierError(
                 "the tiers have no computed variable in common, so there is nothing to compare",
                 f"the model computes {listed(program.names) or 'none'}",
                 path=program.model.path,
             )
-        for side in sides:
+        for side in self.sides:
             unknown = [name for name in side.others if name not in extra]
-            if unknown and not isinstance(side.tier, OtherVersion):
+            if unknown and side.tier is not self.other_version:
                 notes.append(f"only {side.tier.label} has {listed(unknown)}, so that is not compared")
 
-    def values(self, states: States) -> list[Array]:
-        """For each side, (compared, states)."""
+    def _pair(self, wanted: set[Node]) -> None:
+        """Adds each of the wanted entries to `compared` if both sides have it, and otherwise to `missing`."""
+        out_rows = {name: row for row, name in enumerate(self.program.names)}
+        in_order = sorted(
+            self.program.entries.items(),
+            key=lambda item: (item[1].op != "y", item[0] not in out_rows, item[1].op == "p"),
+        )
+        seen = set()  # an alias is compared only if it brings a new pair of rows
+        for name, entry in in_order:
+            is_computed = name in out_rows
+            if entry not in wanted or not (is_computed or any(name in side.named for side in self.sides)):
+                continue
+            variable = ComparedVariable(name, entry, out_rows.get(name))
+            rows = tuple(side.row_of(variable) for side in self.sides)
+            if None not in rows and (is_computed or rows not in seen):
+                self.compared.append(variable)
+                seen.add(rows)
+            for lacking, row in zip(self.missing, rows, strict=True):
+                if row is None and is_computed:
+                    lacking.append(name)
+
+    def values(self, states: States) -> list[PointValues]:
+        """Evaluates both sides. Each gives a row for each compared variable."""
         return [
             side.values(states, rows, self.names) for side, rows in zip(self.sides, self._rows, strict=True)
         ]
-
-    @staticmethod
-    def _row(side: TierSide, compared: ComparedVariable) -> int:
-        if compared.entry is None:
-            return side.others[compared.name]
-        return side.named[compared.name] if compared.name in side.named else side.rows[compared.entry]

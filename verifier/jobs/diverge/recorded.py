@@ -26,37 +26,33 @@ from verifier.results.precision import Rounding, rounding_of
 from verifier.results.snapshot_line import Expectation
 from verifier.runtime.numpy_backend import NumpyBackend
 from verifier.tiers.program import TierProgram
-from verifier.tiers.tier import States, Tier
-from verifier_kernels.ops import Array
+from verifier.tiers.tier import PointValues, States, Tier
+from verifier_kernels.arrays import Floats
 
 
 def split_line(argument: str) -> tuple[str, int | None]:
-    """`results.csv:17`."""
-    found = (
-        None
-        if os.path.lexists(argument)
-        else re.fullmatch(r"(.+):(\d{1,18})", argument, re.ASCII | re.DOTALL)
-    )
-    return (found[1], int(found[2])) if found else (argument, None)
+    """Splits `results.csv:17` into a path and a line, unless a file has that whole name."""
+    found = re.fullmatch(r"(.+):(\d{1,18})", argument, re.ASCII | re.DOTALL)
+    if found is None or os.path.lexists(argument):
+        return argument, None
+    return found[1], int(found[2])
 
 
 class Recorded(Tier):
-    """Its rows are in order of time, over all its members."""
+    """A results file, with the rows of all its members in order of time."""
 
     detail = "a table of values"
 
     def __init__(self, path: str, program: TierProgram, time_column: str | None = None) -> None:
-        self.label, self._program, model = path, program, program.model
+        self.label, self._program, self._model = path, program, program.model
         self._source, *more = expand([path], [])
         if more:
             raise VerifierError("it names several files", "name one", path=path)
-        order = tuple(each.name for each in model.species) or model.default_outputs
+        order = tuple(each.name for each in self._model.species) or self._model.default_outputs
         self._expected = Expectation(order=order, time_name=time_column, wants_params=True)
         checks = assemble(None, {})
-        reader = RunReader(
-            replace(checks, checks=checks.checks[:2], order=order), self._expected, NumpyBackend("")
-        )
-        read = reader.read({0: self._source})
+        checks = replace(checks, checks=checks.checks[:2], order=order)  # only finiteness and time order
+        read = RunReader(checks, self._expected, NumpyBackend("")).read({0: self._source})
         if (error := read.pieces[0].error) is not None:
             raise error
         if not (runs := read.runs) or any(run.names != runs[0].names for run in runs):
@@ -70,7 +66,8 @@ class Recorded(Tier):
             raise VerifierError(f"two columns are named {twice[0]}", "rename one", path=path)
         times = np.concatenate([run.times for run in runs])
         self._order = np.argsort(times, kind="stable")
-        self.times, self.lines = times[self._order], np.concatenate([run.lines for run in runs])[self._order]
+        self.times = times[self._order]
+        self.lines = np.concatenate([run.lines for run in runs])[self._order]
         if not (finite := np.isfinite(self.times)).all():
             line = int(self.lines[~finite].min())
             raise VerifierError(
@@ -78,30 +75,33 @@ class Recorded(Tier):
             )
         self._values = np.concatenate([run.values for run in runs], axis=1)[:, self._order]
 
-    def evaluate(self, states: States) -> Array:
+    def evaluate(self, states: States) -> PointValues:
         return self._values[:, states.rows]
 
     def rounding(self) -> Rounding | None:
         return rounding_of(self._source, self._expected)
 
     def states(
-        self, settings: Mapping[str, float], start_time: float, line: int | None, notes: list[str]
+        self, settings: Mapping[str, float], t_start: float, notes: list[str], line: int | None = None
     ) -> States:
-        program, model = self._program, self._program.model
+        """The file's rows, or those on one line, as points at which to evaluate the model."""
+        model = self._model
         columns = {name: self._values[self.names.index(own)] for name, own in self._spelt.items()}
-        known = {program.entries[name]: values for name, values in reversed(columns.items())}
+        # Where several columns hold one entry of the model, the first counts.
+        known = {self._program.entries[name]: values for name, values in reversed(columns.items())}
         given = self._settings(settings, notes)
         if is_mixture(model):
-            (y, p), pinned = self._mixture(columns, known), model.parameters
-            unused = list(settings)
+            y, p = self._mixture(columns, known)
+            pinned, unused = model.parameters, list(settings)
         else:
-            given, p, pinned = self._parameters(given, known, settings, start_time)
-            y, unused = self._states(known, p), [name for name in settings if name in model.states]
+            given, p, pinned = self._parameters(given, known, settings, t_start)
+            y = self._y(known, p)
+            unused = [name for name in settings if name in model.states]
             if pinned:
                 notes.append(f"{self.label} gives its own values for {listed(pinned)}, and those are used")
         if unused:
             notes.append(f"the states are those of {self.label}, whatever --set says of {listed(unused)}")
-        states = States(self.times, y, p, given, pinned, self.lines, np.arange(len(self.times)))
+        states = States(self.times, y, p, given, pinned, lines=self.lines, rows=np.arange(len(self.times)))
         if line is not None:
             if line not in self.lines:
                 remedy = f"its rows are on lines {self.lines.min():,} to {self.lines.max():,}"
@@ -109,10 +109,12 @@ class Recorded(Tier):
             states = states[np.flatnonzero(self.lines == line)]
         return states
 
-    def _settings(self, settings: Mapping[str, float], notes: list[str]) -> dict[str, Array]:
-        """From each member's `params`, and from --set."""
-        model, ledger = self._program.model, Ledger()
-        each = [MemberSettings(model, None, settings).of(run, model, ledger) for run in self._runs]
+    def _settings(self, settings: Mapping[str, float], notes: list[str]) -> dict[str, Floats]:
+        """Joins each member's `params` with --set. Settings that all members share have one value each."""
+        ledger = Ledger()
+        each = [
+            MemberSettings(self._model, None, settings).of(run, self._model, ledger) for run in self._runs
+        ]
         notes += ledger.notes
         if any(own.keys() != each[0].keys() for own in each):
             raise VerifierError(
@@ -124,13 +126,13 @@ class Recorded(Tier):
         return {name: np.repeat([own[name] for own in each], lengths)[self._order] for name in each[0]}
 
     def _parameters(
-        self, given: dict[str, Array], known: dict[Node, Array], settings: Collection[str], start_time: float
-    ) -> tuple[dict[str, Array], Array, tuple[str, ...]]:
-        """Settings, parameters, and which of those the file changes.
+        self, given: dict[str, Floats], known: dict[Node, Floats], settings: Collection[str], t_start: float
+    ) -> tuple[dict[str, Floats], PointValues, tuple[str, ...]]:
+        """Returns the settings, the parameters, and the names of the parameters that the file changes.
 
         Its columns are inputs, apart from those that the user sets or the model derives: those are compared.
         """
-        model = self._program.model
+        model, entries = self._model, self._program.entries
         compared = {*settings, *derived_parameters(model)}
         p = {
             name: known[node]
@@ -138,9 +140,8 @@ class Recorded(Tier):
             if (node := Node("p", entry=row)) in known and name not in compared
         }
         # What has no value in the model may be in the file, under any of its names.
-        entries = self._program.entries
         spare = {name: known[entries[name]] for name in model.settings if entries.get(name) in known}
-        given, _, own = start_with(model, given, spare, {}, start_time)
+        given, _, own = start_with(model, given, spare, {}, t_start)
         rows = dict(zip(model.parameters, own, strict=True))
         changed = {
             name: values
@@ -148,37 +149,32 @@ class Recorded(Tier):
             if (values != rows[name]).any() and not np.isnan(values).any()  # a lost value is no input
         }
         if changed:
-            given, _, own = start_with(model, given, {}, changed, start_time)
+            given, _, own = start_with(model, given, {}, changed, t_start)
         return given, own, tuple(changed)
 
-    def _states(self, known: dict[Node, Array], p: Array) -> Array:
-        program, model = self._program, self._program.model
-        absent = np.full(len(self.times), np.nan)
-        y = np.array([known.get(Node("y", entry=row), absent) for row in range(len(model.states))])
-        y = y.reshape(len(model.states), len(self.times))
+    def _y(self, known: dict[Node, Floats], p: PointValues) -> PointValues:
+        model = self._model
+        y = _filled(np.full((len(model.states), len(self.times)), np.nan), "y", known)
         lacking = {name: row for row, name in enumerate(model.states) if Node("y", entry=row) not in known}
-        sizes = np.array(
-            [known.get(Node("p", entry=row), values + 0 * self.times) for row, values in enumerate(p)]
-        )
+        sizes = _filled(p + 0 * self.times, "p", known)
         blocks = {name: block for block in model.blocks for name in block.outputs}
-        for species in model.species:  # SBML holds an amount, and files often its concentration
+        for species in model.species:  # an SBML state is an amount, but files often hold its concentration
             concentration = model.outputs.get(f"[{species.name}]")
             match blocks.get(concentration.name) if isinstance(concentration, Name) else None:
                 case Assignment(name, Call("div", (Name(state), size))) if state in lacking:
-                    if (values := known.get(program.entries[name])) is not None:
+                    if (values := known.get(self._program.entries[name])) is not None:
                         y[lacking.pop(state)] = values * Tape(model, [size])(np, self.times, y, sizes)[0]
-        self._require(list(lacking))
+        self._refuse_missing(list(lacking))
         return y
 
-    def _mixture(self, columns: dict[str, Array], known: dict[Node, Array]) -> tuple[Array, Array]:
-        """From the temperature, the pressure, and mass or mole fractions."""
-        model = self._program.model
+    def _mixture(self, columns: dict[str, Floats], known: dict[Node, Floats]) -> tuple[Floats, Floats]:
+        """Finds a reactor's `y` and `p` from its temperature, pressure or density, and composition."""
+        model = self._model
         masses = list(model.states[:-1])
         moles = [f"X{name[1:]}" for name in masses]
         fractions = moles if columns.keys() >= {*moles} and not columns.keys() >= {*masses} else masses
-        self._require(
-            [name for name in ("T", "D" if "D" in columns else "P", *fractions) if name not in columns]
-        )
+        density_or_pressure = "D" if "D" in columns else "P"
+        self._refuse_missing([name for name in ("T", density_or_pressure, *fractions) if name not in columns])
         # A solver leaves fractions a hair below 0, which no mixture may be set to.
         given = {name: np.maximum(columns[name], 0) for name in ("T", "P", *fractions) if name in columns}
         y, p = model.start.resolve(given, self.times)
@@ -186,12 +182,18 @@ class Recorded(Tier):
             p = columns[held][None]
         elif held == "P":
             p = columns["D"] / Tape(model, [model.outputs["D"]])(np, self.times, y, np.ones_like(p))[0][None]
-        return np.array([known.get(Node("y", entry=row), values) for row, values in enumerate(y)]), p
+        return _filled(y, "y", known), p
 
-    def _require(self, lacking: list[str]) -> None:
+    def _refuse_missing(self, lacking: list[str]) -> None:
         if lacking:
             raise VerifierError(
                 f"there is no column for {listed(lacking)}, so its states are not known",
                 f"save every state; its columns are {listed(self.names)}",
                 path=self.label,
             )
+
+
+def _filled(defaults: PointValues, kind: str, known: dict[Node, Floats]) -> PointValues:
+    """Takes the rows of `y` or `p` from the file where it has them."""
+    rows = [known.get(Node(kind, entry=row), values) for row, values in enumerate(defaults)]
+    return np.array(rows).reshape(defaults.shape)

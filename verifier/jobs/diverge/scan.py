@@ -1,118 +1,127 @@
-"""Compares two tiers at many states, and keeps count of what was really checked."""
+"""Compares two tiers at many points, and keeps count of what was really checked."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import listed
 from verifier.compare.rules import Rules
+from verifier.jobs.diverge.few_digits import RoundingMargin
 from verifier.jobs.diverge.pairing import Pairing
 from verifier.runtime.threads import ordered_map
 from verifier.tiers.tier import States
 from verifier_kernels.agreement import blanks, disagreements
-from verifier_kernels.ops import Array
-
-Margin = Callable[[States, Array, Array], Any]  # how far a file's rounding may part the sides, or None
+from verifier_kernels.arrays import Flags, Floats
 
 _VALUES_A_CHUNK = 1 << 18  # both sides' values then stay in the cache
 
 
-class Spot(NamedTuple):
-    """One state, with what both tiers gave there."""
+class FlaggedPoint(NamedTuple):
+    """One point at which some variables did not agree, with what both tiers gave there."""
 
     state: States
-    number: int
-    left: Array
-    right: Array
-    flags: Array  # for each compared variable
+    number: int  # how many points were compared before it
+    left: Floats
+    right: Floats
+    flags: Flags  # for each compared variable
 
     @property
     def row(self) -> int:
+        """The first variable that is flagged."""
         return int(self.flags.argmax())
+
+    @property
+    def t(self) -> float:
+        return float(self.state.t[0])
+
+    @property
+    def values(self) -> tuple[float, float]:
+        return float(self.left[self.row]), float(self.right[self.row])
 
 
 @dataclass
 class ScanResult:
-    states: int = 0
-    divergence: Spot | None = None
-    blurred: Spot | None = None  # the first miss that a file's rounding can explain
-    blank: Spot | None = None  # the first state at which a variable is a number on neither side
-    blank_states: int = 0
-    numbers: Array = False  # for each variable, whether it ever was a number
+    states: int = 0  # how many points were compared
+    divergence: FlaggedPoint | None = None
+    rounded_miss: FlaggedPoint | None = None  # the first miss that a file's rounding can explain
+    non_finite: FlaggedPoint | None = None  # the first point at which a variable is finite on neither side
+    non_finite_states: int = 0
+    was_finite: Flags | np.bool_ = np.False_  # for each variable, whether it was finite at any point
+    early_ends: list[str] = field(default_factory=list)  # why trajectories of --follow ended early
 
     def absorb(self, later: ScanResult) -> None:
-        for name in ("divergence", "blurred", "blank"):
-            if getattr(self, name) is None and (spot := getattr(later, name)) is not None:
-                setattr(self, name, spot._replace(number=spot.number + self.states))
+        """Adds the result for the points that come next."""
+        for name in ("divergence", "rounded_miss", "non_finite"):
+            if getattr(self, name) is None and (point := getattr(later, name)) is not None:
+                setattr(self, name, point._replace(number=point.number + self.states))
         self.states += later.states
-        self.blank_states += later.blank_states
-        self.numbers = self.numbers | later.numbers
+        self.non_finite_states += later.non_finite_states
+        self.was_finite = self.was_finite | later.was_finite
 
 
 class DivergenceScanner:
-    def __init__(self, pairing: Pairing, rules: Rules, margin: Margin | None = None) -> None:
-        self.pairing, self._margin = pairing, margin
-        rtol, atol, allowed = rules.limits(pairing.names)
+    def __init__(self, pairing: Pairing, rules: Rules, margin: RoundingMargin) -> None:
+        self.pairing, self.margin = pairing, margin
+        self.rtol, self.atol, allowed = (column[:, 0] for column in rules.limits(pairing.names))
+        if rules.bitwise:
+            self.rtol = self.atol = np.zeros(len(pairing.names))
         if unused := rules.unused(pairing.names):
             raise VerifierError(
                 f"{listed(unused)} matches no compared variable", f"they are {listed(pairing.names)}"
             )
-        self.rtol, self.atol = (
-            np.zeros(len(rtol)) if rules.bitwise else column[:, 0] for column in (rtol, atol)
-        )
         # A parameter may well be infinite, as a limit that is switched off.
-        are_parameters = [each.entry is not None and each.entry.op == "p" for each in pairing.compared]
-        self.may_be_blank = allowed[:, 0] | are_parameters
-        # An odd number of cache lines a row. It depends on the model alone, as the random states must.
-        self.chunk = 8 + (1 << max(8, (_VALUES_A_CHUNK // len(pairing.program.names)).bit_length() - 1))
+        self.may_be_non_finite = np.logical_or(allowed, [each.is_parameter for each in pairing.compared])
+        # A chunk's rows are an odd number of cache lines long. Random states are drawn chunk by chunk, so
+        # that length must depend on the model alone.
+        self._chunk = 8 + (1 << max(8, (_VALUES_A_CHUNK // len(pairing.program.names)).bit_length() - 1))
 
-    def one(self, states: States, rows: int | None = None) -> ScanResult:
-        """Up to the first state that differs. With `rows`, only so many variables count."""
+    def scan(self, states: States, rows: int | None = None) -> ScanResult:
+        """Compares up to the first point that differs. With `rows`, only so many of the variables count."""
+
+        def first(flags: Annotated[Flags, "variables points"]) -> FlaggedPoint | None:
+            if not flags.any():
+                return None
+            at = int(flags.any(axis=0).argmax())
+            values = left[:, at].copy(), right[:, at].copy()
+            return FlaggedPoint(states[at : at + 1], at, *values, flags[:, at].copy())
+
         with np.errstate(all="ignore"):
             left, right = self.pairing.values(states)
             differs = disagreements(left, right, self.rtol, self.atol)
+            if rows is not None:
+                differs[rows:] = False
+            result = ScanResult(len(states), first(differs), was_finite=np.ones(len(left), np.bool_))
+            if result.divergence and (margin := self.margin(states, left, right)) is not None:
+                result.rounded_miss = result.divergence
+                result.divergence = first(differs & disagreements(left, right, self.rtol, self.atol, margin))
+        if result.divergence is not None:
+            result.states = result.divergence.number + 1
+        elif (non_finite := blanks(left, right)) is not None:
+            result.was_finite = ~non_finite.all(axis=1)
+            non_finite[self.may_be_non_finite] = False
+            result.non_finite = first(non_finite)
+            result.non_finite_states = int(non_finite.any(axis=0).sum())
+        return result
 
-            def first(flags: Array) -> Spot | None:
-                if not flags.any():
-                    return None
-                at = int(flags.any(axis=0).argmax())
-                return Spot(
-                    states[at : at + 1], at, left[:, at].copy(), right[:, at].copy(), flags[:, at].copy()
-                )
+    def scan_in_chunks(self, count: int, states_of: Callable[[slice], States], threads: int) -> ScanResult:
+        """Compares at `count` points. The result does not depend on the number of threads."""
+        if not all(side.tier.is_built_in for side in self.pairing.sides):
+            threads = 1
 
-            differs[len(differs) if rows is None else rows :] = False
-            outcome = ScanResult(len(states), first(differs), numbers=np.ones(len(left), np.bool_))
-            margin = self._margin(states, left, right) if outcome.divergence and self._margin else None
-            if margin is not None:
-                beyond = disagreements(left, right, self.rtol, self.atol, margin)
-                outcome.blurred, outcome.divergence = outcome.divergence, first(differs & beyond)
-        if outcome.divergence is not None:
-            outcome.states = outcome.divergence.number + 1
-        elif (blank := blanks(left, right)) is not None:
-            outcome.numbers = ~blank.all(axis=1)
-            blank[self.may_be_blank] = False
-            outcome.blank, outcome.blank_states = first(blank), int(blank.any(axis=0).sum())
-        return outcome
+        def scan_chunk(start: int) -> ScanResult:
+            return self.scan(states_of(slice(start, min(start + self._chunk, count))))
 
-    def many(self, count: int, some: Callable[[slice], States], threads: int) -> ScanResult:
-        """The answer does not depend on the threads."""
-        chunks: Sequence[int] = range(0, count, self.chunk)
-        threads = threads if all(side.tier.is_built_in for side in self.pairing.sides) else 1
-
-        def work(start: int) -> ScanResult:
-            return self.one(some(slice(start, min(start + self.chunk, count))))
-
-        outcome = work(0)  # alone, since it compiles
-        if outcome.divergence is None:
-            with closing(ordered_map(work, chunks[1:], threads)) as outcomes:
-                for later in outcomes:
-                    outcome.absorb(later)
-                    if outcome.divergence is not None:
+        result = scan_chunk(0)  # the first runs alone, since it compiles
+        if result.divergence is None:
+            with closing(ordered_map(scan_chunk, range(self._chunk, count, self._chunk), threads)) as results:
+                for later in results:
+                    result.absorb(later)
+                    if result.divergence is not None:
                         break
-        return outcome
+        return result

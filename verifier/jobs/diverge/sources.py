@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 
 from verifier.base.atomic import atomic_file
-from verifier.base.errors import VerifierError
+from verifier.base.errors import VerifierError, read_bytes
 from verifier.tiers.other_version import OtherVersion
 from verifier.tiers.program import TierProgram
 from verifier.tiers.tier import Tier
@@ -16,16 +16,17 @@ SCHEMA = "verifier.layout.v1"
 
 
 def layout(program: TierProgram, out: Sequence[str]) -> str:
-    model = program.model
-    lists = {"y": model.states, "p": model.parameters, "out": out}
-    return json.dumps({"schema": SCHEMA, **lists}, indent=1) + "\n"
+    entries = {"schema": SCHEMA, "y": program.model.states, "p": program.model.parameters, "out": out}
+    return json.dumps(entries, indent=1) + "\n"
 
 
 def save_sources(folder: str | os.PathLike[str], program: TierProgram, tiers: Sequence[Tier]) -> None:
-    """Those of another version go into the folder `against`."""
+    """Saves the tiers' emitted code. That of another version goes into the subfolder `against`."""
     files = {}
     for tier in tiers:
-        own, below = (tier.program, "against") if isinstance(tier, OtherVersion) else (program, "")
+        own, below = program, ""
+        if isinstance(tier, OtherVersion):
+            own, below = tier.program, "against"
         if tier.source is not None:
             files[os.path.join(folder, below, tier.source.file_name)] = tier.source.text
             files[os.path.join(folder, below, "layout.json")] = layout(own, own.names)
@@ -41,8 +42,7 @@ def save_sources(folder: str | os.PathLike[str], program: TierProgram, tiers: Se
 
 def _is_ours(path: str) -> bool:
     try:
-        with open(path, "rb") as stream:
-            head = stream.read(64)
-    except OSError:
+        head = read_bytes(path, 64)
+    except VerifierError:
         return False
     return b"Emitted by verifier" in head or SCHEMA.encode() in head

@@ -1,8 +1,9 @@
-"""From what a scan found to a divergence, or to the reasons why agreement is not shown."""
+"""Turns what a scan found into a divergence, or into the reasons why agreement is not shown."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,121 +14,134 @@ from verifier.base.wording import counted, exact, listed
 from verifier.ir.blocks import Origin
 from verifier.jobs.diverge.causes import likely_cause
 from verifier.jobs.diverge.pairing import ComparedVariable, Pairing
-from verifier.jobs.diverge.scan import DivergenceScanner, ScanResult, Spot
+from verifier.jobs.diverge.scan import DivergenceScanner, FlaggedPoint, ScanResult
 from verifier.report.divergence import Divergence
-from verifier.tiers.other_version import OtherVersion
 from verifier.tiers.program import TierProgram
 
 
-def divergence_at(pairing: Pairing, spot: Spot) -> Divergence:
-    program, compared = pairing.program, pairing.compared[spot.row]
-    block, origin, made_by = _source(program, compared)
-    others = [pairing.compared[row] for row in np.flatnonzero(spot.flags)[1:]]
-    left, right = float(spot.left[spot.row]), float(spot.right[spot.row])
+def bare_divergence(
+    variable: str, values: tuple[float, float], t: float, equation: Origin, made_by: str | None
+) -> Divergence:
+    """A divergence without a block or a state, as when two versions differ only in an initial value."""
+    left, right = values
     return Divergence(
-        *(block, compared.name, left, right, right - left, ulps_between(left, right), *origin, made_by),
-        t=float(spot.state.t[0]),
-        y=dict(zip(program.model.states, spot.state.y[:, 0].tolist(), strict=True)),
-        state=spot.number,
-        also=tuple(each.name for each in others if block is not None and _block(program, each) == block),
-        cause=likely_cause(pairing, spot),
+        block=None,
+        variable=variable,
+        left=left,
+        right=right,
+        difference=right - left,
+        ulps=ulps_between(left, right),
+        equation=equation.text,
+        file=equation.path,
+        line=equation.line,
+        column=equation.column,
+        origin=made_by,
+        t=t,
+        y={},
+        state=0,
+        also=(),
+        cause=None,
     )
 
 
-def other_start(program: TierProgram, name: str, left: float, right: float, t: float) -> Divergence:
-    """Two versions that differ only in an initial value."""
-    text, why = f"the initial value of {name}", "the model's initial values"
-    values = left, right, right - left, ulps_between(left, right)
-    return Divergence(None, name, *values, text, program.model.path, None, None, why, t, {}, 0, (), None)
+def divergence_at(pairing: Pairing, point: FlaggedPoint) -> Divergence:
+    program = pairing.program
+    first, *others = (pairing.compared[row] for row in np.flatnonzero(point.flags))
+    equation, made_by = _equation(program, first)
+    block = _block(program, first)
+    return replace(
+        bare_divergence(first.name, point.values, point.t, equation, made_by),
+        block=block,
+        y=dict(zip(program.model.states, point.state.y[:, 0].tolist(), strict=True)),
+        state=point.number,
+        also=tuple(each.name for each in others if block is not None and _block(program, each) == block),
+        cause=likely_cause(pairing, point),
+    )
 
 
-def context(pairing: Pairing, spot: Spot, at: str | None) -> Iterator[str]:
+def notes_on(pairing: Pairing, point: FlaggedPoint, results_path: str | None) -> Iterator[str]:
     """Notes that help to read a divergence."""
-    program, compared = pairing.program, pairing.compared[spot.row]
-    if at is not None:
-        yield f"the state is that of {place(at, int(spot.state.lines[0]))}"
-    for each, left, right in zip(pairing.compared, spot.left.tolist(), spot.right.tolist(), strict=True):
-        if (
-            each.entry is not None
-            and each.entry.op == "p"
-            and each != compared
-            and exact(left) != exact(right)
-        ):
+    compared = pairing.compared[point.row]
+    if results_path is not None and point.state.lines is not None:
+        yield f"the state is that of {place(results_path, int(point.state.lines[0]))}"
+    for each, left, right in zip(pairing.compared, point.left.tolist(), point.right.tolist(), strict=True):
+        if each.is_parameter and each != compared and exact(left) != exact(right):
             yield f"the parameter {each.name} is {exact(left)} on the left and {exact(right)} on the right"
-    if compared.entry is None or not compared.is_computed:
+    if compared.out_row is None:
         return
-    before = set(program.names[: compared.entry.entry])
-    if skipped := [
-        name for name in dict.fromkeys(name for own in pairing.missing for name in own) if name in before
-    ]:
+    earlier = set(pairing.program.names[: compared.out_row])
+    missing = dict.fromkeys(name for names in pairing.missing for name in names)
+    if skipped := [name for name in missing if name in earlier]:
         yield f"the cause may lie earlier, in what only one tier has: {listed(skipped, 4)}"
-    if isinstance(other := pairing.sides[1].tier, OtherVersion):
+    if other := pairing.other_version:
         if pairing.missing[0]:
             yield f"only the other version has {listed(pairing.missing[0], 4)}"
         entry = other.program.entries.get(compared.name)
         if entry is not None and entry.op == "out":
-            _, origin, _ = _source(other.program, compared._replace(entry=entry))
+            origin = other.program.step_of[entry.entry].origin(entry.entry)
             yield f"in the other version, {place(origin.path or 'model', origin.line)}: {origin.text}"
 
 
 def doubts(
-    scanner: DivergenceScanner, outcome: ScanResult, are_random: bool, notes: list[str]
+    scanner: DivergenceScanner, result: ScanResult, notes: list[str], *, are_random: bool
 ) -> Iterator[Finding]:
-    """Why tiers that differ nowhere still do not pass."""
+    """The reasons why tiers that differ nowhere still do not pass."""
     pairing = scanner.pairing
     for side, lacking in zip(pairing.sides, pairing.missing, strict=True):
         if lacking:
-            yield doubt(
-                "not_compared",
-                f"{side.tier.label} lacks {listed(lacking)}",
-                "add what it lacks, or name what to compare with --variables",
-                lacking[0],
-            )
-    numbers = np.broadcast_to(outcome.numbers, len(pairing.names))
-    never = [
-        name
-        for name, *fine in zip(pairing.names, numbers, scanner.may_be_blank, strict=True)
-        if not any(fine)
-    ]
-    remedy = "compare at other states, or declare it with --allow-non-finite"
-    computed = [not each.is_input for each in pairing.compared]
-    if not numbers[computed].any():
-        yield doubt("non_finite", "no variable is a finite number on either side", "compare at other states")
-    elif (spot := outcome.blank) is not None:
-        name, t = pairing.names[spot.row], float(spot.state.t[0])
-        text = f"{name} is {spot.left[spot.row]} on both sides at t={exact(t)}"
-        text += f" (line {spot.state.lines[0]})" if spot.state.lines is not None else ""
-        share = f"{outcome.blank_states:,} of {counted(outcome.states, 'state')}"
+            remedy = "add what it lacks, or name what to compare with --variables"
+            yield _doubt("not_compared", f"{side.tier.label} lacks {listed(lacking)}", remedy, lacking[0])
+    was_finite = np.broadcast_to(result.was_finite, len(pairing.names))
+    if not was_finite[[not each.is_input for each in pairing.compared]].any():
+        yield _doubt("non_finite", "no variable is a finite number on either side", "compare at other states")
+    elif point := result.non_finite:
+        name = pairing.names[point.row]
+        text = f"{name} is {point.left[point.row]} on both sides at t={exact(point.t)}"
+        if point.state.lines is not None:
+            text += f" (line {point.state.lines[0]})"
+        loss = (
+            f"{result.non_finite_states:,} of {counted(result.states, 'state')} could not be compared in full"
+        )
+        remedy = "compare at other states, or declare it with --allow-non-finite"
         if not are_random:
-            yield doubt("non_finite", f"{text}, so {share} could not be compared in full", remedy, name, t)
-        elif never:
-            yield doubt("non_finite", f"at no state is {listed(never)} a finite number", remedy, never[0])
+            yield _doubt("non_finite", f"{text}, so {loss}", remedy, name, point.t)
+        elif never := [
+            pairing.names[row] for row in np.flatnonzero(~was_finite & ~scanner.may_be_non_finite)
+        ]:
+            yield _doubt("non_finite", f"at no state is {listed(never)} a finite number", remedy, never[0])
         else:  # a random state may well lie outside the model's domain
-            notes.append(f"{share} could not be compared in full; first, {text}")
+            notes.append(f"{loss}; first, {text}")
+    if point := result.rounded_miss:
+        name, values = pairing.names[point.row], " and ".join(map(exact, point.values))
+        rounding = scanner.margin.roundings[0]
+        message = f"{name} is {values} at t={exact(point.t)}, which the table's {rounding} can explain"
+        yield _doubt("few_digits", message, "save 17 digits, or give a wider --rtol", name, point.t)
+    for reason in result.early_ends:
+        yield _doubt("solver", reason, "choose an earlier --t-end, or raise --max-steps")
 
 
-def doubt(kind: str, message: str, remedy: str, name: str = "tiers", t: float | None = None) -> Finding:
+def _doubt(kind: str, message: str, remedy: str, name: str = "tiers", t: float | None = None) -> Finding:
     return Finding(kind, "inconclusive", name, message, remedy, t=t)
 
 
 def _block(program: TierProgram, compared: ComparedVariable) -> int | None:
-    return program.step_of[compared.entry.entry].number if compared.is_computed and compared.entry else None
+    return None if compared.out_row is None else program.step_of[compared.out_row].number
 
 
-def _source(program: TierProgram, compared: ComparedVariable) -> tuple[int | None, Origin, str | None]:
-    """The block, the equation, and what made one that has no line."""
-    name, entry, is_computed = compared
-    path = program.model.path
+def _equation(program: TierProgram, compared: ComparedVariable) -> tuple[Origin, str | None]:
+    """The variable's equation and, if that has no line in the model, where it comes from."""
+    name, entry, path = compared.name, compared.entry, program.model.path
     if entry is None:
-        return None, Origin(f"{name} is not in the model", path), "the tiers themselves"
-    if entry.op != "out":
-        kind = "state" if entry.op == "y" else "parameter"
-        return None, Origin(f"{name} is a {kind}", path), f"the model's {kind}s"
-    if not is_computed:
-        return None, Origin(f"{name} = {program.names[entry.entry]}", path), "an alias"
-    step = program.step_of[entry.entry]
-    origin = step.origin(entry.entry)
+        return Origin(f"{name} is not in the model", path), "the tiers themselves"
+    if compared.is_input:
+        kind = "parameter" if compared.is_parameter else "state"
+        return Origin(f"{name} is a {kind}", path), f"the model's {kind}s"
+    if compared.out_row is None:
+        return Origin(f"{name} = {program.names[entry.entry]}", path), "an alias"
+    step = program.step_of[compared.out_row]
+    origin = step.origin(compared.out_row)
     if origin.line is not None:
-        return step.number, origin, None
-    maker = f"the table {step.block.outputs[0]}" if step.has_rows else "the model's compiler"
-    return step.number, origin, step.made_by or maker
+        return origin, None
+    if step.has_rows:
+        return origin, f"the table {step.block.outputs[0]}"
+    return origin, step.made_by or "the model's compiler"
