@@ -1,7 +1,7 @@
-"""Keeps other people's code from changing how this process rounds, and from ending it as if it had passed.
+"""Guards this process against the users' code that runs in it.
 
-Loading a library that was linked with `-ffast-math` makes the thread flush subnormal numbers to zero.
-Fortran's STOP exits with the status 0.
+A library that was linked with `-ffast-math` makes the thread flush subnormal numbers to zero when it loads.
+Fortran's STOP exits with the status 0, which would read as a pass. Any code may print into a report.
 """
 
 from __future__ import annotations
@@ -9,23 +9,25 @@ from __future__ import annotations
 import atexit
 import ctypes
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any
 
 from verifier.base.errors import VerifierError
 from verifier.base.verdict import ExitCode
 
-_BYTES = 512  # more than any platform's fenv_t
+_FENV_BYTES = 512  # more than any platform's fenv_t
 
 _running: list[ForeignCode] = []
 
 
 class ForeignCode:
-    """Code inside it gets the floating-point environment that it last left there. Then ours comes back."""
+    """Gives the code inside it a floating-point environment of its own, and restores ours afterwards."""
 
     def __init__(self) -> None:
-        self._ours = ctypes.create_string_buffer(_BYTES)
-        self._theirs: Any = None
+        self._ours = ctypes.create_string_buffer(_FENV_BYTES)
+        self._theirs: ctypes.Array[ctypes.c_char] | None = None
 
     def __enter__(self) -> None:
         _watch_for_exit()
@@ -36,9 +38,29 @@ class ForeignCode:
 
     def __exit__(self, *_: object) -> None:
         _running.remove(self)
-        self._theirs = ctypes.create_string_buffer(_BYTES)
+        self._theirs = ctypes.create_string_buffer(_FENV_BYTES)
         _libm().fegetenv(self._theirs)
         _libm().fesetenv(self._ours)
+
+
+@contextmanager
+def native_output_to(descriptor: int) -> Iterator[None]:
+    """Redirects file descriptor 1, to which libraries and child processes write past `sys.stdout`."""
+    _flush_stdout()
+    with open(os.dup(1), "wb") as stdout:
+        os.dup2(descriptor, 1)
+        try:
+            yield
+        finally:
+            _flush_stdout()
+            os.dup2(stdout.fileno(), 1)
+
+
+def _flush_stdout() -> None:
+    with suppress(AttributeError, OSError, ValueError):
+        sys.stdout.flush()
+    if os.name == "posix":
+        ctypes.CDLL(None).fflush(None)
 
 
 @cache
@@ -57,7 +79,7 @@ def _libm() -> ctypes.CDLL:
 
 @cache
 def _watch_for_exit() -> object:
-    """The callback, which the cache keeps alive."""
+    """Makes C's `exit` inside `ForeignCode` an error. Returns the callback, which the cache keeps alive."""
 
     def on_exit(_: object) -> None:
         if _running:

@@ -1,9 +1,7 @@
-"""Models and exact solutions run in this process. They must not speak for a gate, or end it with 0."""
+"""A gate's model and exact solution run in this process. They must not print a sentinel, or exit with 0."""
 
 from __future__ import annotations
 
-import ctypes
-import os
 import sys
 import tempfile
 from collections.abc import Collection, Iterator
@@ -12,24 +10,24 @@ from typing import Any, TextIO
 
 from verifier.jobs.gates.spec import Gate
 from verifier.report.gates import without_sentinels
-from verifier.runtime.foreign import ForeignCode
+from verifier.runtime.foreign import ForeignCode, native_output_to
 
 
 @contextmanager
 def guarded(gate: Gate, sentinels: Collection[str]) -> Iterator[None]:
-    """What the gate's own code prints goes to stderr, less the sentinels."""
+    """Sends whatever the gate's own code prints to stderr, with the sentinels blanked out."""
     with ExitStack() as stack:
         if gate.runs_in_process:
-            stream: Any = _Blanking(sys.stderr, sentinels)
+            stream: Any = _SentinelFilter(sys.stderr, sentinels)
             stack.enter_context(ForeignCode())
             with suppress(OSError):  # stdout may be closed
-                stack.enter_context(_native_output_to(stream))
+                stack.enter_context(_replay_native_output(stream))
             stack.enter_context(redirect_stdout(stream))
             stack.enter_context(redirect_stderr(stream))
         yield
 
 
-class _Blanking:
+class _SentinelFilter:
     def __init__(self, stream: TextIO | None, sentinels: Collection[str]) -> None:
         self._stream, self._sentinels = stream, sentinels
 
@@ -43,23 +41,13 @@ class _Blanking:
 
 
 @contextmanager
-def _native_output_to(stream: _Blanking) -> Iterator[None]:
-    """A compiled library or a child process writes past Python's streams."""
-    _flush()
-    with open(os.dup(1), "wb") as stdout, tempfile.TemporaryFile() as held:
-        os.dup2(held.fileno(), 1)
+def _replay_native_output(stream: _SentinelFilter) -> Iterator[None]:
+    """Holds back what is written past Python's streams, and passes it through the filter at the end."""
+    with tempfile.TemporaryFile() as held:
         try:
-            yield
+            with native_output_to(held.fileno()):
+                yield
         finally:
-            _flush()
-            os.dup2(stdout.fileno(), 1)
             held.seek(0)
             for line in held:
                 stream.write(line.decode(errors="replace"))
-
-
-def _flush() -> None:
-    with suppress(AttributeError, OSError, ValueError):
-        sys.stdout.flush()
-    if os.name == "posix":
-        ctypes.CDLL(None).fflush(None)
