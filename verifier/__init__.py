@@ -32,7 +32,8 @@ if TYPE_CHECKING:
     from verifier.report.baselines import BaselinesReport
     from verifier.report.divergence import Divergence, DivergenceReport
     from verifier.report.gates import GateResult, GatesReport, QuantityResult
-    from verifier.report.model import CheckReport, FailedMember, FileReport, MemberReport, Report, Summary
+    from verifier.report.model import Report
+    from verifier.report.parts import CheckReport, FailedMember, FileReport, MemberReport, Summary
 
 __version__ = VERSION
 __all__ = [
@@ -81,6 +82,7 @@ __all__ = [
     "verify_checks",
 ]
 
+# The module in which each public name is defined.
 _HOMES = {
     "base.errors": ("VerifierError",),
     "base.findings": ("Finding", "Point", "SolverReport"),
@@ -102,14 +104,8 @@ _HOMES = {
     "report.baselines": ("BaselinesReport",),
     "report.divergence": ("Divergence", "DivergenceReport"),
     "report.gates": ("GateResult", "GatesReport", "QuantityResult"),
-    "report.model": (
-        "CheckReport",
-        "FailedMember",
-        "FileReport",
-        "MemberReport",
-        "Report",
-        "Summary",
-    ),
+    "report.model": ("Report",),
+    "report.parts": ("CheckReport", "FailedMember", "FileReport", "MemberReport", "Summary"),
 }
 
 if not TYPE_CHECKING:  # hidden from type checkers, which would otherwise accept any name

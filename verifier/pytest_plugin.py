@@ -10,8 +10,9 @@ from typing import Any
 
 import pytest
 
-_NAMES = re.compile(r"(.+[._-])?gates\.toml")
-# Loose, so that [gate] or [[gates]] is reported. The second tells ours from files of logic gates.
+_FILE_NAMES = re.compile(r"(.+[._-])?gates\.toml")
+# A gate file matches both. The first is loose, so that a slip such as [gate] or [[gates]] is reported and not
+# skipped. The second tells our files from those that describe logic gates.
 _MARKS = (r"^\s*(\[+\s*gates?\s*[\].]|gates?\s*=)", r"\b(quantities\s*[=.\]]|(results|model|sentinel)\s*=)")
 
 
@@ -28,18 +29,18 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.suffix != ".toml" or not (
-        _NAMES.fullmatch(file_path.name) or _is_named(file_path, parent.config)
-    ):
+    if file_path.suffix != ".toml":
         return None
-    # Not parsed: a gate file with a syntax error must fail, not vanish. NULs are those of UTF-16.
+    if not _FILE_NAMES.fullmatch(file_path.name) and not _is_on_command_line(file_path, parent.config):
+        return None
+    # The file is not parsed here, because a gate file with a syntax error must fail, not vanish.
     text = file_path.read_bytes().replace(b"\0", b"").decode("ascii", "ignore")
     is_ours = all(re.search(mark, text, re.MULTILINE) for mark in _MARKS)
     return GateFile.from_parent(parent, path=file_path) if is_ours else None
 
 
-def _is_named(path: Path, config: pytest.Config) -> bool:
-    """`Session.isinitpath` forgets a file when its folder is named too."""
+def _is_on_command_line(path: Path, config: pytest.Config) -> bool:
+    """`Session.isinitpath` cannot tell, because it forgets a file when its folder is named too."""
     folder = config.invocation_params.dir
     return any((folder / argument.partition("::")[0]).resolve() == path.resolve() for argument in config.args)
 
@@ -64,7 +65,7 @@ class GateItem(pytest.Item):
         from verifier.jobs.gates.api import gate
 
         report = gate(self.path, self.name, strict=self.config.getoption("gate_strict"))
-        if not report:  # `inconclusive` too, since a skip would show as green
+        if not report:  # an inconclusive gate fails too, since a skip would show as green
             pytest.fail(str(report), pytrace=False)
         self.add_report_section("call", "stdout", str(report))
         for finding in report.gates[0].findings:

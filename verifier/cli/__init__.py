@@ -1,6 +1,7 @@
-"""The command line: a file a command, each parsing, calling one library function and printing."""
+"""The command line. Each command has a file that parses its flags, calls one library function and prints."""
 
-# Each is a module here, with `add_arguments` and `run`, and a table of `verifier.toml`.
+# Each command is a module here, with `add_arguments(parser)`, `run(options)` and a docstring for --help. All
+# are imported for --help and --version, so each imports its job inside `run`.
 COMMANDS = (
     "batch",
     "overlay",

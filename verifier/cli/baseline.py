@@ -5,23 +5,21 @@ from __future__ import annotations
 import argparse
 
 from verifier.cli import flags
-from verifier.cli.gate import add_shared_arguments, drop_default_tolerances
-from verifier.cli.output import complain, write_out
+from verifier.cli.gate import add_gate_arguments, drop_default_tolerances
+from verifier.cli.output import complain, print_notes, write_out
 
 
 def add_arguments(parser: flags.Parser) -> None:
-    add_shared_arguments(parser)
-    parser.add_argument(
-        "--dry-run", action="store_true", help="show what would change, and write no baseline"
-    )
+    add_gate_arguments(parser)
+    add = parser.add_argument
+    add("--dry-run", action="store_true", help="show what would change, and write no baseline")
 
 
 def run(options: argparse.Namespace) -> int:
     from verifier.jobs.gates.api import baseline
 
     drop_default_tolerances(options)
-    for note in options.notes:
-        complain(f"note: {note}")
+    print_notes(options.notes)
     report = baseline(
         options.file,
         options.names,
@@ -31,7 +29,7 @@ def run(options: argparse.Namespace) -> int:
         solver_rtol=options.solver_rtol,
         solver_atol=options.solver_atol,
     )
-    write_out([report._text(refused=False)])
-    for line in report._text(refused=True).splitlines():
+    write_out([report._actions_text()])
+    for line in report._refusals_text().splitlines():
         complain(line)
     return report.exit_code

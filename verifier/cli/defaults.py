@@ -1,9 +1,8 @@
-"""`verifier.toml`: a table for each command, a key for each flag. Keys above the tables are for all."""
+"""Reads `verifier.toml`, which has a table of flags for each command. Keys above the tables are for all."""
 
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Iterator
 
 from verifier.base import strict_json
 from verifier.base.errors import VerifierError, read_bytes
@@ -53,12 +52,13 @@ def _flag(key: str) -> str:
     return "--" + key.replace("_", "-")
 
 
-def _arguments(flag: str, value: object) -> Iterator[str]:
+def _arguments(flag: str, value: object) -> list[str]:
     if isinstance(value, bool):
-        yield from [flag] * value
-    elif isinstance(value, dict):
-        yield from (f"{flag}={name}={number}" for name, number in value.items())
-    elif isinstance(value, list) and flag == "--species":
-        yield f"{flag}={','.join(map(str, value))}"
-    else:
-        yield from (f"{flag}={item}" for item in (value if isinstance(value, list) else [value]))
+        return [flag] if value else []
+    if isinstance(value, dict):
+        return [f"{flag}={name}={number}" for name, number in value.items()]
+    if not isinstance(value, list):
+        return [f"{flag}={value}"]
+    if flag == "--species":
+        return [f"{flag}={','.join(map(str, value))}"]
+    return [f"{flag}={item}" for item in value]

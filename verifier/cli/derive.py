@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 
 from verifier.base.verdict import ExitCode
-from verifier.base.wording import counted, printable
+from verifier.base.wording import counted
 from verifier.cli import flags, model_flags
-from verifier.cli.output import complain, refuse_to_overwrite, write_out
+from verifier.cli.output import print_lines, print_notes, refuse_to_overwrite
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -22,11 +22,9 @@ def run(options: argparse.Namespace) -> int:
 
     refuse_to_overwrite(options.out, options.model)
     given = model_flags.pairs(options.set, "--set")
-    bundle = derive(model_flags.model_of(options), options.out, set=given, floor=options.floor)
-    for note in (*options.notes, *bundle.get("notes", ())):
-        complain(f"note: {note}")
+    bundle = derive(model_flags.load(options.model, options), options.out, set=given, floor=options.floor)
+    print_notes([*options.notes, *bundle.get("notes", ())])
     laws = [f"  {check['name']}" for check in bundle["checks"] if check["type"] == "lin_invariant"]
     signs = f"the signs of {len(bundle['species']):,} species"
-    head = f"{options.out}: {signs}, and {counted(len(laws), 'conservation law')}"
-    write_out(printable(line) + "\n" for line in (head, *laws))
+    print_lines(f"{options.out}: {signs}, and {counted(len(laws), 'conservation law')}", *laws)
     return ExitCode.PASS

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 
 from verifier.base.errors import VerifierError
 from verifier.base.verdict import ExitCode
 from verifier.base.wording import quoted, split_names
 from verifier.cli import flags, model_flags
-from verifier.cli.output import emit_report, refuse_to_overwrite_results, write_out
+from verifier.cli.output import emit_report, final_code, write_out
 
 _TIERS_HELP = (
     "two of: interpreter, numpy, python, numba, c, cpu, gpu, cpu-optimised, gpu-optimised, "
@@ -39,42 +37,30 @@ def add_arguments(parser: flags.Parser) -> None:
     add("--rtol", metavar="[PATTERN=]X", action="append", help="default: 1e-12")
     add("--atol", metavar="[PATTERN=]X", action="append", help="default: 1e-12")
     add("--bitwise", action="store_true", help="equal bits, as when both tolerances are 0")
-    add(
-        "--allow-non-finite",
-        metavar="PATTERN",
-        action="append",
-        help="may be NaN or infinite, if on both sides",
-    )
+    add("--allow-non-finite", metavar="PATTERN", action="append", help=flags.NON_FINITE_HELP)
     model_flags.add_model_flags(parser)
     add = parser.add_argument_group("solver, for --follow").add_argument
     add("--solver-rtol", metavar="X", type=float, help="default: 1e-8")
     add("--solver-atol", metavar="X", type=float, help="default: follows the smallest initial value")
     add("--max-steps", metavar="N", type=int, help="default: 100,000")
-    add = parser.add_argument_group("running").add_argument
-    add(
-        "--backend",
-        choices=["auto", "gpu", "cpu", "numpy"],
-        default="auto",
-        help="the tier that --tiers leaves unnamed",
-    )
-    add("--threads", metavar="N", type=int, help="default: one a core, at most 16")
+    flags.add_run_flags(parser, backend_help="the tier that --tiers leaves unnamed")
     flags.add_report_flags(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     from verifier.jobs.diverge.api import diverge
+    from verifier.runtime.foreign import native_output_to
 
-    refuse_to_overwrite_results(options)
     if options.layout:
         return _print_layout(options)
     left, right = _tiers(options)
-    with _printing_to_stderr() if options.json else nullcontext():
+    # What a user's library prints goes to stderr, or it would spoil the JSON.
+    with native_output_to(descriptor=2) if options.json else nullcontext():
         report = diverge(
-            model_flags.model_of(options),
+            model_flags.load(options.model, options),
             left,
             right,
-            against=options.against
-            and model_flags.model_of(argparse.Namespace(**vars(options) | {"model": options.against})),
+            against=options.against and model_flags.load(options.against, options),
             at=options.at,
             states=options.states,
             seed=options.seed,
@@ -82,7 +68,7 @@ def run(options: argparse.Namespace) -> int:
             t_start=options.t_start,
             t_end=options.t_end,
             set=model_flags.pairs(options.set, "--set"),
-            variables=",".join(options.variables) if options.variables else None,
+            variables=model_flags.variables(options),
             rtol=flags.tolerances(options.rtol, "--rtol"),
             atol=flags.tolerances(options.atol, "--atol"),
             bitwise=options.bitwise,
@@ -97,32 +83,19 @@ def run(options: argparse.Namespace) -> int:
     return emit_report(report, options)
 
 
-@contextmanager
-def _printing_to_stderr() -> Iterator[None]:
-    """A user's library may print, past Python's own streams."""
-    import ctypes
-
-    stdout = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        yield
-    finally:
-        if os.name == "posix":
-            ctypes.CDLL(None).fflush(None)
-        os.dup2(stdout, 1)
-        os.close(stdout)
-
-
 def _tiers(options: argparse.Namespace) -> list[str]:
+    """The two tiers. --backend names one that --tiers leaves out, and --against lets one serve twice."""
     tiers = split_names(options.tiers or "")
     backend = [] if options.backend == "auto" else [options.backend]
     if options.against is not None and len(tiers) < 2:
         tiers = (tiers or backend or ["interpreter"]) * 2
     elif len(tiers) == 1:
         tiers += backend
+    remedy = "name two, as in --tiers interpreter,c"
+    if options.tiers is None and not tiers:
+        raise VerifierError("no tiers are named", remedy)
     if len(tiers) != 2 or not all(tiers):
-        cause = "no tiers are named" if options.tiers is None else f"--tiers is {quoted(options.tiers)}"
-        raise VerifierError(cause, "name two, as in --tiers interpreter,c")
+        raise VerifierError(f"--tiers is {quoted(options.tiers)}", remedy)
     if options.backend == "gpu":
         from verifier.runtime.backend import choose_backend
 
@@ -137,7 +110,7 @@ def _print_layout(options: argparse.Namespace) -> int:
     from verifier.tiers.choice import observed
     from verifier.tiers.program import TierProgram
 
-    if options.tiers is not None or options.against is not None:  # its exit code must not read as their pass
+    if options.tiers is not None or options.against is not None:  # or exit code 0 would read as a pass
         raise VerifierError("--layout compares nothing", "give it without --tiers and --against")
-    program = TierProgram(model_flags.model_of(options))
-    return ExitCode.PASS if write_out([layout(program, observed(program))]) else ExitCode.ERROR
+    program = TierProgram(model_flags.load(options.model, options))
+    return final_code(ExitCode.PASS, written=write_out([layout(program, observed(program))]))

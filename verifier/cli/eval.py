@@ -7,10 +7,9 @@ import json
 from typing import TYPE_CHECKING
 
 from verifier.base.errors import VerifierError
-from verifier.base.verdict import ExitCode, overall
 from verifier.base.wording import listed
 from verifier.cli import flags
-from verifier.cli.output import complain, write_out
+from verifier.cli.output import complain, final_code, print_lines, print_notes
 
 if TYPE_CHECKING:
     from verifier.report.model import Report
@@ -35,22 +34,23 @@ def run(options: argparse.Namespace) -> int:
     from verifier.jobs.veribiota.api import tally
     from verifier.report.json_report import plain
 
-    report = explained_report(options)
+    report = check_and_explain(options)
     figures = tally(report)
     if options.json:
         text = json.dumps(plain(figures), separators=(",", ":"))
     else:
-        text = "tally: " + " ".join(
-            f"{key}={str(value).lower() if isinstance(value, bool) else format(value, '.6f')}"
-            for key, value in figures.items()
-        )
-    return report.exit_code if write_out([text + "\n"]) else overall([report.exit_code, ExitCode.ERROR])
+        text = "tally: " + " ".join(f"{key}={_figure_text(value)}" for key, value in figures.items())
+    return final_code(report.exit_code, written=print_lines(text))
 
 
-def explained_report(options: argparse.Namespace, needs_model_hash: bool = False) -> Report:
+def _figure_text(value: bool | float) -> str:
+    return str(value).lower() if isinstance(value, bool) else f"{value:.6f}"
+
+
+def check_and_explain(options: argparse.Namespace, needs_model_hash: bool = False) -> Report:
     """Findings and notes go to stderr, so that stdout is what VeriBiota's scripts expect."""
     from verifier.jobs.veribiota.api import checked_results
-    from verifier.report.text import located
+    from verifier.report.phrases import located
     from verifier.signing.trust import Trust
 
     try:
@@ -63,20 +63,22 @@ def explained_report(options: argparse.Namespace, needs_model_hash: bool = False
             baseline=options.baseline,
         )
     except VerifierError as error:
-        for note in _where_flags_belong(error.message):
-            complain(f"note: {note}")
+        print_notes(_notes_on_missing_flags(error.message))
         raise
     lines = [f"{one.severity}: {located(file, one)}" for file in report.files for one in file.findings]
     notes = [*options.notes, *report.notes]
     if unused := [check.name for check in report.checks if check.kind == "drift" and not check.checked]:
         notes.append(f"not checked, as these results lack their array: {listed(unused)}")
-    notes += _where_flags_belong(" ".join([*lines, *notes]))
-    for line in (*lines, *(f"note: {note}" for note in notes)):
+    notes += _notes_on_missing_flags(" ".join([*lines, *notes]))
+    for line in lines:
         complain(line)
+    print_notes(notes)
     return report
 
 
-def _where_flags_belong(advice: str) -> list[str]:
+def _notes_on_missing_flags(advice: str) -> list[str]:
     """The messages are those of `batch`, whose advice may name a flag that these commands lack."""
     named = [flag for flag in ("--atol", "--conserve", "--non-negative", "--time-column") if flag in advice]
-    return [f"for {listed(named)}, use `verifier batch`, which runs the same checks"] if named else []
+    if not named:
+        return []
+    return [f"for {listed(named)}, use `verifier batch`, which runs the same checks"]

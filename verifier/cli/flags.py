@@ -16,23 +16,30 @@ if TYPE_CHECKING:
     from verifier.checks.options import CheckOptions
 
 DEFAULTS_FILE = "verifier.toml"
+NON_FINITE_HELP = "may be NaN or infinite, if on both sides"
+FILES_HELP = "files, folders, quoted globs, @list.txt, or - for stdin"
+BACKENDS = ("auto", "gpu", "cpu", "numpy")
 
 
 class Parser(argparse.ArgumentParser):
-    """Usage errors exit 1: argparse's 2 would read as a failed check."""
+    """A parser whose usage errors exit with 1, because argparse's 2 would read as a failed check."""
 
     def __init__(self, prog: str, **options: Any) -> None:
         super().__init__(prog, allow_abbrev=False, **options)
-        self._negative_number_matcher = re.compile(r"-\.?\d")  # also -1e-3 and -1:2
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # takes -1e-3 and -1:2 for values too
 
     def error(self, message: str) -> NoReturn:
         raise VerifierError(message, f"see {self.prog} --help")
 
     def parse_with_defaults(self, arguments: list[str], command: str) -> argparse.Namespace:
-        """A flag on the command line replaces the same key of the defaults file."""
+        """Parses the command line together with the defaults file. A flag replaces the same key there.
+
+        `options.notes` collects what to tell the user, and `options.defaulted` has the flags from the file.
+        """
         self._suggest_flag(arguments)
         options = self.parse_intermixed_args(arguments)
-        options.notes, options.defaulted = [], set()
+        options.notes = []
+        options.defaulted = set()
         if os.path.lexists(DEFAULTS_FILE):
             from verifier.cli.defaults import default_arguments
 
@@ -50,10 +57,10 @@ class Parser(argparse.ArgumentParser):
         return {flag for action in self._actions for flag in action.option_strings}
 
     def _suggest_flag(self, arguments: list[str]) -> None:
-        """Before parsing, which would call a misspelt flag that is required missing."""
+        """Runs before parsing, which would only say that a required flag is missing if it is misspelt."""
         flags = self._flags()
         if flags.isdisjoint({"-h", "--help"} & {*arguments}):
-            for argument in takewhile("--".__ne__, arguments):
+            for argument in takewhile(lambda argument: argument != "--", arguments):
                 name = argument.partition("=")[0]
                 if re.fullmatch(r"--?[a-z][\w-]+", name) and name not in flags:
                     self.refuse_misspelt("flag", name, flags)
@@ -62,7 +69,7 @@ class Parser(argparse.ArgumentParser):
         """Raises only if `name` looks like one of `names`."""
         import difflib
 
-        if meant := difflib.get_close_matches(name, names, 1, 0.75):
+        if meant := difflib.get_close_matches(name, names, n=1, cutoff=0.75):
             remedy = f"did you mean {meant[0]}? See {self.prog} --help"
             raise VerifierError(f"there is no {kind} {quoted(name)}", remedy)
 
@@ -71,11 +78,7 @@ class Once(argparse.Action):
     """Refuses a second value, where keeping only the last would drop a check."""
 
     def __call__(
-        self,
-        parser: argparse.ArgumentParser,
-        namespace: argparse.Namespace,
-        value: Any,
-        flag: str | None = None,
+        self, parser: argparse.ArgumentParser, namespace: object, value: object, flag: str | None = None
     ) -> None:
         if getattr(namespace, self.dest) not in (None, value):
             parser.error(f"{flag} can be given only once")
@@ -100,17 +103,13 @@ def add_check_flags(parser: Parser) -> None:
 def add_signature_flags(parser: Parser) -> None:
     add = parser.add_argument_group("signatures").add_argument
     add("--jwks", metavar="FILE", action=Once, help="accept only a bundle signed by one of these keys")
-    add(
-        "--sig-mode",
-        metavar="MODE",
-        action=Once,
-        help="unsigned, signed-soft (the default with --jwks), or signed-enforced: results need both hashes",
-    )
+    modes = "unsigned, signed-soft (the default with --jwks), or signed-enforced: results need both hashes"
+    add("--sig-mode", metavar="MODE", action=Once, help=modes)
 
 
-def add_run_flags(parser: Parser) -> None:
+def add_run_flags(parser: Parser, backend_help: str = "default: the fastest") -> None:
     add = parser.add_argument_group("running").add_argument
-    add("--backend", choices=["auto", "gpu", "cpu", "numpy"], default="auto", help="default: the fastest")
+    add("--backend", choices=BACKENDS, default="auto", help=backend_help)
     add("--threads", metavar="N", type=int, help="default: one a core, at most 16")
 
 
@@ -151,7 +150,7 @@ def check_options(options: argparse.Namespace) -> CheckOptions:
 
 
 def tolerances(values: list[str] | None, flag: str) -> dict[str, float] | None:
-    """Patterns in the order given, after the bare value, which stands for all."""
+    """Parses `[PATTERN=]X` values. A bare X is for all names and goes first; patterns keep their order."""
     if not values:
         return None
     parsed: dict[str, float] = {}

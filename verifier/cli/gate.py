@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 
 from verifier.cli import flags
-from verifier.cli.output import emit_report, refuse_to_overwrite_results
+from verifier.cli.output import emit_report
 
 
 def add_arguments(parser: flags.Parser) -> None:
-    add_shared_arguments(parser)
+    add_gate_arguments(parser)
     add = parser.add_argument_group("comparison").add_argument
     add("--rtol", metavar="[PATTERN=]X", action="append", help="in place of the gate file's, by quantity")
     add("--atol", metavar="[PATTERN=]X", action="append", help="likewise")
@@ -18,17 +18,12 @@ def add_arguments(parser: flags.Parser) -> None:
     flags.add_report_flags(parser)
 
 
-def add_shared_arguments(parser: flags.Parser) -> None:
-    """With `baseline`."""
+def add_gate_arguments(parser: flags.Parser) -> None:
+    """The arguments that `gate` and `baseline` share."""
     parser.add_argument("file", metavar="GATES.toml", help="the gate file")
     parser.add_argument("names", metavar="NAME", nargs="*", default=[], help="default: every gate")
     add = parser.add_argument_group("solves").add_argument
-    add(
-        "--backend",
-        choices=["auto", "gpu", "cpu", "numpy"],
-        default="auto",
-        help="default: the baseline's, or cpu",
-    )
+    add("--backend", choices=flags.BACKENDS, default="auto", help="default: the baseline's, or cpu")
     add("--solver-rtol", metavar="X", type=float, help="in place of the gate file's")
     add("--solver-atol", metavar="X", type=float, help="likewise")
 
@@ -44,7 +39,6 @@ def drop_default_tolerances(options: argparse.Namespace) -> None:
 def run(options: argparse.Namespace) -> int:
     from verifier.jobs.gates.api import gate
 
-    refuse_to_overwrite_results(options)
     drop_default_tolerances(options)
     report = gate(
         options.file,

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 
 from verifier.base.verdict import ExitCode
-from verifier.base.wording import printable, quoted
+from verifier.base.wording import quoted
 from verifier.cli import flags
-from verifier.cli.output import complain, write_out
+from verifier.cli.output import print_lines, print_notes
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -21,8 +21,7 @@ def run(options: argparse.Namespace) -> int:
     from verifier.jobs.signing.api import keygen
 
     keygen(options.kid, options.key, options.jwks)
-    for note in options.notes:
-        complain(f"note: {note}")
-    lines = f"{options.key}: the private key; keep it secret", f"{options.jwks}: added {quoted(options.kid)}"
-    write_out(printable(line) + "\n" for line in lines)
+    print_notes(options.notes)
+    print_lines(f"{options.key}: the private key; keep it secret")
+    print_lines(f"{options.jwks}: added {quoted(options.kid)}")
     return ExitCode.PASS

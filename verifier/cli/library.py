@@ -5,9 +5,8 @@ from __future__ import annotations
 import argparse
 
 from verifier.base.verdict import ExitCode
-from verifier.base.wording import printable
 from verifier.cli import flags
-from verifier.cli.output import complain, write_out
+from verifier.cli.output import print_lines, print_notes
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -17,9 +16,7 @@ def add_arguments(parser: flags.Parser) -> None:
 def run(options: argparse.Namespace) -> int:
     from verifier.live.library import build_library
 
-    notes = list(options.notes)
-    paths = build_library(options.folder, notes)
-    for note in notes:
-        complain(f"note: {note}")
-    write_out(printable(path) + "\n" for path in paths)
+    paths = build_library(options.folder, options.notes)
+    print_notes(options.notes)
+    print_lines(*paths)
     return ExitCode.PASS

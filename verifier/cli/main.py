@@ -17,7 +17,7 @@ from verifier.base.provenance import VERSION
 from verifier.base.verdict import ExitCode
 from verifier.cli import COMMANDS
 from verifier.cli.flags import Parser
-from verifier.cli.output import emit_error, emit_report
+from verifier.cli.output import emit_error, emit_report, refuse_to_overwrite_results
 
 _INTERRUPTED = 130  # the shell's code for SIGINT
 _EXIT_CODES = (
@@ -33,11 +33,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if arguments[:1] == ["help"]:
             arguments = [*arguments[1:2], "--help"]
         if not arguments or arguments[0] not in COMMANDS:
-            _without_command(arguments)
+            _answer_without_command(arguments)
         command = import_module(f"verifier.cli.{arguments[0]}")
         parser = Parser(f"verifier {arguments[0]}", description=command.__doc__, epilog=_EXIT_CODES)
         command.add_arguments(parser)
         options = parser.parse_with_defaults(arguments[1:], arguments[0])
+        if "html" in options:  # the command has the flags for report files
+            refuse_to_overwrite_results(options)
         code: int = command.run(options)
         return code
     except VerifierError as error:
@@ -63,7 +65,7 @@ def run() -> None:
     """The `verifier` program. The process is ours here, so it may be tuned."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on our cores
     gc.set_threshold(400_000)  # imports and reports make many objects and few cycles
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as a queue ends a job that is out of time
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # queues send it when time runs out
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -76,22 +78,17 @@ def run() -> None:
     sys.exit(int(code))
 
 
-def _without_command(arguments: list[str]) -> None:
-    """Prints help or the version and exits, or raises."""
-    parser = _top_parser()
+def _answer_without_command(arguments: list[str]) -> None:
+    """Prints the help or the version and exits. Anything else is a usage error."""
     if not arguments:
         raise VerifierError("no command is given", "verifier --help lists them, and verifier demo is a tour")
-    if not arguments[0].startswith("-"):
-        parser.refuse_misspelt("command", arguments[0], COMMANDS)
-    elif arguments[0] not in ("-h", "--help", "--version") and {*arguments} & {*COMMANDS}:
-        raise VerifierError("the command must come first", "put the flags after it")
-    parser.parse_args(arguments)
-
-
-def _top_parser() -> Parser:
     parser = Parser("verifier", description="Find the simulation runs that are wrong.", epilog=_EXIT_CODES)
     parser.add_argument("--version", action="version", version=f"verifier {VERSION}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:
         commands.add_parser(name, help=import_module(f"verifier.cli.{name}").__doc__)
-    return parser
+    if not arguments[0].startswith("-"):
+        parser.refuse_misspelt("command", arguments[0], COMMANDS)
+    elif arguments[0] not in ("-h", "--help", "--version") and {*arguments} & {*COMMANDS}:
+        raise VerifierError("the command must come first", "put the flags after it")
+    parser.parse_args(arguments)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import math
+import sys
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 from verifier.base.errors import VerifierError
@@ -13,6 +15,7 @@ from verifier.cli.flags import Once, Parser
 if TYPE_CHECKING:
     from verifier.ir.model import Model
     from verifier.solving.ensemble import SolverOptions
+    from verifier_kernels.arrays import Floats
 
 MODEL_HELP = "SBML, a Cantera .yaml, Modelica file.mo[:Class], veribiota.model.v1 JSON, or file.py:function"
 _MOST_POINTS = 10**8
@@ -30,12 +33,8 @@ def add_time_flags(parser: Parser) -> None:
     add("--t-end", metavar="T", type=float, help="the last output time")
     add("--points", metavar="N", type=int, help="evenly spaced, counting both ends")
     add("--times", metavar="FILE", action=Once, help="the output times, in place of those two")
-    add(
-        "--t-start",
-        metavar="T",
-        type=float,
-        help="when the initial values hold (default: 0, or the first of --times)",
-    )
+    start_help = "when the initial values hold (default: 0, or the first of --times)"
+    add("--t-start", metavar="T", type=float, help=start_help)
     add("--variables", metavar="A,[B],k", action="append", help="names or patterns (default: the species)")
 
 
@@ -48,17 +47,23 @@ def add_solver_flags(parser: Parser) -> None:
     add("--max-steps", metavar="N", type=int, help="for each member (default: 100,000)")
 
 
-def model_of(options: argparse.Namespace) -> Model:
-    import sys
-    from contextlib import redirect_stdout
-
+def load(path: str, options: argparse.Namespace) -> Model:
     from verifier.models.loading import load_model
 
     with redirect_stdout(sys.stderr):  # a user's file may print
-        return load_model(options.model, amounts=options.amounts, reactor=options.reactor)
+        return load_model(path, amounts=options.amounts, reactor=options.reactor)
+
+
+def load_if_given(path: str | None, options: argparse.Namespace) -> Model | None:
+    return None if path is None else load(path, options)
+
+
+def variables(options: argparse.Namespace) -> str | None:
+    return ",".join(options.variables) if options.variables else None
 
 
 def pairs(values: list[str] | None, flag: str) -> dict[str, str]:
+    """Parses the `NAME=VALUE` values of a flag."""
     parsed: dict[str, str] = {}
     for text in values or ():
         name, equals, value = (part.strip() for part in text.partition("="))
@@ -71,9 +76,8 @@ def pairs(values: list[str] | None, flag: str) -> dict[str, str]:
 
 def solve_options(options: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `solve` and `sweep`."""
-    variables = ",".join(options.variables) if options.variables else None
-    own = {"set": pairs(options.set, "--set"), "variables": variables, "t_start": options.t_start}
-    return {"times": _times(options), **own, **solver_options(options)}
+    model = {"set": pairs(options.set, "--set"), "variables": variables(options), "t_start": options.t_start}
+    return {"times": _times(options), **model, **solver_options(options)}
 
 
 def solver_options(options: argparse.Namespace) -> SolverOptions:
@@ -88,24 +92,26 @@ def solver_options(options: argparse.Namespace) -> SolverOptions:
     }
 
 
-def _times(options: argparse.Namespace) -> Any:
+def _times(options: argparse.Namespace) -> Floats:
     import numpy as np
 
     from verifier.results.small_tables import read_times
 
-    if options.times is not None and options.t_end is None and options.points is None:
+    remedy = "give --t-end with --points, or --times"
+    if options.times is not None:
+        if options.t_end is not None or options.points is not None:
+            raise VerifierError("the output times are defined twice", remedy)
         times = read_times(options.times)
         if times[0] and options.t_start is None:
+            first = exact(float(times[0]))
             options.notes.append(
-                f"the initial values hold at the first time, {exact(float(times[0]))}; --t-start changes that"
+                f"the initial values hold at the first time, {first}; --t-start changes that"
             )
         return times
-    if options.times is not None or options.t_end is None or options.points is None:
-        cause = "the output times are " + ("not fully defined" if options.times is None else "defined twice")
-        raise VerifierError(cause, "give --t-end with --points, or --times")
+    if options.t_end is None or options.points is None:
+        raise VerifierError("the output times are not fully defined", remedy)
     start = options.t_start or 0.0
     if not (0 < options.t_end - start < math.inf and 2 <= options.points <= _MOST_POINTS):
-        raise VerifierError(
-            "the output times are unusable", "give a --t-end after the start, and 2 or more --points"
-        )
+        remedy = "give a --t-end after the start, and 2 or more --points"
+        raise VerifierError("the output times are unusable", remedy)
     return np.linspace(start, options.t_end, options.points)

@@ -17,7 +17,8 @@ from verifier.base.wording import printable
 if TYPE_CHECKING:
     from verifier.report.model import Report
 
-# How a report's name ends or its text begins. A page needs more than "<": an SBML model begins with that too.
+# For each flag: how such a report's name ends, how its text begins, and the remedy for naming another file.
+# A page must begin with more than "<", since an SBML model begins with that too.
 _REPORT_FILES = {
     "junit": ((".xml",), b"<", "name an XML file"),
     "html": ((".html", ".htm"), b"<!doctype html", "name an HTML file"),
@@ -25,6 +26,7 @@ _REPORT_FILES = {
 
 
 def emit_report(report: Report, options: argparse.Namespace) -> ExitCode:
+    """Writes the report in every format that the flags ask for, and returns the command's exit code."""
     from dataclasses import replace
 
     report = replace(report, notes=(*options.notes, *report.notes))
@@ -36,18 +38,24 @@ def emit_report(report: Report, options: argparse.Namespace) -> ExitCode:
         except VerifierError as error:
             unwritten.append(error)
     if options.json:
-        from verifier.report.json_report import json_pieces
-
-        for note in report.notes:
-            complain(f"note: {note}")
-        printed = write_out(json_pieces(report))
+        print_notes(report.notes)
+        printed = write_out(report._json_pieces())
     else:
-        from verifier.report.text import wants_colour
-
-        printed = write_out([report._text(sys.stdout is not None and wants_colour(sys.stdout))])
-    for problem in unwritten:  # last, or a terminal would end on PASS
+        printed = write_out([terminal_text(report)])
+    for problem in unwritten:  # these come last, or a terminal would end on PASS
         complain(f"error: {problem}")
-    return report.exit_code if printed and not unwritten else overall([report.exit_code, ExitCode.ERROR])
+    return final_code(report.exit_code, written=printed and not unwritten)
+
+
+def terminal_text(report: Report) -> str:
+    """The text report, in colour if stdout can show it."""
+    is_terminal = sys.stdout is not None and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    return report._text(colour=is_terminal and not os.environ.get("NO_COLOR"))
+
+
+def final_code(code: ExitCode, *, written: bool) -> ExitCode:
+    """A pass whose report could not be written is an error."""
+    return code if written else overall([code, ExitCode.ERROR])
 
 
 def emit_error(error: VerifierError, options: argparse.Namespace) -> None:
@@ -76,11 +84,13 @@ def refuse_to_overwrite_results(options: argparse.Namespace) -> None:
     for flag in ("junit", "out"):
         path = getattr(options, flag, None)
         if path and options.html and os.path.realpath(path) == os.path.realpath(options.html):
-            path, options.html = options.html, None
-            raise VerifierError(f"--html and --{flag} name the same file", "name two files", path=path)
+            page = options.html
+            options.html = None  # or the error's own page would overwrite that file
+            raise VerifierError(f"--html and --{flag} name the same file", "name two files", path=page)
 
 
 def _holds_data(flag: str, path: str) -> bool:
+    """Whether the file exists and is something other than an earlier report of this kind."""
     endings, opening, _ = _REPORT_FILES[flag]
     if os.path.isfile(path) and not path.lower().endswith(endings):
         with suppress(OSError), open(path, "rb") as stream:
@@ -101,7 +111,7 @@ def refuse_to_overwrite(out: str | None, *inputs: str | None) -> None:
 
 
 def write_out(pieces: Iterable[str]) -> bool:
-    """Whether it went well. A reader that stops early, such as `head`, is no fault."""
+    """Returns whether stdout could be written. A reader that stops early, such as `head`, is no fault."""
     if sys.stdout is None:
         return True
     try:
@@ -115,6 +125,15 @@ def write_out(pieces: Iterable[str]) -> bool:
             complain(f"error: cannot write the report: {problem.strerror}")
             return False
     return True
+
+
+def print_lines(*lines: str) -> bool:
+    return write_out(printable(line) + "\n" for line in lines)
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        complain(f"note: {note}")
 
 
 def complain(text: str) -> None:

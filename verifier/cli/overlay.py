@@ -8,27 +8,17 @@ import math
 from verifier.base.errors import VerifierError
 from verifier.base.wording import quoted
 from verifier.cli import flags, model_flags
-from verifier.cli.output import emit_report, refuse_to_overwrite_results
+from verifier.cli.output import emit_report
 
 
 def add_arguments(parser: flags.Parser) -> None:
-    parser.add_argument(
-        "files", metavar="FILES", nargs="+", help="files, folders, quoted globs, @list.txt, or - for stdin"
-    )
+    parser.add_argument("files", metavar="FILES", nargs="+", help=flags.FILES_HELP)
     add = parser.add_argument_group("reference").add_argument
-    add(
-        "--reference",
-        metavar="FILE_OR_FOLDER",
-        action=flags.Once,
-        help="a folder's files are matched by name",
-    )
+    reference_help = "a folder's files are matched by name"
+    add("--reference", metavar="FILE_OR_FOLDER", action=flags.Once, help=reference_help)
     add("--model", action=flags.Once, help=model_flags.MODEL_HELP)
-    add(
-        "--members",
-        metavar="CSV",
-        action=flags.Once,
-        help="each run's settings, by a file or a member column",
-    )
+    members_help = "each run's settings, by a file or a member column"
+    add("--members", metavar="CSV", action=flags.Once, help=members_help)
     add("--t-start", metavar="T", type=float, help="when the model's initial values hold (default: 0)")
     add = parser.add_argument_group("comparison").add_argument
     add("--variables", metavar="A,B", action="append", help="names or patterns (default: all)")
@@ -37,12 +27,7 @@ def add_arguments(parser: flags.Parser) -> None:
     add("--bitwise", action="store_true", help="equal bits, with distances in ULPs")
     add("--window", metavar="A:B", action=flags.Once, help="compare only these times")
     add("--time-tolerance", metavar="X", type=float, default=0.0, help="a point may match this early or late")
-    add(
-        "--allow-non-finite",
-        metavar="PATTERN",
-        action="append",
-        help="may be NaN or infinite, if on both sides",
-    )
+    add("--allow-non-finite", metavar="PATTERN", action="append", help=flags.NON_FINITE_HELP)
     add("--checks", metavar="FILE", action=flags.Once, help="run this bundle's checks in the same pass")
     add("--species", metavar="A,B,C", action=flags.Once, help="names for columns that have none")
     add("--time-column", metavar="NAME", action=flags.Once, help="where it is not t or time")
@@ -58,20 +43,19 @@ def run(options: argparse.Namespace) -> int:
     from verifier.jobs.overlay.api import overlay
     from verifier.report.progress import progress_bar
 
-    refuse_to_overwrite_results(options)
     with progress_bar("comparing") as progress:
         report = overlay(
             options.files,
             options.reference,
-            model=None if options.model is None else model_flags.model_of(options),
+            model=model_flags.load_if_given(options.model, options),
             members=options.members,
             set=model_flags.pairs(options.set, "--set"),
             t_start=options.t_start,
-            variables=",".join(options.variables) if options.variables else None,
+            variables=model_flags.variables(options),
             rtol=flags.tolerances(options.rtol, "--rtol"),
             atol=flags.tolerances(options.atol, "--atol"),
             bitwise=options.bitwise,
-            window=None if options.window is None else _window(options.window),
+            window=_window(options.window),
             time_tolerance=options.time_tolerance,
             allow_non_finite=options.allow_non_finite or (),
             checks=options.checks,
@@ -86,7 +70,9 @@ def run(options: argparse.Namespace) -> int:
     return emit_report(report, options)
 
 
-def _window(text: str) -> tuple[float, float]:
+def _window(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
     try:
         start, end = text.split(":")
         return float(start or -math.inf), float(end or math.inf)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 
 from verifier.base.verdict import ExitCode
-from verifier.base.wording import printable, quoted
+from verifier.base.wording import quoted
 from verifier.cli import flags
-from verifier.cli.output import complain, write_out
+from verifier.cli.output import print_lines, print_notes
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -22,7 +22,6 @@ def run(options: argparse.Namespace) -> int:
     from verifier.jobs.signing.api import sign
 
     digest = sign(options.checks, options.key, options.kid, options.out)
-    for note in options.notes:
-        complain(f"note: {note}")
-    write_out([printable(f"{options.out}: signed by {quoted(options.kid)}, checksDigest {digest}") + "\n"])
+    print_notes(options.notes)
+    print_lines(f"{options.out}: signed by {quoted(options.kid)}, checksDigest {digest}")
     return ExitCode.PASS

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 
 from verifier.base.verdict import ExitCode
-from verifier.base.wording import counted, listed, printable
+from verifier.base.wording import counted, listed
 from verifier.cli import flags, model_flags
-from verifier.cli.output import complain, refuse_to_overwrite, write_out
+from verifier.cli.output import print_lines, print_notes, refuse_to_overwrite, write_out
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -27,20 +27,19 @@ def run(options: argparse.Namespace) -> int:
     from verifier.base.provenance import provenance
     from verifier.jobs.solve.api import solve
     from verifier.report.json_report import json_pieces
-    from verifier.report.model import FileReport, Report
+    from verifier.report.parts import FileReport, ReportData
     from verifier.results.writing import check_output
 
     check_output(options.out, ())
     refuse_to_overwrite(options.out, options.model, options.times)
-    solution = solve(model_flags.model_of(options), **model_flags.solve_options(options))
+    solution = solve(model_flags.load(options.model, options), **model_flags.solve_options(options))
     if solution and (odd := [name for name in solution.variables if not np.isfinite(solution[name]).all()]):
         options.notes.append(f"the model gives non-finite values for {listed(odd)}")
     options.notes += solution.notes
-    for note in options.notes:
-        complain(f"note: {note}")
+    print_notes(options.notes)
     if solution:
         solution.save(options.out)
-        file = FileReport(options.out, ExitCode.PASS, len(solution.times), 1, complete=True)
+        file = FileReport(options.out, ExitCode.PASS, snapshots=len(solution.times), members=1, complete=True)
         outcome = (
             f"{options.out}: {counted(len(solution.times), 'time')} of {listed(solution.variables)}; "
             f"{listed(solution.solver.methods)} took {counted(solution.steps, 'step')} on {solution.backend}"
@@ -50,19 +49,18 @@ def run(options: argparse.Namespace) -> int:
         finding = Finding("solve_failed", "inconclusive", "solve", solution.reason or "")
         file = FileReport(options.model, ExitCode.INCONCLUSIVE, members=1, findings=(finding,))
         outcome = f"INCONCLUSIVE: {options.model}: {solution.reason}; {options.out} was not written"
-    report = Report(
-        (file,),
-        (),
-        solution.backend,
-        solution.backend_reason,
-        tuple(options.notes),
-        {
-            **provenance(solution.backend),
-            "device": solution.device,
-            "engine": solution.engine,
-            "engine_reason": solution.engine_reason,
-        },
+    if not options.json:
+        print_lines(outcome)
+        return file.exit_code
+    engine = {"device": solution.device, "engine": solution.engine, "engine_reason": solution.engine_reason}
+    report = ReportData(
+        files=(file,),
+        checks=(),
+        backend=solution.backend,
+        backend_reason=solution.backend_reason,
+        notes=tuple(options.notes),
+        provenance=provenance(solution.backend) | engine,
         solver=solution.solver,
     )
-    write_out(json_pieces(report) if options.json else [printable(outcome), "\n"])
+    write_out(json_pieces(report))
     return report.exit_code

@@ -8,7 +8,7 @@ from typing import Any
 from verifier.base.errors import VerifierError
 from verifier.base.wording import quoted
 from verifier.cli import flags, model_flags
-from verifier.cli.output import emit_report, refuse_to_overwrite, refuse_to_overwrite_results
+from verifier.cli.output import emit_report, refuse_to_overwrite
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -34,14 +34,12 @@ def run(options: argparse.Namespace) -> int:
     from verifier.jobs.sweep.api import sweep
     from verifier.report.progress import progress_bar
 
-    refuse_to_overwrite_results(options)
-    refuse_to_overwrite(
-        options.out, options.model, options.times, options.members, options.checks, options.jwks
-    )
+    inputs = options.model, options.times, options.members, options.checks, options.jwks
+    refuse_to_overwrite(options.out, *inputs)
     vary = {name: _range(name, text) for name, text in model_flags.pairs(options.vary, "--vary").items()}
     with progress_bar("solving") as progress:
         report = sweep(
-            model_flags.model_of(options),
+            model_flags.load(options.model, options),
             members=options.members,
             vary=vary,
             count=options.count,
@@ -52,7 +50,8 @@ def run(options: argparse.Namespace) -> int:
             fail_fast=options.fail_fast,
             progress=progress,
             **flags.long_run_options(options),
-            **{**model_flags.solve_options(options), **flags.check_options(options)},
+            **model_flags.solve_options(options),
+            **flags.check_options(options),
         )
     return emit_report(report, options)
 

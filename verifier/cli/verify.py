@@ -8,10 +8,9 @@ from typing import Any
 
 from verifier.base.errors import VerifierError
 from verifier.base.verdict import ExitCode
-from verifier.base.wording import printable
 from verifier.cli import flags
-from verifier.cli.eval import add_results_flags, explained_report
-from verifier.cli.output import complain, write_out
+from verifier.cli.eval import add_results_flags, check_and_explain
+from verifier.cli.output import print_lines, print_notes
 
 
 def add_arguments(parser: flags.Parser) -> None:
@@ -20,10 +19,8 @@ def add_arguments(parser: flags.Parser) -> None:
         "       %(prog)s results CHECKS RESULTS [--jwks FILE] [--sig-mode MODE] [--species A,B,C] ..."
     )
     add = parser.add_argument
-    kinds = ["checks", "results"]
-    add(
-        "what", metavar="checks|results", choices=kinds, help="for checks, --sig-mode defaults to signed-soft"
-    )
+    what_help = "for checks, --sig-mode defaults to signed-soft"
+    add("what", metavar="checks|results", choices=["checks", "results"], help=what_help)
     add("checks", metavar="CHECKS", help="a checks bundle")
     add("results", metavar="RESULTS", nargs="?", help="JSONL with a modelHash on each line, or - for stdin")
     add("--print-details", action="store_true", help="describe the bundle and its signature")
@@ -31,60 +28,52 @@ def add_arguments(parser: flags.Parser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    return _checks(options) if options.what == "checks" else _results(options)
+    if options.what == "checks":
+        return _verify_checks(options)
+    if options.results is None or options.print_details:
+        raise VerifierError("verify results takes CHECKS and RESULTS, and no --print-details", "see --help")
+    report = check_and_explain(options, needs_model_hash=True)
+    if report:
+        print_lines(f"verify-results: validated {report.summary.snapshots} samples.")
+    return report.exit_code
 
 
-def _checks(options: argparse.Namespace) -> ExitCode:
+def _verify_checks(options: argparse.Namespace) -> ExitCode:
     from verifier.jobs.signing.api import loaded, stated_trust
     from verifier.signing.trust import SigMode
 
     if options.results is not None or options.species is not None or options.baseline:
         raise VerifierError("verify checks takes one bundle, and reads no results", "use verify results")
     mode = SigMode.of("signed-soft" if options.sig_mode is None else options.sig_mode)
-    if (
-        not mode
-        and options.jwks is not None
-        and options.defaulted & {"--sig-mode", "--jwks"} == {"--sig-mode"}
-    ):
-        raise VerifierError(
-            "its sig-mode would let an unsigned bundle pass, though --jwks is given",
-            "give --sig-mode too",
-            path=flags.DEFAULTS_FILE,
-        )
+    only_mode_is_defaulted = "--sig-mode" in options.defaulted and "--jwks" not in options.defaulted
+    if not mode and options.jwks is not None and only_mode_is_defaulted:
+        cause = "its sig-mode would let an unsigned bundle pass, though --jwks is given"
+        raise VerifierError(cause, "give --sig-mode too", path=flags.DEFAULTS_FILE)
     bundle, document = loaded(options.checks, stated_trust(options.jwks, mode))
-    for note in (*options.notes, *bundle.notes):
-        complain(f"note: {note}")
-    lines = [f"Checks OK: {options.checks}", *(_details(document) if options.print_details else ())]
-    write_out(printable(line) + "\n" for line in lines)
+    print_notes([*options.notes, *bundle.notes])
+    print_lines(f"Checks OK: {options.checks}")
+    if options.print_details:
+        print_lines(*_details(document))
     return ExitCode.PASS
 
 
-def _results(options: argparse.Namespace) -> ExitCode:
-    if options.results is None or options.print_details:
-        raise VerifierError("verify results takes CHECKS and RESULTS, and no --print-details", "see --help")
-    report = explained_report(options, needs_model_hash=True)
-    if report:
-        write_out([f"verify-results: validated {report.summary.snapshots} samples.\n"])
-    return report.exit_code
-
-
 def _details(document: dict[str, Any]) -> Iterator[str]:
-    """Under the labels that VeriBiota prints."""
+    """Describes a bundle, with the labels that VeriBiota prints."""
     from verifier.checks.bundle import SCHEMA
 
     yield f"  schema: {document.get('schema', SCHEMA)}"
     yield f"  modelHash: {document['modelHash']}"
-    tools = _members(document.get("toolchain"))
+    tools = _dict_or_empty(document.get("toolchain"))
     names = dict.fromkeys([*(name for name in ("lean", "mathlib") if name in tools), *tools])
     yield f"  toolchain: {' '.join(f'{name}={tools[name]}' for name in names) or '<none>'}"
     yield f"  checks: {len(document['checks'])}"
-    if signature := _members(document.get("signature")):
+    if signature := _dict_or_empty(document.get("signature")):
         yield f"  signature.kid={signature.get('kid')}"
         yield f"  signature.payloadHash={signature.get('payloadHash')}"
-        yield f"  canonicalization={_members(signature.get('canonicalization')).get('scheme')}"
+        yield f"  canonicalization={_dict_or_empty(signature.get('canonicalization')).get('scheme')}"
     else:
         yield "  signature: <none>"
 
 
-def _members(value: object) -> dict[str, Any]:
+def _dict_or_empty(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}

@@ -8,15 +8,13 @@ from dataclasses import dataclass
 from verifier.base.findings import Finding
 from verifier.base.verdict import ExitCode
 from verifier.base.wording import printable
-from verifier.report.gates import without_sentinels
-from verifier.report.gates_text import finding_lines
-
-_DRY = {"created": "would be created", "replaced": "would be replaced"}
+from verifier.report.gates import finding_lines, without_sentinels
+from verifier.report.text import TextLine, render
 
 
 @dataclass(frozen=True)
 class BaselineResult:
-    name: str  # of the gate
+    name: str  # the gate's name
     path: str
     action: str  # created, replaced, unchanged or refused
     changes: tuple[str, ...] = ()
@@ -24,13 +22,15 @@ class BaselineResult:
     findings: tuple[Finding, ...] = ()  # why it was refused
 
     def changes_text(self, sentinels: Collection[str]) -> str:
-        lines = [*self.changes, *(f"note: {note}" for note in self.notes)]
-        return _joined([f"{self.name}:"] * bool(lines) + [f"  {line}" for line in lines], sentinels)
+        lines = [f"  {change}" for change in self.changes] + [f"  note: {note}" for note in self.notes]
+        if lines:
+            lines.insert(0, f"{self.name}:")
+        return _render(lines, sentinels)
 
 
 @dataclass(frozen=True)
 class BaselinesReport:
-    """True only if none was refused."""
+    """What became of each baseline. It is true only if none was refused."""
 
     baselines: tuple[BaselineResult, ...]
     dry_run: bool
@@ -45,22 +45,25 @@ class BaselinesReport:
 
     def __str__(self) -> str:
         changes = "".join(one.changes_text(self._sentinels) for one in self.baselines)
-        return changes + self._text(refused=False) + self._text(refused=True)
+        return changes + self._actions_text() + self._refusals_text()
 
-    def _text(self, refused: bool) -> str:
+    def _actions_text(self) -> str:
         lines = []
         for one in self.baselines:
-            if refused and one.action == "refused":
-                lines += [
-                    f"{one.name}: no baseline was made",
-                    *(line for line, _ in finding_lines(one.findings)),
-                ]
-            elif not refused and one.action != "refused":
-                lines.append(
-                    f"{one.path}: {_DRY.get(one.action, one.action) if self.dry_run else one.action}"
-                )
-        return _joined(lines, self._sentinels)
+            if self.dry_run and one.action in ("created", "replaced"):
+                lines.append(f"{one.path}: would be {one.action}")
+            elif one.action != "refused":
+                lines.append(f"{one.path}: {one.action}")
+        return _render(lines, self._sentinels)
+
+    def _refusals_text(self) -> str:
+        lines = []
+        for one in self.baselines:
+            if one.action == "refused":
+                lines.append(f"{one.name}: no baseline was made")
+                lines += [line.text for line in finding_lines(one.findings)]
+        return _render(lines, self._sentinels)
 
 
-def _joined(lines: Iterable[str], sentinels: Collection[str]) -> str:
-    return "".join(without_sentinels(printable(line), sentinels) + "\n" for line in lines)
+def _render(lines: Iterable[str], sentinels: Collection[str]) -> str:
+    return render([[TextLine(without_sentinels(printable(line), sentinels)) for line in lines]])

@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import groupby
 from typing import NamedTuple
 
+from markupsafe import Markup, escape
+
 from verifier.base.verdict import Verdict
 from verifier.base.wording import counted
 from verifier.report.axes import ChartAxis, Linear, Logarithmic, label, time_axis
-from verifier.report.margins import EDGES
-from verifier.report.markup import badge, share_text, text
-from verifier.report.model import Trace
+from verifier.report.margins import EDGES, FIRST_BIN_OVER
+from verifier.report.parts import ReportData, Trace
+from verifier.report.phrases import shortened
 
-_UNITS = 999  # of a curve's coordinates, each way
+_UNITS = 999  # a curve's coordinates run from 0 to this, both ways
+_MOST_TRACES = 6
 _MOST_POINTS = 400
-_NEGLIGIBLE = 1e-3  # of the least limit: smaller residuals would only stretch the axis
+_NEGLIGIBLE = 1e-3  # residuals below this share of the least limit would only stretch the axis
+
+_LegendKey = tuple[str, str, str]  # the style of a mark, its outline, and what it means
 
 
-class _Sample(NamedTuple):
+class _TracePoint(NamedTuple):
     t: float
     run: float
     reference: float
@@ -32,14 +37,16 @@ class _Sample(NamedTuple):
 
     @property
     def signs_differ(self) -> bool:
-        """+0 and -0 leave no residual, but their bits differ."""
+        """This tells +0 from -0, which leave no residual but have different bits."""
         return math.copysign(1, self.run) != math.copysign(1, self.reference)
 
     @property
     def share(self) -> float:
         if not self.residual:
             return 0.0
-        return self.residual / self.limit if self.limit > 0 and math.isfinite(self.residual) else math.inf
+        if self.limit > 0 and math.isfinite(self.residual):
+            return self.residual / self.limit
+        return math.inf
 
 
 class _Plot:
@@ -48,16 +55,15 @@ class _Plot:
         self._paths: list[str] = []
 
     def line(self, style: str, points: Iterable[tuple[float, float]]) -> None:
-        """Broken where a value is not finite. A point left alone becomes a dot."""
+        """Draws a line, broken where a value is not finite. A lone point becomes a dot or a short dash."""
         runs = groupby(points, key=lambda point: math.isfinite(point[1]))
         pieces = [list(piece) for finite, piece in runs if finite]
-        self._path(style, "".join(f"M{self._joined(piece)}" for piece in pieces if len(piece) > 1))
+        self._path(style, "".join(f"M{self._coordinates(piece)}" for piece in pieces if len(piece) > 1))
+        lone = [piece[0] for piece in pieces if len(set(piece)) == 1]
         if style == "run":
-            self.dots("dots", [piece[0] for piece in pieces if len(set(piece)) == 1])
+            self.dots("dots", lone)
         else:
-            self._path(
-                style, "".join(f"M{self._joined(piece)}m-15 0h30" for piece in pieces if len(set(piece)) == 1)
-            )
+            self._path(style, "".join(f"M{self._coordinates([point])}m-15 0h30" for point in lone))
 
     def band(self, spans: Iterable[tuple[float, float, float]]) -> None:
         outline = ""
@@ -65,18 +71,18 @@ class _Plot:
             if finite:
                 piece = list(group)
                 there, back = [(t, low) for t, low, _ in piece], [(t, high) for t, _, high in piece[::-1]]
-                outline += f"M{self._joined(there + back)}z"
+                outline += f"M{self._coordinates(there + back)}z"
         self._path("band", outline)
 
     def dots(self, style: str, points: Iterable[tuple[float, float]]) -> None:
-        places = (f"M{self._joined([point])}h0" for point in points if math.isfinite(point[1]))
+        places = (f"M{self._coordinates([point])}h0" for point in points if math.isfinite(point[1]))
         self._path(style, "".join(dict.fromkeys(places)))
 
     def gaps(self, times: Iterable[float]) -> None:
         places = (f"M{round(_UNITS * self._x.place(t))} 0v{_UNITS}" for t in times)
         self._path("gap", "".join(dict.fromkeys(places)))
 
-    def svg(self, height: int, title: str, x_title: str = "") -> str:
+    def svg(self, height: int, title: str, x_title: str = "") -> Markup:
         grid = "".join(
             f'<line class="grid" x1="{place:.2%}" x2="{place:.2%}" y2="100%"/>' for place, _ in self._x.ticks
         )
@@ -84,11 +90,14 @@ class _Plot:
             f'<svg viewBox="0 0 {_UNITS} {_UNITS}" preserveAspectRatio="none" overflow="visible">'
             f"{''.join(self._paths)}</svg>"
         )
-        below = _below([(place, name, "") for place, name in self._x.ticks], x_title + self._x.remark)
-        body = grid + curves + below * bool(x_title)
-        return _frame(height, title + self._y.remark, self._y.ticks, body, bool(x_title))
+        x_labels = ""
+        if x_title:
+            marks = [(place, name, "") for place, name in self._x.ticks]
+            x_labels = _x_labels(marks, x_title + self._x.remark)
+        return _frame(height, title + self._y.remark, self._y.ticks, grid + curves, x_labels)
 
-    def _joined(self, points: Iterable[tuple[float, float]]) -> str:
+    def _coordinates(self, points: Iterable[tuple[float, float]]) -> str:
+        """Of consecutive points at one height, only the ends and the rightmost are kept."""
         places = [
             (round(_UNITS * self._x.place(t)), round(_UNITS * (1 - self._y.place(y)))) for t, y in points
         ]
@@ -101,131 +110,150 @@ class _Plot:
             self._paths.append(f'<path class="{style}" d="{outline}"/>')
 
 
-def trace_figure(trace: Trace, with_member: bool) -> str:
-    """The run over its reference and the band, and below them the residual against the limit."""
-    samples = [
-        _Sample(*map(float, values))
+def trace_figures(report: ReportData) -> Iterator[tuple[Trace, str, Markup, list[_LegendKey]]]:
+    """The worst traces of a report, each with its name, its two plots and their legend."""
+    ensembles = {file.path for file in report.files if file.members > 1}
+    suspects = [trace for trace in report._traces if trace.verdict is not Verdict.PASS][:_MOST_TRACES]
+    passes = [trace for trace in report._traces if trace.verdict is Verdict.PASS]
+    room = len(suspects) % 2 if suspects else 2  # passes only fill a row of two
+    for trace in suspects + passes[:room]:
+        name = shortened(trace.path)
+        if trace.path in ensembles:
+            name += f", member {shortened(trace.member, 60)}"
+        yield trace, name, *_trace_plots(trace)
+
+
+def _trace_plots(trace: Trace) -> tuple[Markup, list[_LegendKey]]:
+    """Draws the run over its reference and the band, and below them the residual against the limit."""
+    points = [
+        _TracePoint(*map(float, values))
         for values in zip(trace.times, trace.run, trace.reference, trace.limit, strict=True)
         if math.isfinite(values[0])
     ]
-    x = time_axis([one.t for one in samples])
-    samples = _thinned(samples, x)
-    banded = any(one.limit > 0 for one in samples)
+    x = time_axis([one.t for one in points])
+    points = _thin_out(points, x)
+    banded = any(one.limit > 0 for one in points)
     # A pass may stray outside the band, where a tolerance in time allows it.
-    suspects = [] if trace.verdict is Verdict.PASS else samples
+    suspects = [] if trace.verdict is Verdict.PASS else points
     outside = [one for one in suspects if one.share > 1 or (not banded and one.signs_differ)]
     gaps = [one.t for one in outside if not math.isfinite(one.residual)]
 
-    spans = [(one.t, one.reference - one.limit, one.reference + one.limit) for one in samples]
-    extent = [value for one in samples for value in (one.run, one.reference)]
-    values = _Plot(x, Linear([*extent, *(edge for span in spans for edge in span[1:])], "0.06"))
-    values.band(spans if banded else ())
+    spans = [(one.t, one.reference - one.limit, one.reference + one.limit) for one in points]
+    extent = [value for one in points for value in (one.run, one.reference)]
+    values = _Plot(x, Linear([*extent, *(edge for span in spans for edge in span[1:])], padding="0.06"))
+    if banded:
+        values.band(spans)
     values.gaps(gaps)
-    values.line("run", [(one.t, one.run) for one in samples])
-    values.line("reference", [(one.t, one.reference) for one in samples])
+    values.line("run", [(one.t, one.run) for one in points])
+    values.line("reference", [(one.t, one.reference) for one in points])
 
-    residuals = _Plot(x, _residual_axis(samples))
+    residuals = _Plot(x, _residual_axis(points))
     residuals.gaps(gaps)
     if banded:
-        residuals.band([(one.t, 0.0, one.limit) for one in samples])
-    residuals.line("limit", [(one.t, one.limit) for one in samples])
-    residuals.line("run", [(one.t, one.residual) for one in samples])
+        residuals.band([(one.t, 0.0, one.limit) for one in points])
+    residuals.line("limit", [(one.t, one.limit) for one in points])
+    residuals.line("run", [(one.t, one.residual) for one in points])
     residuals.dots("outside", [(one.t, one.residual) for one in outside])
 
-    keys = [("run", "M1 5h16", "run"), ("reference", "M1 5h16", "reference")]
-    keys += [("band", "M0 0h18v10H0z", "tolerance") if banded else ("limit", "M1 5h16", "limit of 0")]
-    keys += [("outside", "M3 5h0m6 0h0m6 0h0", "over the limit")] * (len(outside) > len(gaps))
-    keys += [("gap", "M6 1v8m6 0v-8", "not finite")] * bool(gaps)
-    legend = "".join(
-        f'<span><svg width="18" height="10" aria-hidden="true"><path class="{style}" d="{outline}"/></svg>'
-        f"{name}</span>"
-        for style, outline, name in keys
-    )
-    member = f", member {text(trace.member, 60)}" * with_member
-    share = share_text(trace.share_of_limit)
-    return (
-        f'<figure class="{trace.verdict}"><figcaption><h3>{badge(trace.verdict)} {text(trace.path)}{member}'
-        f'</h3><p class="dim">{text(trace.variable, 80)}: {share}</p></figcaption>'
-        f"{values.svg(140, text(trace.variable, 36))}{residuals.svg(90, '|run &minus; reference|', 'time')}"
-        f'<p class="legend">{legend}</p></figure>\n'
-    )
+    legend = [("run", "M1 5h16", "run"), ("reference", "M1 5h16", "reference")]
+    if banded:
+        legend.append(("band", "M0 0h18v10H0z", "tolerance"))
+    else:
+        legend.append(("limit", "M1 5h16", "limit of 0"))
+    if len(outside) > len(gaps):
+        legend.append(("outside", "M3 5h0m6 0h0m6 0h0", "over the limit"))
+    if gaps:
+        legend.append(("gap", "M6 1v8m6 0v-8", "not finite"))
+    upper = values.svg(height=140, title=shortened(trace.variable, 36))
+    lower = residuals.svg(height=90, title="|run \N{MINUS SIGN} reference|", x_title="time")
+    return upper + lower, legend
 
 
-def _thinned(samples: list[_Sample], x: ChartAxis) -> list[_Sample]:
+def _thin_out(points: list[_TracePoint], x: ChartAxis) -> list[_TracePoint]:
     """Each stretch of the axis keeps its extremes and its worst point, so that no spike is lost."""
-    if len(samples) <= _MOST_POINTS:
-        return samples
+    if len(points) <= _MOST_POINTS:
+        return points
     stretches: dict[int, list[int]] = {}
-    for index, one in enumerate(samples):
+    for index, one in enumerate(points):
         stretches.setdefault(int(x.place(one.t) * _MOST_POINTS / 3), []).append(index)
-    kept = {0, len(samples) - 1}
+    kept = {0, len(points) - 1}
     for indices in stretches.values():
-        kept.add(max(indices, key=lambda index: (samples[index].share, samples[index].residual)))
-        kept.update(pick(indices, key=lambda index: samples[index].run) for pick in (min, max))
-    return [samples[index] for index in sorted(kept)]
+        kept.add(max(indices, key=lambda index: (points[index].share, points[index].residual)))
+        kept.update(pick(indices, key=lambda index: points[index].run) for pick in (min, max))
+    return [points[index] for index in sorted(kept)]
 
 
-def _residual_axis(samples: list[_Sample]) -> ChartAxis:
-    """Logarithmic: a relative limit may span many decades, and a miss may be many times the limit."""
-    limits = [one.limit for one in samples if 0 < one.limit < math.inf]
-    sizes = limits + [one.residual for one in samples if 0 < one.residual < math.inf]
+def _residual_axis(points: list[_TracePoint]) -> ChartAxis:
+    """The axis is logarithmic: a relative limit may span decades, and a miss may be many times the limit."""
+    limits = [one.limit for one in points if 0 < one.limit < math.inf]
+    sizes = limits + [one.residual for one in points if 0 < one.residual < math.inf]
     if not sizes:
         axis = Linear([0.0, 1.0])
         axis.ticks = axis.ticks[:1]
         return axis
     low = max(min(sizes), _NEGLIGIBLE * min(limits, default=0.0))
-    return Logarithmic(low, max(sizes), "≈ 0" if low > min(sizes) else "0", most_ticks=4)
+    floor = "≈ 0" if low > min(sizes) else "0"
+    return Logarithmic(low, max(sizes), floor, most_ticks=4)
 
 
-def histogram(counts: Sequence[int], noun: str) -> str:
-    """The counts of `Margins`. Heights are logarithmic too, or one failure among many would vanish."""
+def histogram(counts: Sequence[int], noun: str) -> Markup:
+    """Draws the counts of `Margins`. Heights are logarithmic too, or one failure among many would vanish."""
     height, bins = 110, len(counts)
     top = math.log10(max(counts)) * 1.15 + 0.6
 
     def rise(count: int) -> float:
         return (math.log10(count) + 0.4) / top
 
-    limit = EDGES.index(1) + 1
-    edge = f"{limit / bins:.2%}"
-    body = f'<rect class="beyond" x="{edge}" width="{1 - limit / bins:.2%}" height="100%"/>'
+    limit = FIRST_BIN_OVER / bins
+    body = f'<rect class="beyond" x="{limit:.2%}" width="{1 - limit:.2%}" height="100%"/>'
     for index, count in enumerate(counts):
         if count:
-            tone, y = " fail" * (index >= limit), height * (1 - rise(count))
+            y = height * (1 - rise(count))
+            bar_style = "bar fail" if index >= FIRST_BIN_OVER else "bar"
+            count_style = "count minor" if count > 99 else "count"  # a phone hides what is minor
             body += (
-                f'<rect class="bar{tone}" x="{(index + 0.08) / bins:.2%}" y="{y:.1f}" '
+                f'<rect class="{bar_style}" x="{(index + 0.08) / bins:.2%}" y="{y:.1f}" '
                 f'width="{0.84 / bins:.2%}" height="{height - y:.1f}">'
-                f"<title>{counted(count, noun)}: {_bin(index)}</title></rect>"
-                f'<text class="count{" minor" * (count > 99)}" x="{(index + 0.5) / bins:.2%}" '
-                f'y="{y - 4:.1f}" text-anchor="middle">{_short(count)}</text>'
+                f"<title>{counted(count, noun)}: {_bin_range(index)}</title></rect>"
+                f'<text class="{count_style}" x="{(index + 0.5) / bins:.2%}" '
+                f'y="{y - 4:.1f}" text-anchor="middle">{_short_count(count)}</text>'
             )
     body += (
-        f'<line class="threshold" x1="{edge}" x2="{edge}" y1="-6" y2="100%"/>'
-        f'<text class="alarm" x="{edge}" y="-10" text-anchor="middle">limit</text>'
+        f'<line class="threshold" x1="{limit:.2%}" x2="{limit:.2%}" y1="-6" y2="100%"/>'
+        f'<text class="alarm" x="{limit:.2%}" y="-10" text-anchor="middle">limit</text>'
     )
     marks = []
     for index in range(0, len(EDGES), 2):
         power = round(math.log10(EDGES[index]))
-        name = "≤ " * (index == 0) + label(Decimal(1).scaleb(power))
-        marks.append(((index + 1) / bins, name, "minor" if power % 4 else ""))
-    body += _below(marks, "largest share of the limit (log scale)")
+        name = label(Decimal(1).scaleb(power))
+        if index == 0:
+            name = f"≤ {name}"
+        style = "minor" if power % 4 else ""
+        marks.append(((index + 1) / bins, name, style))
+    x_labels = _x_labels(marks, "largest share of the limit (log scale)")
     decades = len(str(max(counts)))
     ticks = [(rise(10**power), f"{10**power:,}") for power in range(0, decades, 1 + decades // 7)]
-    return f"<figure>{_frame(height, f'{noun}s (log scale)', ticks, body, True)}</figure>"
+    return _frame(height, f"{noun}s (log scale)", ticks, body, x_labels)
 
 
-def _short(count: int) -> str:
-    """No wider than a bar."""
+def _short_count(count: int) -> str:
+    """A count in so few characters that it is no wider than its bar."""
     if count < 10_000:
         return f"{count:,}"
-    return f"{count / 1e3:.0f}k" if count < 999_500 else f"{count / 1e6:.3g}M"
+    if count < 999_500:
+        return f"{count / 1e3:.0f}k"
+    return f"{count / 1e6:.3g}M"
 
 
-def _bin(index: int) -> str:
-    above = [f"above {EDGES[index - 1]:.3g}"] if index else []
-    return ", ".join(above + [f"up to {edge:.3g}" for edge in EDGES[index : index + 1]])
+def _bin_range(index: int) -> str:
+    if index == 0:
+        return f"up to {EDGES[0]:.3g}"
+    if index == len(EDGES):
+        return f"above {EDGES[-1]:.3g}"
+    return f"above {EDGES[index - 1]:.3g}, up to {EDGES[index]:.3g}"
 
 
-def _below(marks: Iterable[tuple[float, str, str]], title: str) -> str:
+def _x_labels(marks: Iterable[tuple[float, str, str]], title: str) -> str:
     labels = "".join(
         f'<text class="{style}" x="{place:.2%}" y="100%" dy="16">{name}</text>'
         for place, name, style in marks
@@ -233,15 +261,16 @@ def _below(marks: Iterable[tuple[float, str, str]], title: str) -> str:
     return f'<g text-anchor="middle">{labels}<text x="50%" y="100%" dy="32">{title}</text></g>'
 
 
-def _frame(height: int, title: str, ticks: list[tuple[float, str]], body: str, labelled: bool) -> str:
-    left = "".join(
+def _frame(height: int, title: str, y_ticks: list[tuple[float, str]], body: str, x_labels: str) -> Markup:
+    """A whole chart, which the templates take as it is. Only its title may hold a user's text."""
+    y_labels = "".join(
         f'<line class="grid" x2="100%" y1="{1 - place:.2%}" y2="{1 - place:.2%}"/>'
         f'<text x="-7" y="{1 - place:.2%}" dy="4" text-anchor="end">{name}</text>'
-        for place, name in ticks
+        for place, name in y_ticks
     )
-    return (
-        f'<div class="plot{" labelled" * labelled}">'
-        f'<svg width="100%" height="{height}" role="img" aria-label="{title}">'
-        f'<text y="-10">{title}</text>{left}<line class="base" x2="100%" y1="100%" y2="100%"/>'
-        f"{body}</svg></div>"
+    style = "plot labelled" if x_labels else "plot"
+    return Markup(
+        f'<div class="{style}"><svg width="100%" height="{height}" role="img" aria-label="{escape(title)}">'
+        f'<text y="-10">{escape(title)}</text>{y_labels}<line class="base" x2="100%" y1="100%" y2="100%"/>'
+        f"{body}{x_labels}</svg></div>"
     )

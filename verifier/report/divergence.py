@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from verifier.base.errors import place
 from verifier.base.wording import counted, exact, listed
 from verifier.report.model import Report
-from verifier.report.text import painted
+from verifier.report.text import TextLine, finding_line, note_lines
 
 
 @dataclass(frozen=True)
@@ -28,68 +29,66 @@ class Divergence:
     origin: str | None  # where an equation without a line came from
     t: float
     y: Mapping[str, float]
-    state: int  # how many were compared before it
+    state: int  # how many states were compared before this one
     also: tuple[str, ...]  # the block's other variables that differ
-    cause: str | None  # where rounding, and no fault, can explain it
+    cause: str | None  # given where rounding can explain the difference without any fault
 
     def __str__(self) -> str:
-        headline, *details = self._lines(("left", "right"))
-        return "\n  ".join([f"{self._place}: {headline}" if self.file else headline, *details])
+        text = "\n  ".join(self._lines(("left", "right")))
+        return f"{self._place}: {text}" if self.file else text
 
     @property
     def _place(self) -> str:
-        return place(self.file or "model", self.line) + (
-            f":{self.column}" if self.line and self.column else ""
-        )
+        where = place(self.file or "model", self.line)
+        return f"{where}:{self.column}" if self.line and self.column else where
 
     def _lines(self, tiers: tuple[str, str]) -> list[str]:
+        """A headline, and then the details. `tiers` names the two sides."""
         block = "" if self.block is None else f"block {self.block}: "
+        lines = [f"{block}{self.variable} differs at t={exact(self.t)}", self.equation]
+        if self.origin:
+            lines.append(f"it has no line: it comes from {self.origin}")
         width = max(map(len, tiers)) + 1
-        distance = "" if self.ulps == float("inf") else f", {counted(int(self.ulps), 'ULP')}"
-        lines = [
-            f"{block}{self.variable} differs at t={exact(self.t)}",
-            self.equation,
-            self.origin and f"it has no line: it comes from {self.origin}",
-            f"{tiers[0] + ':':<{width}} {self.left!r}",
-            f"{tiers[1] + ':':<{width}} {self.right!r}",
-            f"difference {self.difference:.3g}{distance}",
-            self.also and f"also in this block: {listed(self.also, 4)}",
-            self.y and f"state: {listed([f'{name}={exact(value)}' for name, value in self.y.items()], 4)}",
-            self.cause and f"likely cause: {self.cause}",
-        ]
-        return [line for line in lines if isinstance(line, str) and line]
+        for tier, value in zip(tiers, (self.left, self.right), strict=True):
+            lines.append(f"{tier + ':':<{width}} {value!r}")
+        distance = "" if self.ulps == math.inf else f", {counted(int(self.ulps), 'ULP')}"
+        lines.append(f"difference {self.difference:.3g}{distance}")
+        if self.also:
+            lines.append(f"also in this block: {listed(self.also, 4)}")
+        if self.y:
+            lines.append(f"state: {listed([f'{name}={exact(value)}' for name, value in self.y.items()], 4)}")
+        if self.cause:
+            lines.append(f"likely cause: {self.cause}")
+        return [line for line in lines if line]
 
 
 @dataclass(frozen=True, repr=False)
 class DivergenceReport(Report):
-    """`divergence` is None also where the verdict is inconclusive: test the report itself for a pass."""
+    """To know if two tiers agree, test the report itself: `divergence` is also None if inconclusive."""
 
     divergence: Divergence | None = None
     tiers: tuple[str, str] = ("left", "right")
     variables: tuple[str, ...] = ()  # those that were compared, in order
-    _details: tuple[str, str] = ("", "")
-    _closeness: str = ""
+    _details: tuple[str, str] = ("", "")  # how each tier runs
+    _closeness: str = ""  # the tolerance of the comparison, in words
 
-    def _own_keys(self) -> dict[str, object]:
-        tiers = [
-            {"name": name, "runs": detail} for name, detail in zip(self.tiers, self._details, strict=True)
-        ]
+    def _extra_json(self) -> dict[str, object]:
+        tiers = [{"name": name, "runs": how} for name, how in zip(self.tiers, self._details, strict=True)]
         return {"divergence": self.divergence, "tiers": tiers, "variables": len(self.variables)}
 
-    def _text(self, colour: bool) -> str:
-        [file], found = self.files, self.divergence
-        lines: list[tuple[str, str]] = []
-        if found is not None:
-            headline, *details = found._lines(self.tiers)
-            lines += [(f"{found._place}: {headline}", "fail"), *((f"  {line}", "") for line in details)]
-        for finding in (each for each in file.findings if each.severity == "inconclusive"):
-            lines += [(f"inconclusive: {finding.message}", "inconclusive"), (f"  {finding.detail}", "")]
-        lines += [("", "")] * bool(lines) + [(f"note: {note}", "dim") for note in self.notes]
-        lines += [
-            (f"{name}: {detail}", "dim") for name, detail in zip(self.tiers, self._details, strict=True)
+    def _paragraphs(self) -> list[list[TextLine]]:
+        [file] = self.files
+        problems = []
+        if self.divergence is not None:
+            headline, *details = self.divergence._lines(self.tiers)
+            problems.append(TextLine(f"{self.divergence._place}: {headline}", "fail"))
+            problems += [TextLine(f"  {detail}") for detail in details]
+        for finding in file.findings:
+            if finding.severity == "inconclusive":
+                problems += [finding_line(finding, finding.message), TextLine(f"  {finding.detail}")]
+        tiers = [
+            TextLine(f"{name}: {how}", "dim") for name, how in zip(self.tiers, self._details, strict=True)
         ]
         extent = f"compared {counted(len(self.variables), 'variable')} at {counted(file.snapshots, 'state')}"
-        verdict = painted(self.verdict.upper(), self.verdict, colour=colour) + painted(
-            f": {extent}, {self._closeness}", "", colour=colour
-        )
-        return "".join(f"{painted(text, style, colour=colour)}\n" for text, style in lines) + verdict + "\n"
+        verdict = TextLine(self.verdict.upper(), self.verdict, rest=f": {extent}, {self._closeness}")
+        return [problems, [*note_lines(self.notes), *tiers, verdict]]

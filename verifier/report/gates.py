@@ -1,37 +1,46 @@
-"""The report of `verifier gate`. Field names are the JSON report's keys."""
+"""The report of `verifier gate`: each gate's findings, then its quantities, and its sentinel if it passed."""
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 
 from verifier.base.findings import Finding
 from verifier.base.verdict import ExitCode, Verdict, overall
-from verifier.report.model import FileReport, Report
+from verifier.base.wording import counted, exact, printable
+from verifier.report.junit import JUnitCase
+from verifier.report.model import Report
+from verifier.report.page import PageContent
+from verifier.report.parts import FileReport
+from verifier.report.phrases import files_outcome, share_text
+from verifier.report.text import TextLine, backend_line, finding_line, note_lines
 
 _CODES = {"fail": ExitCode.FAIL, "error": ExitCode.ERROR, "inconclusive": ExitCode.INCONCLUSIVE}
+_STATUS = {"pass": "ok", "fail": "FAIL", "error": "error", "inconclusive": "open"}
+_HEADS = ("value", "reference", "deviation", "relative", "limit", "share")
+_SHOWN_FINDINGS = 20
 
 
 @dataclass(frozen=True, slots=True)
 class QuantityResult:
-    """The numbers are None where it could not be measured."""
+    """One quantity beside its reference. The numbers are None if it could not be measured."""
 
     name: str
     verdict: Verdict
     reference: str  # baseline, expect, exact or bounds
     value: float | None = None
-    expected: float | None = None  # of bounds, the nearer one
+    expected: float | None = None  # for bounds, this is the nearer one
     deviation: float | None = None  # absolute, as is the limit
     limit: float | None = None
     share_of_limit: float | None = None
-    ulps: int | None = None  # where equal bits were asked for
+    ulps: int | None = None  # given only where equal bits were asked for
 
 
 @dataclass(frozen=True)
 class GateResult:
-    """True only for a pass."""
+    """The outcome of one gate, which is true only for a pass. Field names are the JSON report's keys."""
 
     name: str
     verdict: Verdict
@@ -52,28 +61,44 @@ class GateResult:
 
 @dataclass(frozen=True, repr=False)
 class GatesReport(Report):
-    """`files` has an entry for each gate."""
+    """The outcome of the gates that were run. `files` has an entry for each gate."""
 
     gates: tuple[GateResult, ...] = ()
-    _sentinels: tuple[str, ...] = ()  # of every gate in the file
+    _sentinels: tuple[str, ...] = ()  # those of every gate in the file, run or not
 
-    def _text(self, colour: bool) -> str:
-        from verifier.report.gates_text import gates_text
+    def _paragraphs(self) -> Iterator[Iterable[TextLine]]:
+        def blank_sentinels(lines: Iterable[TextLine]) -> list[TextLine]:
+            return [line._replace(text=without_sentinels(line.text, self._sentinels)) for line in lines]
 
-        return gates_text(self, colour)
+        # A skew may explain the other gates' failures too, so the gates that have one come first.
+        for gate in sorted(self.gates, key=lambda gate: all(f.kind != "runtime_skew" for f in gate.findings)):
+            yield blank_sentinels(_gate_lines(gate)) + _sentinel_lines(gate)
+        closing = note_lines(self.notes)
+        if self.backend != "numpy":
+            closing.append(backend_line(self))
+        yield blank_sentinels(
+            [*closing, TextLine(f"{self.verdict.upper()}: {self._outcome()}", self.verdict)]
+        )
 
-    def _own_keys(self) -> dict[str, object]:
+    def _extra_json(self) -> dict[str, object]:
         return {"gates": [_gate_keys(gate) for gate in self.gates]}
 
-    def write_junit(self, path: str | os.PathLike[str]) -> None:
-        from verifier.report.gates_files import write_junit
+    def _junit_cases(self) -> Iterator[JUnitCase]:
+        for gate in self.gates:
+            lines = [line.text for line in (*_gate_lines(gate), *_sentinel_lines(gate))]
+            yield JUnitCase(
+                gate.name, gate.verdict, lines, gate.findings, attrgetter("message"), seconds=gate.seconds
+            )
 
-        write_junit(self, path)
+    def _page_content(self) -> PageContent:
+        passes_last = sorted(self.gates, key=bool)
+        gates = [(gate, _facts(gate), _overlay_words(gate), _quantity_rows(gate)) for gate in passes_last]
+        measured = sum(one.value is not None for gate in self.gates for one in gate.quantities)
+        counts = {"Quantities checked": measured}
+        return PageContent("gates.html", self._outcome(), counts, values={"gates": gates, "heads": _HEADS})
 
-    def write_html(self, path: str | os.PathLike[str]) -> None:
-        from verifier.report.gates_files import write_html
-
-        write_html(self, path)
+    def _outcome(self) -> str:
+        return f"{counted(len(self.gates), 'gate')}, {files_outcome(self)}"
 
 
 def verdict_of(findings: Iterable[Finding]) -> Verdict:
@@ -81,7 +106,7 @@ def verdict_of(findings: Iterable[Finding]) -> Verdict:
 
 
 def without_sentinels(text: str, sentinels: Collection[str]) -> str:
-    """A command's output or a file's text may be quoted, and must not pass for a gate's word."""
+    """CI looks for a sentinel as proof of a pass, so quoted output or a file's text must never show one."""
     if not sentinels:
         return text
     return re.sub("|".join(map(re.escape, sorted(sentinels, key=len, reverse=True))), "[...]", text)
@@ -94,33 +119,36 @@ def gates_report(
     notes: Sequence[str],
     provenance: Mapping[str, object],
 ) -> GatesReport:
-    gates = [_cleaned(gate, sentinels) for gate in gates]
-    backends = {gate._backend for gate in gates}
-    backend = next(name for name in ("gpu", "cpu", "numpy") if name in backends)
-    reason = "as asked" if asked == backend else "no gate solved with JAX"
-    if asked == "auto" and backend != "numpy":
+    """Joins the gates' results. `asked` is the backend that the user asked for."""
+    gates = tuple(_blank_quoted_sentinels(gate, sentinels) for gate in gates)
+    backend = min((gate._backend for gate in gates), key=("gpu", "cpu", "numpy").index)
+    reason = "no gate solved with JAX"
+    if asked == backend:
+        reason = "as asked"
+    elif asked == "auto" and backend != "numpy":
         reason = "a gate solves where its baseline did, or else with JAX on the CPU"
-    files = tuple(_file(gate) for gate in gates)
     return GatesReport(
-        files, (), backend, reason, tuple(notes), provenance, gates=tuple(gates), _sentinels=tuple(sentinels)
+        files=tuple(_file_report(gate) for gate in gates),
+        checks=(),
+        backend=backend,
+        backend_reason=reason,
+        notes=tuple(notes),
+        provenance=provenance,
+        gates=gates,
+        _sentinels=tuple(sentinels),
     )
 
 
-def _cleaned(gate: GateResult, sentinels: Sequence[str]) -> GateResult:
-    def clean(text: str) -> str:
+def _blank_quoted_sentinels(gate: GateResult, sentinels: Sequence[str]) -> GateResult:
+    def blank(text: str) -> str:
         return without_sentinels(text, sentinels)
 
-    return replace(
-        gate,
-        findings=tuple(
-            replace(one, message=clean(one.message), detail=clean(one.detail)) for one in gate.findings
-        ),
-        notes=tuple(map(clean, gate.notes)),
-        runtimes={name: clean(version) for name, version in gate.runtimes.items()},
-    )
+    findings = (replace(one, message=blank(one.message), detail=blank(one.detail)) for one in gate.findings)
+    runtimes = {name: blank(version) for name, version in gate.runtimes.items()}
+    return replace(gate, findings=tuple(findings), notes=tuple(map(blank, gate.notes)), runtimes=runtimes)
 
 
-def _file(gate: GateResult) -> FileReport:
+def _file_report(gate: GateResult) -> FileReport:
     shares = [one.share_of_limit for one in gate.quantities if one.share_of_limit is not None]
     return FileReport(
         gate.source,
@@ -138,3 +166,75 @@ def _gate_keys(gate: GateResult) -> dict[str, object]:
     if gate.overlay is not None:
         keys["overlay"] = {"verdict": gate.overlay.verdict, "checks": gate.overlay.checks}
     return keys
+
+
+def _gate_lines(gate: GateResult) -> Iterator[TextLine]:
+    yield TextLine(f"{gate.name}: {gate.verdict}", gate.verdict)
+    yield from finding_lines(gate.findings)
+    if quantities := _quantity_rows(gate):
+        rows, styles = [("", "", *_HEADS)], ["dim"]
+        for one, cells in quantities:
+            rows.append((_STATUS[one.verdict], printable(one.name), *cells))
+            styles.append("" if one.verdict is Verdict.PASS else one.verdict)
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row, style in zip(rows, styles, strict=True):
+            yield TextLine("  " + "  ".join(map(str.ljust, row, widths)).rstrip(), style)
+    if gate.overlay is not None:
+        yield TextLine(f"  {_overlay_words(gate)}")
+    yield from note_lines(gate.notes, indent="  ")
+
+
+def _sentinel_lines(gate: GateResult) -> list[TextLine]:
+    return [TextLine(gate.sentinel)] if gate.sentinel else []
+
+
+def finding_lines(findings: Sequence[Finding]) -> Iterator[TextLine]:
+    shown_details = set()
+    for finding in findings[:_SHOWN_FINDINGS]:
+        if finding.kind == "runtime_skew":
+            yield TextLine(f"  {finding.message}", finding.severity)
+        else:
+            yield finding_line(finding, finding.message, indent="  ")
+        if finding.detail not in shown_details:
+            shown_details.add(finding.detail)
+            margin = "| " if finding.kind == "error" else ""  # an error's detail is a command's output
+            yield from (TextLine(f"    {margin}{line}") for line in finding.detail.splitlines())
+    if hidden := len(findings[_SHOWN_FINDINGS:]):
+        yield TextLine(f"  {counted(hidden, 'more finding')}; --json lists them")
+
+
+def _quantity_rows(gate: GateResult) -> list[tuple[QuantityResult, tuple[str, ...]]]:
+    """Each quantity with its cells under `_HEADS`. A gate that measured nothing has no table."""
+    if all(one.value is None for one in gate.quantities):
+        return []
+    return [(one, _cells(one)) for one in gate.quantities]
+
+
+def _cells(one: QuantityResult) -> tuple[str, ...]:
+    if one.value is None or one.expected is None or one.deviation is None:
+        return "not measured", "", "", "", "", ""
+    if one.share_of_limit is None:
+        return exact(one.value), f"{exact(one.expected)} (bound)", "", "", "", ""
+    origin = "stated" if one.reference == "expect" else one.reference
+    reference = f"{exact(one.expected)} ({origin})"
+    relative = f"{one.deviation / abs(one.expected):.3g}" if one.expected else ""
+    if one.ulps is not None:
+        return exact(one.value), reference, counted(one.ulps, "ULP"), relative, "equal bits", ""
+    share = share_text(one.share_of_limit)
+    return exact(one.value), reference, f"{one.deviation:.3g}", relative, f"{one.limit:.3g}", share
+
+
+def _facts(gate: GateResult) -> str:
+    runtimes = [f"{name} {version}" for name, version in gate.runtimes.items()]
+    return " · ".join(fact for fact in (gate.sentinel, gate.source, *runtimes) if fact)
+
+
+def _overlay_words(gate: GateResult) -> str:
+    if gate.overlay is None:
+        return ""
+    compared = [check for check in gate.overlay.checks if check.kind == "mismatch"]
+    words = f"overlay: {gate.overlay.verdict}, {counted(len(compared), 'variable')}"
+    worst = max(compared, key=lambda check: check.share_of_limit or 0, default=None)
+    if worst and worst.share_of_limit and (worst.rtol or worst.atol):
+        words += f"; the worst is {worst.name}, at {share_text(worst.share_of_limit)}"
+    return words

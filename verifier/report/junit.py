@@ -1,26 +1,36 @@
-"""JUnit XML: a test case a file. What was not decided is an error there, since CI shows a skip as green."""
+"""The JUnit XML report. What was not decided is an error there, since CI shows a skipped test as green."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
-from xml.etree import ElementTree
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
 
 from verifier.base.atomic import atomic_file
 from verifier.base.errors import VerifierError
 from verifier.base.findings import Finding
 from verifier.base.verdict import Verdict
 from verifier.base.wording import printable
-from verifier.report.model import FileReport, MemberReport, Report
-from verifier.report.text import located
+from verifier.report.parts import FileReport, ReportData
+from verifier.report.phrases import cause_of, located
+
+_MOST_MEMBERS = 1000
 
 
-def write_junit(report: Report, path: str | os.PathLike[str]) -> None:
-    write_cases(report, (_case(file, report.members) for file in report.files), path)
+class JUnitCase(NamedTuple):
+    name: str
+    verdict: Verdict
+    lines: Sequence[str]
+    findings: Sequence[Finding]
+    describe: Callable[[Finding], str]  # words the finding that explains the verdict
+    seconds: float | None = None
 
 
-def write_cases(report: Report, cases: Iterable[ElementTree.Element], path: str | os.PathLike[str]) -> None:
-    """A case for each of the report's files."""
+def write_junit(report: ReportData, cases: Iterable[JUnitCase], path: str | os.PathLike[str]) -> None:
+    """Every JUnit report is written here. There must be a case for each of the report's files."""
+    from xml.etree.ElementTree import Element, SubElement, tostring
+
     summary = report.summary
     counts = (
         f'tests="{summary.files}" failures="{summary.failed}" '
@@ -31,46 +41,39 @@ def write_cases(report: Report, cases: Iterable[ElementTree.Element], path: str 
         stream.write(b'<?xml version="1.0" encoding="UTF-8"?>\n')
         stream.write(f'<testsuites {counts}>\n<testsuite name="verifier" {counts}>\n'.encode())
         for case in cases:
-            stream.write(ElementTree.tostring(case, "utf-8") + b"\n")
+            element = Element("testcase", classname="verifier", name=printable(case.name))
+            if case.seconds is not None:
+                element.set("time", f"{case.seconds:.3f}")
+            body = "\n".join(map(printable, case.lines))
+            if case.verdict is not Verdict.PASS:
+                tag = "failure" if case.verdict is Verdict.FAIL else "error"
+                cause = cause_of(case.verdict, case.findings)
+                SubElement(element, tag, type=cause.kind, message=printable(case.describe(cause))).text = body
+            elif body:
+                SubElement(element, "system-out").text = body
+            stream.write(tostring(element, "utf-8") + b"\n")
         stream.write(b"</testsuite>\n</testsuites>\n")
+
+
+def file_cases(report: ReportData) -> Iterator[JUnitCase]:
+    """A case for each file. A sweep's only file is its model, under which its members are listed."""
+    members = [
+        f"member {one.member} {dict(one.parameters)}: {one.findings[0].message}"
+        for one in report.members[:_MOST_MEMBERS]
+    ]
+    for file in report.files:
+        lines = []
+        for finding in file.findings:
+            lines.append(located(file, finding))
+            if finding.detail:
+                lines.append(f"  {finding.detail}")
+        yield JUnitCase(file.path, file.verdict, lines + members, file.findings, partial(located, file))
 
 
 def write_junit_error(error: VerifierError, path: str | os.PathLike[str]) -> None:
     """Replaces an earlier run's report, which CI would otherwise show as this run's."""
-    failed = error.exit_code.verdict is Verdict.FAIL
-    finding = Finding("error", "fail" if failed else "error", "input", error.message, line=error.line)
+    # The case fails or errs by the file's exit code, and only this finding's kind and message are written.
+    finding = Finding(kind="error", severity="error", name="input", message=error.message, line=error.line)
     file = FileReport(error.path or "verifier", error.exit_code, findings=(finding,))
-    write_junit(Report((file,), (), "none", "nothing was checked"), path)
-
-
-def _case(file: FileReport, members: tuple[MemberReport, ...]) -> ElementTree.Element:
-    lines = [
-        printable(line)
-        for finding in file.findings
-        for line in (located(file, finding), finding.detail and f"  {finding.detail}")
-        if line
-    ]
-    lines += [
-        printable(f"member {one.member} {dict(one.parameters)}: {one.findings[0].message}")
-        for one in members[:1000]
-    ]
-    if file.verdict is Verdict.PASS:
-        return junit_case(file.path, file.verdict, lines)
-    cause = cause_of(file.verdict, file.findings)
-    return junit_case(
-        file.path, file.verdict, lines, type=cause.kind, message=printable(located(file, cause))
-    )
-
-
-def cause_of(verdict: Verdict, findings: Sequence[Finding]) -> Finding:
-    return next((finding for finding in findings if finding.severity == verdict.value), findings[0])
-
-
-def junit_case(name: str, verdict: Verdict, lines: Sequence[str], **cause: str) -> ElementTree.Element:
-    case = ElementTree.Element("testcase", classname="verifier", name=printable(name))
-    if verdict is not Verdict.PASS:
-        tag = "failure" if verdict is Verdict.FAIL else "error"
-        ElementTree.SubElement(case, tag, cause).text = "\n".join(lines)
-    elif lines:
-        ElementTree.SubElement(case, "system-out").text = "\n".join(lines)
-    return case
+    report = ReportData(files=(file,), checks=(), backend="none", backend_reason="nothing was checked")
+    write_junit(report, file_cases(report), path)

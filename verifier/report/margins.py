@@ -1,4 +1,4 @@
-"""How an ensemble's shares of their limits are spread, in a fixed number of counts."""
+"""A histogram of how much of its limit each member used. Its size does not grow with the ensemble."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterable
 # Bin i holds the shares in (EDGES[i - 1], EDGES[i]]; the last holds all above. 1 is an edge, so no bin mixes
 # passes with failures.
 EDGES = tuple(10 ** (half_decade / 2) for half_decade in range(-16, 9))
+FIRST_BIN_OVER = EDGES.index(1) + 1
 
 
 class Margins:

@@ -1,93 +1,106 @@
-"""What the parts of the HTML page share: users' text made harmless, numbers, and the style sheet."""
+"""Wording and choices that several formats share, so that they say the same thing."""
 
 from __future__ import annotations
 
-import html
 import math
+from collections.abc import Iterator, Mapping, Sequence
 
-from verifier.base.wording import printable
-
-
-def text(value: object, most: int = 160) -> str:
-    """Safe in elements and attributes. Long text loses its middle, since paths differ at their ends."""
-    shown = printable(str(value))
-    if len(shown) > most:
-        shown = f"{shown[: most // 2]}…{shown[-(most // 2) :]}"
-    return html.escape(shown)
+from verifier.base.errors import place
+from verifier.base.findings import Finding, Point, SolverReport
+from verifier.base.verdict import Verdict
+from verifier.base.wording import exact, listed, printable
+from verifier.report.parts import FileReport, MemberReport, ReportData, Summary
 
 
-def number(value: float | None, digits: int = 3) -> str:
-    return "" if value is None else f"{value:.{digits}g}"
+def distinct_findings(files: Sequence[FileReport]) -> Iterator[tuple[FileReport, Finding]]:
+    """Each finding with its file. A NaN fails every check at its line, but is reported only once."""
+    for file in files:
+        non_finite = {(f.line, f.index, f.member) for f in file.findings if f.kind == "non_finite"}
+        for one in file.findings:
+            if one.kind == "non_finite" or (one.line, one.index, one.member) not in non_finite:
+                yield file, one
+
+
+def cause_of(verdict: Verdict, findings: Sequence[Finding]) -> Finding:
+    """The first finding that explains the verdict."""
+    return next((finding for finding in findings if finding.severity == verdict), findings[0])
+
+
+def located(file: FileReport, finding: Finding) -> str:
+    """`path:line: message`, with the member where the file has several."""
+    where = place(file.path, finding.line)
+    if finding.index is not None:
+        where = f"{file.path}[{finding.index}]"
+    if finding.member is not None and file.members > 1:
+        where += f": member {finding.member}"
+    return f"{where}: {finding.message}"
+
+
+def point_place(point: Point) -> str:
+    if point.index is not None:
+        return f"member {point.member}, snapshot {point.index}"
+    if point.member != 0:
+        return f"{place(point.path, point.line)}, member {point.member}"
+    return place(point.path, point.line)
+
+
+def failed_members_text(file: FileReport, most: int) -> str:
+    members = listed([str(failed.member) for failed in file.failed_members], most)
+    return f"{len(file.failed_members):,} of {file.members:,} members fail: {members}"
+
+
+def parameters_text(member: MemberReport) -> str:
+    return listed([f"{name}={exact(value)}" for name, value in member.parameters.items()])
+
+
+def solver_text(solver: SolverReport, steps: str) -> str:
+    methods = ", ".join(f"{count:,} by {name}" for name, count in solver.methods.items()) or "none solved"
+    return f"{methods}; {steps}; rtol {solver.rtol:g}, atol up to {solver.atol:g}"
 
 
 def share_text(share: float) -> str:
+    """A share of the limit, with enough digits that a miss never reads as exactly the limit."""
     if not math.isfinite(share):
         return "beyond any limit"
     if share <= 1:
         return f"{100 * share:.3g}% of the limit"
+    if 100 <= share < 1e6:
+        return f"{share:,.0f} times the limit"
     digits = next(digits for digits in range(3, 18) if f"{share:.{digits}g}" != "1")
-    return f"{f'{share:,.0f}' if 100 <= share < 1e6 else number(share, digits)} times the limit"
+    return f"{share:.{digits}g} times the limit"
 
 
-def badge(style: str, word: str = "") -> str:
-    return f'<span class="badge {style}">{word or style}</span>'
+def shortened(value: object, most: int = 160) -> str:
+    """A user's text, made printable. Long text loses its middle, since paths differ at their ends."""
+    shown = printable(str(value))
+    if len(shown) <= most:
+        return shown
+    return f"{shown[: most // 2]}…{shown[-(most // 2) :]}"
 
 
-def section(title: str, body: str, lead: str = "") -> str:
-    """Nothing where the body is empty."""
-    lead = lead and f'<p class="dim">{lead}</p>'
-    return body and f"<section><h2>{title}</h2>{lead}\n{body}</section>\n"
+def files_not_passed(summary: Summary) -> dict[str, int]:
+    return {
+        "failed": summary.failed,
+        "could not be checked": summary.errors,
+        "inconclusive": summary.inconclusive,
+    }
 
 
-STYLE = """
-:root{color-scheme:light dark;--page:#f6f7f9;--card:#fff;--ink:#1c2128;--dim:#59636e;--rule:#dde2e8;
---grid:#eaedf1;--run:#1f66d1;--good:#177a3b;--bad:#c9252d;--unsure:#946200}
-@media screen and (prefers-color-scheme:dark){:root{--page:#0e1218;--card:#171c24;--ink:#e4e9ef;--dim:#9aa5b1;
---rule:#313946;--grid:#252c37;--run:#62a5ff;--good:#4cc26d;--bad:#ff7b72;--unsure:#e0ac3c}}
-*{box-sizing:border-box}
-body{margin:0 auto;padding:20px 24px;max-width:1140px;background:var(--page);color:var(--ink);
-font:14px/1.45 system-ui,-apple-system,"Segoe UI",Roboto,"Liberation Sans",sans-serif;overflow-wrap:anywhere}
-h1,h2,h3,p,dl,dd,figure,ul{margin:0}
-h1{font-size:21px;font-weight:600}h1 b{color:var(--tone);margin-right:8px}
-h2{font-size:16px}h3{font-size:14px}
-section,footer{margin-top:22px}section>:nth-child(2):not(p),section>p+*,.notes+table{margin-top:8px}
-.pass{--tone:var(--good)}.fail,.error{--tone:var(--bad)}.warning,.inconclusive{--tone:var(--unsure)}
-.unused{--tone:var(--dim)}
-.dim,dt,small,footer,.more{color:var(--dim)}small,dt,footer,.legend{font-size:12px}
-small{display:block;font-weight:400}
-header,figure,table,.notes{background:var(--card);border:1px solid var(--rule);border-radius:8px}
-header{padding:14px 20px;border-left:6px solid var(--tone);display:flex;flex-wrap:wrap;gap:10px 32px;
-align-items:center;justify-content:space-between}
-header dl{display:flex;flex-wrap:wrap;gap:6px 28px}header dd{font-size:18px;font-weight:600}
-footer div{display:flex;gap:12px}footer dt{flex:0 0 5em}
-.notes{padding:8px 14px 8px 30px}
-.badge{color:var(--tone);border:1px solid;border-radius:4px;padding:1px 6px;font-size:11px;font-weight:700;
-text-transform:uppercase;white-space:nowrap}
-table{width:100%;border-spacing:0;font-variant-numeric:tabular-nums}
-th,td{padding:7px 12px;text-align:left;vertical-align:baseline}
-th{font-size:12px;color:var(--dim);font-weight:600;white-space:nowrap}
-td{border-top:1px solid var(--grid)}tbody tr:first-child td{border-color:var(--rule)}
-td:first-child{width:1%}.name{font-weight:600;min-width:9em}.number{text-align:right;white-space:nowrap}
-figure{padding:12px 16px;min-width:0}
-.traces{display:grid;gap:12px;grid-template-columns:repeat(auto-fit,minmax(min(100%,440px),1fr))}
-.plot{padding:26px 14px 8px 56px}.plot.labelled{padding-bottom:40px}
-.plot>svg{display:block;overflow:visible}
-svg text{font-size:11px;fill:var(--dim)}svg .count{fill:var(--ink)}
-svg path{fill:none;vector-effect:non-scaling-stroke;stroke-linejoin:round;stroke-linecap:round}
-.grid{stroke:var(--grid)}.base{stroke:var(--dim)}
-.run{stroke:var(--run);stroke-width:1.8}.reference{stroke:var(--ink);stroke-width:1.2;stroke-dasharray:4 4}
-svg .band{fill:var(--good);fill-opacity:.16}.limit{stroke:var(--good);stroke-width:1.4}
-.dots{stroke:var(--run);stroke-width:4}.outside{stroke:var(--tone);stroke-width:3.5}
-.gap{stroke:var(--tone);stroke-width:3;opacity:.25}
-.bar{fill:var(--tone,var(--run))}.beyond{fill:var(--bad);opacity:.07}
-.threshold{stroke:var(--bad);stroke-width:1.4;stroke-dasharray:4 3}svg .alarm{fill:var(--bad);font-weight:700}
-.legend{display:flex;flex-wrap:wrap;gap:0 14px;color:var(--dim)}.legend svg{margin-right:5px}
-@media (max-width:1000px){th,td{padding:6px 8px}th,.number{white-space:normal;overflow-wrap:normal}
-td[data-label]:last-child{min-width:11em}}
-@media screen and (max-width:720px){body{padding:12px}figure{padding:10px}thead,td:empty,.minor{display:none}
-table,tbody,tr,td{display:block}tr{padding:8px 12px}tbody+tbody,tr+tr{border-top:1px solid var(--rule)}
-td,td:first-child,td.number{width:auto;padding:1px 0;border:0;text-align:left}
-td[data-label]::before{content:attr(data-label) ": ";color:var(--dim)}}
-@media print{body{background:none;padding:0;font-size:12px}figure,tr{break-inside:avoid}
-h2,section>p{break-after:avoid}}
-"""
+def members_not_passed(summary: Summary) -> dict[str, int]:
+    return {"failed": summary.failed_members, "inconclusive": summary.inconclusive_members}
+
+
+def files_with_warnings(report: ReportData) -> int:
+    return sum(any(one.severity == "warning" for one in file.findings) for file in report.files)
+
+
+def counts_text(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items() if count)
+
+
+def files_outcome(report: ReportData) -> str:
+    """How the files fared, as in "1 failed, 3 passed"."""
+    counts = files_not_passed(report.summary)
+    counts["passed"] = report.summary.passed
+    counts["with warnings (--strict fails them)"] = files_with_warnings(report)
+    return counts_text(counts)

@@ -1,4 +1,4 @@
-"""Tallies to the parts of a report: verdicts, findings and their messages."""
+"""Turns tallies into the parts of a report: verdicts, findings and their messages."""
 
 from __future__ import annotations
 
@@ -14,15 +14,17 @@ from verifier.base.verdict import ExitCode
 from verifier.base.wording import exact
 from verifier.checks.bundle import formula
 from verifier.checks.spec import Check, CheckSet, Finiteness, Invariant, Positivity, TimeOrder
-from verifier.report.model import CheckReport, FailedMember, FileReport
+from verifier.report.parts import CheckReport, FailedMember, FileReport
 
 _KINDS = {Finiteness: "non_finite", TimeOrder: "time_order", Positivity: "negative", Invariant: "drift"}
+_NO_TALLY = Tally()  # has no failures and no worst point
 
 
 class Reporter:
     """Reports on files that share a set of checks, and sums those up check by check.
 
-    Arrays have no lines. Their tallies count snapshots through all members, `times` to each.
+    Arrays have no lines, so their tallies number the snapshots of all members in one sequence. For arrays,
+    `times` is how many snapshots each member has.
     """
 
     def __init__(self, checks: CheckSet, times: int | None = None) -> None:
@@ -30,7 +32,7 @@ class Reporter:
         self._times = times
         self._totals = [Tally() for _ in checks.checks]
         self._failed_files = [0] * len(checks.checks)
-        self.unsigned_files = 0  # those in which no value's sign was checked
+        self.unsigned_files = 0  # counts the files in which no value's sign was checked
 
     def file(
         self,
@@ -40,45 +42,52 @@ class Reporter:
         stopped: bool = False,
         rounded: Mapping[int, str] = {},
     ) -> FileReport:
-        """`rounded` has advice for each check whose misses the file's own rounding explains."""
+        """Reports one file. `rounded` has advice for each check whose misses the file's rounding explains."""
         if error is None and not found.snapshots:
             error = VerifierError("the file holds no snapshots", "write it again, or leave it out", line=1)
-        failing: list[tuple[int, int, Finding]] = []
-        most = most_relative = 0.0
+        failing: dict[tuple[int, int], Finding] = {}  # by line and check
+        max_abs_drift = max_rel_drift = 0.0
         minimum: float | None = None
         share: float | None = None
         any_neg = False
         for number, tally in found.checks.items():
             check = self._checks.checks[number]
             if number in rounded and tally.first is not None:
-                failing.append((tally.first.line, number, self._doubt(number, tally, rounded[number])))
+                failing[tally.first.line, number] = self._too_few_digits(number, tally, rounded[number])
                 tally = replace(tally, failures=0, first=None)
             self._totals[number].absorb(tally)
             if tally.worst is None:
                 continue
             if isinstance(check, Invariant):
-                most, most_relative = max(most, tally.max_abs_drift), max(most_relative, tally.max_rel_drift)
+                max_abs_drift = max(max_abs_drift, tally.max_abs_drift)
+                max_rel_drift = max(max_rel_drift, tally.max_rel_drift)
                 share = max(share or 0.0, tally.badness[0])
             elif isinstance(check, Positivity):
                 minimum = _lower(minimum, tally.worst.value)
                 any_neg |= tally.failures > 0
             if tally.first is not None:
                 self._failed_files[number] += 1
-                failing.append((tally.first.line, number, self.finding(number, tally.first, tally)))
-        self.unsigned_files += minimum is None and found.snapshots > 0
-        findings = [finding for _, _, finding in sorted(failing, key=lambda entry: entry[:2])]
+                failing[tally.first.line, number] = self.finding(number, tally.first, tally)
+        if minimum is None and found.snapshots > 0:
+            self.unsigned_files += 1
+        findings = [failing[key] for key in sorted(failing)]
         failed = any(finding.severity == "fail" for finding in findings)
-        code = ExitCode.FAIL if failed else ExitCode.INCONCLUSIVE if rounded else ExitCode.PASS
         if error is not None:
-            findings.append(error_finding(error))
-            if isinstance(error, WrongDigest):
-                code = ExitCode.WRONG_DIGEST
-            elif isinstance(error, WrongModel) or not failed:  # another model's checks prove nothing
-                code = ExitCode.ERROR
+            findings.append(_error_finding(error))
         return FileReport(
-            *(path, code, found.snapshots, found.members, error is None and not stopped),
-            *(any_neg, failed, most, most_relative, minimum),
-            *(tuple(findings), self._failed_members(found, rounded) if failed else (), share),
+            path=path,
+            exit_code=_exit_code(error, failed, in_doubt=bool(rounded)),
+            snapshots=found.snapshots,
+            members=found.members,
+            complete=error is None and not stopped,
+            any_neg=any_neg,
+            violated=failed,
+            max_abs_drift=max_abs_drift,
+            max_rel_drift=max_rel_drift,
+            minimum=minimum,
+            findings=tuple(findings),
+            failed_members=self._failed_members(found, rounded) if failed else (),
+            share_of_limit=share,
         )
 
     def checks(self) -> list[CheckReport]:
@@ -86,10 +95,8 @@ class Reporter:
 
     def _summary(self, number: int, check: Check) -> CheckReport:
         tally = self._totals[number]
-        invariant = check if isinstance(check, Invariant) else None
-        measured = invariant is not None and tally.snapshots > 0
         has_worst = tally.failures or isinstance(check, Invariant | Positivity)
-        return CheckReport(
+        report = CheckReport(
             name=check.name,
             kind=_KINDS[type(check)],
             strict=self._checks.is_strict(number),
@@ -98,22 +105,29 @@ class Reporter:
             failures=tally.failures,
             failed_files=self._failed_files[number],
             first=self._point(check, tally.first),
-            worst=self._point(check, tally.worst if has_worst else None),
-            rtol=invariant.tolerance.rtol if invariant else None,
-            atol=invariant.tolerance.atol if invariant else None,
-            baseline=invariant.baseline if invariant else None,
-            max_abs_drift=tally.max_abs_drift if measured else None,
-            max_rel_drift=tally.max_rel_drift if measured else None,
-            share_of_limit=tally.badness[0] if measured else None,
+            worst=self._point(check, tally.worst) if has_worst else None,
+        )
+        if not isinstance(check, Invariant):
+            return report
+        report = replace(
+            report, rtol=check.tolerance.rtol, atol=check.tolerance.atol, baseline=check.baseline
+        )
+        if not tally.snapshots:
+            return report
+        return replace(
+            report,
+            max_abs_drift=tally.max_abs_drift,
+            max_rel_drift=tally.max_rel_drift,
+            share_of_limit=tally.badness[0],
         )
 
-    def finding(self, number: int, first: Sample, tally: Tally | None = None) -> Finding:
+    def finding(self, number: int, first: Sample, tally: Tally = _NO_TALLY) -> Finding:
         check = self._checks.checks[number]
-        line, index = self._place(first.line)
+        line, index = self._line_and_index(first.line)
         return Finding(
             kind=_kind(check, first.t),
             severity="fail" if self._checks.is_strict(number) else "warning",
-            name=check.name if isinstance(check, Invariant) else first.name,
+            name=_name(check, first),
             message=_message(check, first),
             detail=self._detail(check, first),
             check=check.name,
@@ -122,39 +136,44 @@ class Reporter:
             t=first.t,
             member=first.member,
             value=first.value,
-            limit=None if isinstance(check, Finiteness) else first.limit,
-            failures=tally.failures if tally else 0,
-            worst=self._point(check, tally.worst) if tally else None,
+            limit=_limit(check, first),
+            failures=tally.failures,
+            worst=self._point(check, tally.worst),
         )
 
-    def _doubt(self, number: int, tally: Tally, advice: str) -> Finding:
+    def _too_few_digits(self, number: int, tally: Tally, advice: str) -> Finding:
         assert tally.first is not None
         miss = self.finding(number, tally.first, tally)
-        return replace(
-            miss, kind="too_few_digits", severity="inconclusive", message=f"{miss.message}; {advice}"
-        )
+        message = f"{miss.message}; {advice}"
+        return replace(miss, kind="too_few_digits", severity="inconclusive", message=message)
 
     def _point(self, check: Check, sample: Sample | None) -> Point | None:
         if sample is None:
             return None
-        name = check.name if isinstance(check, Invariant) else sample.name
-        limit = None if isinstance(check, Finiteness) else sample.limit
+        line, index = self._line_and_index(sample.line)
         return Point(
-            sample.path, *self._place(sample.line), sample.t, sample.member, name, sample.value, limit
+            path=sample.path,
+            line=line,
+            index=index,
+            t=sample.t,
+            member=sample.member,
+            name=_name(check, sample),
+            value=sample.value,
+            limit=_limit(check, sample),
         )
 
-    def _place(self, line: int) -> tuple[int | None, int | None]:
+    def _line_and_index(self, line: int) -> tuple[int | None, int | None]:
         return (line, None) if self._times is None else (None, line % self._times)
 
     def _failed_members(self, found: FileTally, rounded: Mapping[int, str]) -> tuple[FailedMember, ...]:
         earliest: dict[int, FailedMember] = {}
-        for (member, number), sample in sorted(
-            found.failed_members.items(), key=lambda item: (item[1].line, item[0])
-        ):
+        by_line = sorted(found.failed_members.items(), key=lambda item: (item[1].line, item[0]))
+        for (member, number), sample in by_line:
             if member not in earliest and self._checks.is_strict(number) and number not in rounded:
                 check = self._checks.checks[number]
+                line, index = self._line_and_index(sample.line)
                 earliest[member] = FailedMember(
-                    sample.member, _kind(check, sample.t), check.name, *self._place(sample.line), sample.t
+                    sample.member, _kind(check, sample.t), check.name, line=line, index=index, t=sample.t
                 )
         return tuple(earliest.values())
 
@@ -168,7 +187,17 @@ class Reporter:
         return detail
 
 
-def error_finding(error: VerifierError) -> Finding:
+def _exit_code(error: VerifierError | None, failed: bool, in_doubt: bool) -> ExitCode:
+    if isinstance(error, WrongDigest):
+        return ExitCode.WRONG_DIGEST
+    if failed and not isinstance(error, WrongModel):  # another model's checks prove nothing
+        return ExitCode.FAIL
+    if error is not None:
+        return ExitCode.ERROR
+    return ExitCode.INCONCLUSIVE if in_doubt else ExitCode.PASS
+
+
+def _error_finding(error: VerifierError) -> Finding:
     if isinstance(error, WrongDigest):
         return Finding("wrong_digest", "fail", "checksDigest", error.message, line=error.line)
     if isinstance(error, WrongModel):
@@ -177,18 +206,30 @@ def error_finding(error: VerifierError) -> Finding:
 
 
 def _kind(check: Check, t: float) -> str:
-    return "non_finite" if isinstance(check, TimeOrder) and not math.isfinite(t) else _KINDS[type(check)]
+    if isinstance(check, TimeOrder) and not math.isfinite(t):
+        return "non_finite"
+    return _KINDS[type(check)]
+
+
+def _name(check: Check, sample: Sample) -> str:
+    return check.name if isinstance(check, Invariant) else sample.name
+
+
+def _limit(check: Check, sample: Sample) -> float | None:
+    return None if isinstance(check, Finiteness) else sample.limit
 
 
 def _lower(known: float | None, value: float) -> float:
     value += 0  # -0.0 and 0.0 tie, and the answer must not depend on which came first
-    return value if known is None or math.isnan(value) or value < known else known
+    if known is None or math.isnan(value) or value < known:
+        return value
+    return known
 
 
 def _message(check: Check, sample: Sample) -> str:
     when = f"at t={sample.t:.10g}"
     if isinstance(check, Invariant):
-        return f"{check.name} drifted by {_apart(sample.value, sample.limit, when)}{_advice(check, sample)}"
+        return f"{check.name} drifted by {_value_and_limit(sample, when)}{_advice(check, sample)}"
     if isinstance(check, TimeOrder):
         if not math.isfinite(sample.t):
             return f"the time is {sample.t}"
@@ -197,11 +238,12 @@ def _message(check: Check, sample: Sample) -> str:
         return f"{sample.name} is {sample.value} {when}"
     if not sample.limit:
         return f"{sample.name} is negative {when}: {sample.value:.6g}"
-    return f"{sample.name} fell to {_apart(sample.value, sample.limit, when)}"
+    return f"{sample.name} fell to {_value_and_limit(sample, when)}"
 
 
-def _apart(value: float, limit: float, when: str) -> str:
-    """With enough digits to tell the value from its limit."""
+def _value_and_limit(sample: Sample, when: str) -> str:
+    """Uses enough digits to tell the value from its limit."""
+    value, limit = sample.value, sample.limit
     digits = next((digits for digits in range(3, 17) if f"{value:.{digits}g}" != f"{limit:.{digits}g}"), 17)
     return f"{value:.{digits}g} {when} (limit {limit:.{digits}g})"
 

@@ -1,4 +1,4 @@
-"""The HTML page's tables. Each is capped, and says what it leaves out."""
+"""Chooses and words what templates/results.html shows. Each table is capped, and says what it leaves out."""
 
 from __future__ import annotations
 
@@ -9,163 +9,203 @@ from typing import NamedTuple
 
 from verifier.base.errors import place
 from verifier.base.findings import Finding
-from verifier.base.wording import counted, exact, listed
-from verifier.report.markup import badge, number, share_text, text
-from verifier.report.model import CheckReport, FileReport, MemberReport, Report
+from verifier.base.wording import counted, listed
+from verifier.report import phrases
+from verifier.report.charts import histogram
+from verifier.report.margins import FIRST_BIN_OVER, Margins
+from verifier.report.page import PageContent
+from verifier.report.parts import CheckReport, FileReport, MemberReport, ReportData
+from verifier.report.phrases import shortened
 
 _MOST_ROWS = 40
 _MOST_GROUPS = 20
 _MOST_OF_A_GROUP = 10
 _MOST_CHECKS = 50
 _SEVERITIES = ("fail", "error", "inconclusive", "warning")
-_PARTICULARS = re.compile(r'"[^"]*"|[-+]?\d[\d.,e+-]*')
+_NAMES_AND_NUMBERS = re.compile(r'"[^"]*"|[-+]?\d[\d.,e+-]*')  # messages that differ only in these are alike
+
+_OwnedFinding = tuple[FileReport | MemberReport, Finding]
 
 
-class _Entry(NamedTuple):
-    owner: FileReport | MemberReport
-    finding: Finding
+class _Cell(NamedTuple):
+    text: str = ""
+    note: str = ""  # in small print below the text
 
 
-def failures_table(report: Report) -> str:
-    groups: dict[tuple[str, ...], list[_Entry]] = {}
-    for entry in _entries(report):
-        finding = entry.finding
-        like = finding.check or _PARTICULARS.sub("", finding.message)
-        groups.setdefault((finding.severity, finding.kind, like), []).append(entry)
-    if not groups:
-        return ""
-    ordered = sorted(groups.values(), key=lambda group: _SEVERITIES.index(group[0].finding.severity))
+def results_content(report: ReportData) -> PageContent:
+    sections = {
+        "failures": list(_failure_groups(report)),
+        "margins": _margins(report),
+        "checks": _checks_table(report.checks),
+    }
+    return PageContent("results.html", _outcome(report), _counts(report), sections)
+
+
+def _outcome(report: ReportData) -> str:
+    summary = report.summary
+    if summary.files == 1 and (report.members or (report.solver and report)):
+        total, counts = counted(summary.members, "member"), phrases.members_not_passed(summary)
+    else:
+        total, counts = counted(summary.files, "file"), phrases.files_not_passed(summary)
+    if not any(counts.values()):
+        return f"{total} passed" if report else "the results could not be checked"
+    count, rest = phrases.counts_text(counts).split(maxsplit=1)
+    return f"{count} of {total} {rest}"
+
+
+def _counts(report: ReportData) -> dict[str, int]:
+    summary = report.summary
+    counts = {}
+    if summary.files != 1 or not report.solver:  # a sweep's only file is its model
+        counts["Files"] = summary.files
+    if summary.files > 1 and not report:
+        counts["Files passed"] = summary.passed
+    counts["With warnings"] = phrases.files_with_warnings(report)
+    counts["Members"] = summary.members
+    if summary.members > summary.files:
+        counts["Members failed"] = summary.failed_members
+    return {name: count for name, count in counts.items() if count} | {"Snapshots checked": summary.snapshots}
+
+
+def _failure_groups(report: ReportData) -> Iterator[tuple[list[tuple[Finding, _Cell, str]], str]]:
+    """The rows of each group of like findings, and a sentence on those that are left out."""
+    groups: dict[tuple[str, ...], list[_OwnedFinding]] = {}
+    for owner, finding in _findings(report):
+        subject = finding.check or _NAMES_AND_NUMBERS.sub("", finding.message)
+        groups.setdefault((finding.severity, finding.kind, subject), []).append((owner, finding))
+    ordered = sorted(groups.values(), key=lambda group: _SEVERITIES.index(group[0][1].severity))
     shown, hidden = ordered[:_MOST_GROUPS], ordered[_MOST_GROUPS:]
-    each = min(_MOST_OF_A_GROUP, _MOST_ROWS // len(shown))
-    heads = ["", "Member" if report.members else "Where", "Finding", *["Parameters"] * bool(report.members)]
-    bodies = []
     for group in shown:
-        rows = "".join(_failure(entry, bool(report.members)) for entry in group[:each])
-        if rest := group[each:]:
-            names = listed([_name(entry.owner) for entry in rest], 3)
-            rows += _more(f"{len(rest):,} more like this: {text(names, 300)}", len(heads))
-        bodies.append(rows)
+        most = min(_MOST_OF_A_GROUP, _MOST_ROWS // len(shown))
+        left_out = ""
+        if rest := [_name(owner) for owner, _ in group[most:]]:
+            left_out = f"{len(rest):,} more like this: {shortened(listed(rest, 3), 300)}"
+        yield [_failure_row(owner, finding) for owner, finding in group[:most]], left_out
     if hidden:
-        left = f"{counted(sum(map(len, hidden)), 'more finding')} of {counted(len(hidden), 'other kind')}"
-        bodies.append(_more(f"{left}; --json lists them", len(heads)))
-    return table([f"<th>{head}</th>" for head in heads], bodies)
+        findings = counted(sum(map(len, hidden)), "more finding")
+        yield [], f"{findings} of {counted(len(hidden), 'other kind')}; --json lists them"
 
 
-def _entries(report: Report) -> Iterator[_Entry]:
+def _findings(report: ReportData) -> Iterator[_OwnedFinding]:
     for member in report.members:
-        causes = [finding for finding in member.findings if finding.severity == member.verdict]
-        yield from (_Entry(member, cause) for cause in (causes or member.findings)[:1])
-    for file in report.files:
-        non_finite = {(f.line, f.index, f.member) for f in file.findings if f.kind == "non_finite"}
-        for finding in file.findings:
-            # A sweep's own entry repeats its members' failures, and a NaN fails every check at its line.
-            if report.members and finding.severity in ("fail", "inconclusive"):
-                continue
-            if (
-                finding.kind == "non_finite"
-                or (finding.line, finding.index, finding.member) not in non_finite
-            ):
-                yield _Entry(file, finding)
+        if member.findings:
+            yield member, phrases.cause_of(member.verdict, member.findings)
+    for file, finding in phrases.distinct_findings(report.files):
+        # A sweep's own file repeats its members' failures.
+        if not (report.members and finding.severity in ("fail", "inconclusive")):
+            yield file, finding
 
 
 def _name(owner: FileReport | MemberReport) -> str:
     return owner.path if isinstance(owner, FileReport) else str(owner.member)
 
 
-def _failure(entry: _Entry, with_parameters: bool) -> str:
-    owner, finding = entry
-    parameters = ""
+def _failure_row(owner: FileReport | MemberReport, finding: Finding) -> tuple[Finding, _Cell, str]:
+    """The finding, where it was made, and the member's parameters."""
     if isinstance(owner, MemberReport):
-        where = f"member {text(owner.member, 60)}"
-        parameters = listed([f"{name}={exact(value)}" for name, value in owner.parameters.items()])
+        return finding, _Cell(f"member {shortened(owner.member, 60)}"), phrases.parameters_text(owner)
+    where = shortened(place(owner.path, finding.line))
+    if owner.members > 1 and finding.member is not None:
+        where += f", member {shortened(finding.member, 60)}"
+    if len(owner.failed_members) > 1:
+        return finding, _Cell(where, note=phrases.failed_members_text(owner, most=5)), ""
+    return finding, _Cell(where), ""
+
+
+def _margins(report: ReportData) -> dict[str, object]:
+    if report._margins is None:
+        margins = Margins(file.share_of_limit for file in report.files if file.share_of_limit is not None)
+        noun, failed = "file", report.summary.failed
     else:
-        where = text(place(owner.path, finding.line))
-        if owner.members > 1 and finding.member is not None:
-            where += f", member {text(finding.member, 60)}"
-        if len(owner.failed_members) > 1:
-            members = listed([str(failed.member) for failed in owner.failed_members], 5)
-            where += small(f"{len(owner.failed_members):,} of {owner.members:,} members fail: {members}")
-    return (
-        f'<tr><td>{badge(finding.severity)}</td><td class="name">{where}</td>'
-        f"<td>{text(finding.message, 500)}{small(finding.detail)}</td>"
-        f"{f'<td>{text(parameters, 300)}</td>' * with_parameters}</tr>\n"
+        margins = report._margins
+        noun, failed = "member", max(report.summary.failed, report.summary.failed_members)
+    within, over = sum(margins.counts[:FIRST_BIN_OVER]), sum(margins.counts[FIRST_BIN_OVER:])
+    if within + over < 2:  # the table of checks says more about one
+        return {}
+    lead = (
+        f"How much of its tolerance each {noun} used at its worst: "
+        f"{within:,} within the limit, {over:,} over it."
     )
+    if failed > over:
+        lead += " Failures that no tolerance measures, such as a negative value, are not counted as over."
+    return {"lead": lead, "chart": histogram(margins.counts, noun)}
 
 
-def checks_table(checks: Sequence[CheckReport]) -> str:
+def _checks_table(checks: Sequence[CheckReport]) -> dict[str, object]:
     if not any(check.checked for check in checks):
-        return ""
-    shown = sorted(checks, key=_urgency)[:_MOST_CHECKS] if len(checks) > _MOST_CHECKS else checks
+        return {}
+    shown, left_out = checks, ""
+    if len(checks) > _MOST_CHECKS:
+        ordered = sorted(checks, key=_urgency)
+        shown, hidden = ordered[:_MOST_CHECKS], ordered[_MOST_CHECKS:]
+        failing = sum(check.failures > 0 for check in hidden)
+        left_out = f"{len(hidden):,} more, {failing:,} of them with failures; --json lists them"
     kinds = {check.kind for check in checks}
-    worst = "Largest residual" if "mismatch" in kinds and not kinds & {"drift", "negative"} else "Extreme"
-    cells = [_measures(check, worst) for check in shown]
-    heads = [head for head in cells[0] if any(row[head] for row in cells)]
-    rows = ""
-    for check, row in zip(shown, cells, strict=True):
-        rows += f'<tr><td>{_status(check)}</td><td class="name">{text(check.name, 80)}{_settings(check)}</td>'
-        rows += "".join(f'<td class="number" data-label="{head}">{row[head]}</td>' for head in heads)
-        rows += f'<td data-label="Worst at">{_worst_place(check)}</td></tr>\n'
-    if rest := len(checks) - len(shown):
-        failing = sum(bool(check.failures) for check in checks) - sum(bool(check.failures) for check in shown)
-        rows += _more(f"{rest:,} more, {failing:,} of them with failures; --json lists them", len(heads) + 3)
-    name = "Variable" if kinds == {"mismatch"} else "Name"
-    numbers = [f'<th class="number">{head}</th>' for head in heads]
-    return table(["<th></th>", f"<th>{name}</th>", *numbers, "<th>Worst at</th>"], [rows])
+    title, subject, extreme = "Checks", "Name", "Extreme"
+    if kinds == {"mismatch"}:
+        title, subject = "Variables", "Variable"
+    elif "mismatch" in kinds:
+        title = "Variables and checks"
+    if "mismatch" in kinds and kinds.isdisjoint({"drift", "negative"}):
+        extreme = "Largest residual"
+    numbers = [_numbers(check, extreme) for check in shown]
+    heads = [head for head in numbers[0] if any(cells[head].text for cells in numbers)]
+    rows = zip(map(_status, shown), map(_check_name, shown), numbers, map(_worst_place, shown), strict=True)
+    return {"title": title, "subject": subject, "heads": heads, "rows": rows, "left_out": left_out}
 
 
 def _urgency(check: CheckReport) -> tuple[bool, bool, float]:
+    """Sorts failing checks first, then strict ones, then those that are worst for their limit."""
     share = check.share_of_limit or 0.0
-    return not check.failures, not check.strict, -math.inf if math.isnan(share) else -share
+    if math.isnan(share):
+        share = math.inf
+    return not check.failures, not check.strict, -share
 
 
 def _status(check: CheckReport) -> str:
     if not check.checked:
-        return badge("unused")
-    return badge("pass" if not check.failures else "fail" if check.strict else "warning")
+        return "unused"
+    if not check.failures:
+        return "pass"
+    return "fail" if check.strict else "warning"
 
 
-def _settings(check: CheckReport) -> str:
+def _check_name(check: CheckReport) -> _Cell:
     tolerances = {"rtol": check.rtol, "atol": check.atol}
-    return small(", ".join(f"{name} {value:g}" for name, value in tolerances.items() if value))
+    settings = ", ".join(f"{name} {value:g}" for name, value in tolerances.items() if value)
+    return _Cell(shortened(check.name, 80), settings)
 
 
-def _measures(check: CheckReport, worst_head: str) -> dict[str, str]:
-    worst = number(check.max_abs_drift)
-    if worst and check.kind == "drift":
-        worst = f"drift {worst}"
-    elif check.kind == "negative" and check.worst is not None:
-        worst = f"minimum {number(check.worst.value)}"
-    share = "" if check.share_of_limit is None else share_text(check.share_of_limit)
-    files = small(f"in {check.failed_files:,} files") * (check.failed_files > 1)
+def _numbers(check: CheckReport, extreme_head: str) -> dict[str, _Cell]:
+    files = share = coverage = ""
+    if check.failed_files > 1:
+        files = f"in {check.failed_files:,} files"
+    if check.share_of_limit is not None:
+        share = phrases.share_text(check.share_of_limit)
+    if check.coverage is not None:
+        coverage = f"{1000 * check.coverage // 1 / 10:g}%"  # rounded down, so that 100% means all of it
     return {
-        "Checked": f"{check.checked:,}",
-        "Failed": f"{check.failures:,}{files}",
-        worst_head: worst,
-        "Share": share,
-        # Rounded down, so that 100% means all of it.
-        "Coverage": "" if check.coverage is None else f"{1000 * check.coverage // 1 / 10:g}%",
+        "Checked": _Cell(f"{check.checked:,}"),
+        "Failed": _Cell(f"{check.failures:,}", files),
+        extreme_head: _Cell(_extreme(check)),
+        "Share": _Cell(share),
+        "Coverage": _Cell(coverage),
     }
 
 
-def _worst_place(check: CheckReport) -> str:
+def _extreme(check: CheckReport) -> str:
+    if check.kind == "negative" and check.worst is not None:
+        return f"minimum {check.worst.value:.3g}"
+    if check.max_abs_drift is None:
+        return ""
+    if check.kind == "drift":
+        return f"drift {check.max_abs_drift:.3g}"
+    return f"{check.max_abs_drift:.3g}"
+
+
+def _worst_place(check: CheckReport) -> _Cell:
     point = check.worst
     if point is None or not (check.failures or check.max_abs_drift or check.kind == "negative"):
-        return ""
-    where = place(point.path, point.line) + f", member {point.member}" * (point.member != 0)
-    if point.index is not None:
-        where = f"member {point.member}, snapshot {point.index}"
+        return _Cell()
     what = "off by" if check.kind in ("mismatch", "drift") else f"{point.name} is"
-    return text(where) + small(f"t={point.t:.10g}, {what} {point.value:.6g}")
-
-
-def small(words: str) -> str:
-    return words and f"<small>{text(words, 300)}</small>"
-
-
-def _more(words: str, columns: int) -> str:
-    return f'<tr><td></td><td class="more" colspan="{columns - 1}">{words}</td></tr>\n'
-
-
-def table(heads: list[str], bodies: list[str]) -> str:
-    rows = "".join(f"<tbody>{body}</tbody>" for body in bodies)
-    return f"<table><thead><tr>{''.join(heads)}</tr></thead>\n{rows}</table>"
+    return _Cell(shortened(phrases.point_place(point)), f"t={point.t:.10g}, {what} {point.value:.6g}")

@@ -1,0 +1,153 @@
+"""The plain data that reports are made of. Field names are the JSON report's keys."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from verifier.base.findings import Finding, Point, SolverReport
+from verifier.base.verdict import ExitCode, Verdict, overall
+from verifier.report.margins import Margins
+
+
+@dataclass(frozen=True, slots=True)
+class FailedMember:
+    """A member and its first failure."""
+
+    member: int | float | str
+    kind: str
+    check: str
+    line: int | None
+    index: int | None
+    t: float
+
+
+@dataclass(frozen=True, slots=True)
+class MemberReport:
+    """A member of a sweep that did not pass."""
+
+    member: int | float | str
+    verdict: Verdict
+    parameters: Mapping[str, float]  # only those that vary between members
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class FileReport:
+    path: str
+    exit_code: ExitCode
+    snapshots: int = 0
+    members: int = 0
+    complete: bool = False  # whether it was checked to its end
+    any_neg: bool = False
+    violated: bool = False
+    max_abs_drift: float = 0.0
+    max_rel_drift: float = 0.0
+    minimum: float | None = None  # the lowest value under a positivity check
+    findings: tuple[Finding, ...] = ()
+    failed_members: tuple[FailedMember, ...] = ()
+    share_of_limit: float | None = None  # the largest of any invariant or compared variable
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.exit_code.verdict
+
+
+@dataclass(frozen=True, slots=True)
+class CheckReport:
+    """One check over the whole run. The fields from `rtol` on are for invariants and compared variables."""
+
+    name: str
+    kind: str
+    strict: bool
+    bundle: str | None
+    checked: int  # snapshots; one with `conc` and `counts` counts once for each that is checked
+    failures: int
+    failed_files: int
+    first: Point | None
+    worst: Point | None
+    rtol: float | None = None
+    atol: float | None = None
+    baseline: float | str | None = None
+    max_abs_drift: float | None = None
+    max_rel_drift: float | None = None
+    share_of_limit: float | None = None
+    coverage: float | None = None  # the least share of the reference's span that any member was compared over
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """One member's worst variable beside its reference, thinned for drawing with the worst points kept."""
+
+    path: str
+    member: int | float | str
+    variable: str
+    verdict: Verdict
+    share_of_limit: float
+    times: tuple[float, ...]
+    run: tuple[float, ...]
+    reference: tuple[float, ...]
+    limit: tuple[float, ...]  # half the band's width; 0 in bitwise mode
+
+
+Trace.__module__ = "verifier.report.model"  # the only home that runtime/journal.py accepts in a resume state
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    files: int
+    members: int
+    snapshots: int
+    passed: int  # this and the next three count files
+    failed: int
+    errors: int
+    inconclusive: int
+    failed_members: int
+    inconclusive_members: int
+
+
+@dataclass(frozen=True, repr=False)
+class ReportData:
+    """What every report holds, and the verdict that follows from it. This is all that the writers see."""
+
+    files: tuple[FileReport, ...]
+    checks: tuple[CheckReport, ...]
+    backend: str
+    backend_reason: str
+    notes: tuple[str, ...] = ()
+    provenance: Mapping[str, object] = field(default_factory=dict)
+    members: tuple[MemberReport, ...] = ()
+    solver: SolverReport | None = None
+    # How many members of a sweep failed and were inconclusive. `members` may list only some of them.
+    _member_counts: tuple[int, int] | None = None
+    _margins: Margins | None = None  # counts members; without it, the page draws the files' shares
+    _traces: tuple[Trace, ...] = ()  # worst first
+    incomplete: bool = False  # the run was interrupted
+
+    @cached_property
+    def exit_code(self) -> ExitCode:
+        return overall(file.exit_code for file in self.files)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.exit_code.verdict
+
+    @cached_property
+    def summary(self) -> Summary:
+        verdicts = [file.verdict for file in self.files]
+        member_counts = self._member_counts or (sum(len(file.failed_members) for file in self.files), 0)
+        return Summary(
+            files=len(self.files),
+            members=sum(file.members for file in self.files),
+            snapshots=sum(file.snapshots for file in self.files),
+            passed=verdicts.count(Verdict.PASS),
+            failed=verdicts.count(Verdict.FAIL),
+            errors=verdicts.count(Verdict.ERROR),
+            inconclusive=verdicts.count(Verdict.INCONCLUSIVE),
+            failed_members=member_counts[0],
+            inconclusive_members=member_counts[1],
+        )
+
+    def __bool__(self) -> bool:
+        return self.verdict is Verdict.PASS
