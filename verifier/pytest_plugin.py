@@ -13,7 +13,7 @@ import pytest
 _FILE_NAMES = re.compile(r"(.+[._-])?gates\.toml")
 # A gate file matches both. The first is loose, so that a slip such as [gate] or [[gates]] is reported and not
 # skipped. The second tells our files from those that describe logic gates.
-_MARKS = (r"^\s*(\[+\s*gates?\s*[\].]|gates?\s*=)", r"\b(quantities\s*[=.\]]|(results|model|sentinel)\s*=)")
+_MARKS = (rb"^\s*(\[+\s*gates?\s*[\].]|gates?\s*=)", rb"\b(quantities\s*[=.\]]|(results|model|sentinel)\s*=)")
 
 
 class GateWarning(UserWarning):
@@ -33,8 +33,11 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
         return None
     if not _FILE_NAMES.fullmatch(file_path.name) and not _is_on_command_line(file_path, parent.config):
         return None
+    from verifier.base.text import decode
+
     # The file is not parsed here, because a gate file with a syntax error must fail, not vanish.
-    text = file_path.read_bytes().replace(b"\0", b"").decode("ascii", "ignore")
+    # For the same reason, stray characters outside ASCII are ignored.
+    text = decode(file_path.read_bytes(), errors="replace").encode("ascii", "ignore")
     is_ours = all(re.search(mark, text, re.MULTILINE) for mark in _MARKS)
     return GateFile.from_parent(parent, path=file_path) if is_ours else None
 

@@ -131,7 +131,8 @@ def test_light_commands_import_little(arguments, absent):
     results([[1]])
     run = python("-X", "importtime", "-m", "verifier", *arguments, text=True)
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
-    assert (run.returncode, "argparse" in imported, imported & {absent, "jax", "rich"}) == (0, True, set())
+    heavy = imported & {absent, "jax", "rich", "jinja2", "markupsafe"}
+    assert (run.returncode, "argparse" in imported, heavy) == (0, True, set())
 
 
 def on_a_terminal(code, **environment):

@@ -10,8 +10,10 @@ from samples import SIR, jsonl, results, write
 from verifier.base.findings import Finding, Point
 from verifier.base.verdict import ExitCode, Verdict
 from verifier.report.axes import Linear, Logarithmic, time_axis
+from verifier.report.gates import GateResult, QuantityResult, gates_report
 from verifier.report.margins import Margins
-from verifier.report.model import CheckReport, FileReport, MemberReport, Report, Trace
+from verifier.report.model import Report
+from verifier.report.parts import CheckReport, FileReport, MemberReport, Trace
 
 NAN, INF = math.nan, math.inf
 ODD_NAME = "<i a='1' b=\"2\">&amp;\x1b\udcff\u202e"
@@ -133,6 +135,31 @@ def test_names_stay_text_and_nothing_is_loaded(swept):
     assert page.root.find(".//svg[@role]").get("aria-label") == page.texts("svg/text")[0]
     assert not re.search(r"<(script|link|img|iframe)|(src|href)=|url\(|@import|://", page.source)
     assert page.root.find(".//meta[@http-equiv]").get("content").startswith("default-src 'none'")
+
+
+def test_names_stay_text_on_the_page_of_gates():
+    name = ODD_NAME
+    findings = failed(name, name, name, detail=name).findings
+    drawn = (trace([0, 1], [1, 2], [1, 1], [0.5, 0.5]),)
+    checks = (variable(name, 1, rtol=1.0, share_of_limit=2.0),)
+    gate = GateResult(
+        name,
+        Verdict.FAIL,
+        sentinel=None,
+        source=name,
+        quantities=(QuantityResult(name, Verdict.FAIL, "expect", 2.0, 1.0, 1.0, 0.5, 2.0),),
+        findings=findings,
+        notes=(name,),
+        runtimes={name: name},
+        overlay=Report((failed(name),), checks, "numpy", "asked for", _traces=drawn),
+    )
+    gates_report([gate], (), "auto", (name,), {}).write_html("out.html")
+    page = Page()
+    assert "<i " not in page.source
+    assert all(line.isprintable() for line in page.source.split("\n"))
+    assert page.texts("h2")[:2] == [f"fail {ODD_NAME_SHOWN}", f"Overlay of {ODD_NAME_SHOWN}"]
+    for query in ("li", "td", "small", "p"):
+        assert any(ODD_NAME_SHOWN in shown for shown in page.texts(query)), query
 
 
 def test_the_page_stays_small_and_says_what_it_leaves_out():

@@ -100,9 +100,10 @@ def _holds_data(flag: str, path: str) -> bool:
 
 def refuse_to_overwrite(out: str | None, *inputs: str | None) -> None:
     if out and os.path.isfile(out):
+        from verifier.base.text import decode
         from verifier.signing.keys import holds_private_key, read_key_file
 
-        if holds_private_key(read_key_file(out).decode(errors="replace")):
+        if holds_private_key(decode(read_key_file(out), errors="replace")):
             raise VerifierError("--out would overwrite this private key", "name another file", path=out)
     for path in inputs:
         with suppress(OSError, ValueError):

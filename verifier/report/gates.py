@@ -172,7 +172,8 @@ def _gate_lines(gate: GateResult) -> Iterator[TextLine]:
     yield TextLine(f"{gate.name}: {gate.verdict}", gate.verdict)
     yield from finding_lines(gate.findings)
     if quantities := _quantity_rows(gate):
-        rows, styles = [("", "", *_HEADS)], ["dim"]
+        rows: list[tuple[str, ...]] = [("", "", *_HEADS)]
+        styles = ["dim"]
         for one, cells in quantities:
             rows.append((_STATUS[one.verdict], printable(one.name), *cells))
             styles.append("" if one.verdict is Verdict.PASS else one.verdict)
