@@ -15,7 +15,7 @@ import verifier
 from verifier import ResultsWriter, RuntimeChecks, Snapshot
 from verifier.checks.bundle import parse_bundle
 from verifier.live.library import SOURCES
-from verifier.live.loader import packed
+from verifier.live.loader import pack_tables
 from verifier.live.tables import tables_of
 
 SEEDS = int(os.environ.get("LIVE_SEEDS", "100"))
@@ -135,7 +135,7 @@ def library(tmp_path_factory):
 
 
 def loaded_in_both(library, body):
-    tables = packed(tables_of(parse_bundle(json.dumps(body).encode())))
+    tables = pack_tables(tables_of(parse_bundle(json.dumps(body).encode())))
     assert library.veribiota_checks_init(None, tables.hex().encode(), 0) == 0
     return loaded(body)
 

@@ -10,7 +10,7 @@ from verifier.base.verdict import ExitCode
 class VerifierError(Exception):
     """Something could not be checked. `str()` gives `path:line: cause; remedy`."""
 
-    exit_code = ExitCode.ERROR  # of a command that this stops
+    exit_code = ExitCode.ERROR  # what a command exits with when this error stops it
 
     def __init__(
         self, cause: str, remedy: str = "", *, path: str | None = None, line: int | None = None
@@ -25,8 +25,10 @@ class VerifierError(Exception):
 
     def at(self, path: str | None, line: int | None = None) -> VerifierError:
         """Fill in the place, where the code that raised did not know it."""
-        self.path = path if self.path is None else self.path
-        self.line = line if self.line is None else self.line
+        if self.path is None:
+            self.path = path
+        if self.line is None:
+            self.line = line
         return self
 
     def __str__(self) -> str:
@@ -36,11 +38,11 @@ class VerifierError(Exception):
 
 
 class WrongModel(VerifierError):
-    """Results that name another model than the checks do."""
+    """The results name another model than the checks do."""
 
 
 class WrongDigest(VerifierError):
-    """Results that were made under another checks file."""
+    """The results were made under another checks file."""
 
 
 def place(path: str, line: int | None) -> str:
@@ -53,7 +55,7 @@ def unreadable(path: str | os.PathLike[str], problem: OSError | ValueError) -> V
 
 
 def read_bytes(path: str | os.PathLike[str], most: int = -1) -> bytes:
-    """A small file's, or the error above."""
+    """Read a small file, or its first `most` bytes. A failure raises a `VerifierError`."""
     try:
         with open(path, "rb") as stream:
             return stream.read(most)

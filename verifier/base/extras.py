@@ -1,4 +1,4 @@
-"""The optional parts, and the command that adds one to this very installation."""
+"""Tells the user how to add a missing optional dependency to this installation."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ DISTRIBUTION = "verifier-engine"
 
 
 def install_command(extra: str) -> str:
-    """Asked for by its installed name, the package stays as it is, from a clone, a wheel or a URL alike."""
+    """The command names the installed distribution, so the package itself is not installed again."""
     import shlex
     import shutil
     from importlib import metadata
@@ -24,7 +24,7 @@ def install_command(extra: str) -> str:
     except metadata.PackageNotFoundError:  # run from a source tree: the name would be sought on an index
         installer, wanted = "pip", f'".[{extra}]"'
     python = shlex.quote(sys.executable)
-    if installer == "uv":  # its environments have no pip
+    if installer == "uv":  # uv's environments have no pip
         return f"uv pip install --python {python} {wanted}"
     is_active = os.path.dirname(shutil.which("pip") or "") == os.path.dirname(sys.executable)
     return f"pip install {wanted}" if is_active else f"{python} -m pip install {wanted}"
@@ -36,7 +36,7 @@ def install_remedy(extra: str) -> str:
 
 @contextmanager
 def missing_extra(module: str, extra: str, user: str) -> Iterator[None]:
-    """Around the import of an optional part. `user` is what needs it."""
+    """Wrap the import of `module`, to name the extra if it is missing. `user` says what needs it."""
     try:
         yield
     except ModuleNotFoundError as problem:

@@ -10,7 +10,7 @@ from typing import Literal
 
 @dataclass(frozen=True, slots=True)
 class Point:
-    """One check at one snapshot."""
+    """The value of one check at one snapshot, and where that snapshot is."""
 
     path: str
     line: int | None  # from 1; None for arrays
@@ -44,11 +44,13 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class SolverReport:
-    methods: Mapping[str, int]  # how many members each solved
+    """How much work a solve took, summed over its members."""
+
+    methods: Mapping[str, int]  # how many members each method solved
     failed: int
     steps: int  # accepted, over all members
     rejected_steps: int  # SciPy does not count them
-    most_steps: int  # of one member
+    most_steps: int  # the most that any one member took
     rtol: float
     atol: float  # the largest of any state
 
@@ -57,11 +59,11 @@ class SolverReport:
         parts = list(parts)
         methods = sum((Counter(part.methods) for part in parts), Counter[str]())
         return cls(
-            dict(sorted(methods.items())),
-            sum(part.failed for part in parts),
-            sum(part.steps for part in parts),
-            sum(part.rejected_steps for part in parts),
-            max((part.most_steps for part in parts), default=0),
-            min((part.rtol for part in parts), default=1.0),
-            max((part.atol for part in parts), default=0.0),
+            methods=dict(sorted(methods.items())),
+            failed=sum(part.failed for part in parts),
+            steps=sum(part.steps for part in parts),
+            rejected_steps=sum(part.rejected_steps for part in parts),
+            most_steps=max((part.most_steps for part in parts), default=0),
+            rtol=min((part.rtol for part in parts), default=1.0),
+            atol=max((part.atol for part in parts), default=0.0),
         )

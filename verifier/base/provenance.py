@@ -1,4 +1,4 @@
-"""What produced a report."""
+"""Records which versions of which software produced a report."""
 
 from __future__ import annotations
 
@@ -28,12 +28,13 @@ def provenance(backend: str = "none") -> dict[str, object]:
 
 @cache
 def source_digest() -> str:
-    """Of our own code, which tells two checkouts of one version apart."""
+    """A digest of this package's source, which tells two checkouts of one version apart."""
     import hashlib
     from importlib.util import find_spec
     from pathlib import Path
 
-    kernels, digest = find_spec("verifier_kernels"), hashlib.sha256()
+    digest = hashlib.sha256()
+    kernels = find_spec("verifier_kernels")
     assert kernels is not None and kernels.origin is not None
     for package in (Path(kernels.origin).parent, Path(__file__).parents[1]):
         for file in sorted([*package.rglob("*.py"), *package.glob("fused/*.h")]):
@@ -43,7 +44,7 @@ def source_digest() -> str:
 
 @cache
 def runtime() -> dict[str, str]:
-    """The installed versions of all that computes a result. Nothing is imported to find them."""
+    """The installed versions of the libraries that compute results, found without importing them."""
     from importlib.metadata import version
 
     return {

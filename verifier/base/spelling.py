@@ -1,4 +1,4 @@
-"""When two spellings are one name: `[S]`, ` S` and `s`."""
+"""Matches spellings of one name, such as `[S]`, ` S` and `s`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from verifier.base.wording import listed, quoted
 
 
 def folded(name: str) -> str:
-    """Without surrounding spaces and brackets, and in lower case, except that `T` is not the time `t`."""
+    """Drop surrounding spaces, brackets and case. `T` keeps its case, since it is not the time `t`."""
     name = _bare(name)
     return name if name == "T" else name.casefold()
 
@@ -21,15 +21,17 @@ def _bare(name: str) -> str:
 
 
 def match_names(wanted: Iterable[str], available: Iterable[str]) -> dict[str, str]:
-    """The available name for each wanted one that has one: itself, or else its only other spelling."""
-    asked, offered = dict.fromkeys(wanted), dict.fromkeys(available)
+    """Map each wanted name to itself if it is available, else to its only other spelling, if any."""
+    asked = dict.fromkeys(wanted)
+    offered = dict.fromkeys(available)
     matched = {name: name for name in asked if name in offered}
     # Case comes last, so that CO and Co find [CO] and [Co].
     for key in (_bare, folded):
         if len(matched) == len(asked):
             break
         taken = set(matched.values())
-        free, claims = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+        free = defaultdict[str, list[str]](list)  # the available names that are left, by spelling
+        claims = defaultdict[str, list[str]](list)  # the wanted names that are left, by spelling
         for name in offered:
             if name not in taken:
                 free[key(name)].append(name)

@@ -1,4 +1,4 @@
-"""JSON with nothing coerced and nothing dropped: duplicate keys are errors, and nesting is bounded.
+"""Reads JSON without coercing or dropping anything: duplicate keys are errors, and nesting is bounded.
 
 Bare NaN and Infinity are read, because `json.dumps` writes them.
 """
@@ -17,11 +17,12 @@ from verifier.base.text import decode as decode
 from verifier.base.wording import quoted
 
 MOST_NESTING = 64
-MOST_INTEGER_DIGITS = 600  # below the least that Python's own limit can be set to
+MOST_INTEGER_DIGITS = 600  # below the lowest limit that Python's own parser can be given
 
 _STRING = re.compile(r'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL)
 _SEPARATOR = re.compile(r"[\s,]*")
 _BRACKET = re.compile(r"[][{}]")
+_DEPTH_CHANGE = {"[": 1, "{": 1, "]": -1, "}": -1}
 _ODD_INTEGER = re.compile(rf"-0(?![.\deE])|(?<!\d)\d{{{MOST_INTEGER_DIGITS}}}")
 _CUT_TOKEN = re.compile(r"[-+.\w\\]*\s*")
 
@@ -38,10 +39,11 @@ def loads(text: str) -> Any:
     """Parse one document. An error's `line` counts within `text`, where it is known."""
     if text.count("[") + text.count("{") > MOST_NESTING:
         _refuse_deep_nesting(text)
+    decoder = _INTEGER_CHECKING if _ODD_INTEGER.search(text) else _PLAIN
     try:
-        return (_CAREFUL if _ODD_INTEGER.search(text) else _PLAIN).decode(text)
+        return decoder.decode(text)
     except json.JSONDecodeError as problem:
-        raise _explained(problem).at(None, problem.lineno) from None
+        raise _syntax_error(problem).at(None, problem.lineno) from None
 
 
 def lines_of_items(text: str, key: str) -> dict[int, int]:
@@ -49,26 +51,29 @@ def lines_of_items(text: str, key: str) -> dict[int, int]:
 
 
 def places_of_items(text: str, key: str) -> dict[int, tuple[int, int]]:
-    """In a valid document, the line and column of each item of the list under `key`, if only one has it."""
+    """The line and column of each item in the list under `key`. It is empty unless one such list exists."""
     openings = list(re.finditer(rf'(?<!\\)"{key}"\s*:\s*\[\s*', text))
     places: dict[int, tuple[int, int]] = {}
     if len(openings) == 1:
-        position, counted_to, line = openings[0].end(), 0, 1
+        position = openings[0].end()
+        line = 1 + text.count("\n", 0, position)
         while text[position] != "]":
-            line, counted_to = line + text.count("\n", counted_to, position), position
-            places[len(places)] = line, position - text.rfind("\n", 0, position)
-            position = _PLAIN.raw_decode(text, position)[1]
-            position = gap.end() if (gap := _SEPARATOR.match(text, position)) else position
+            start = position
+            places[len(places)] = line, start - text.rfind("\n", 0, start)
+            _, position = _PLAIN.raw_decode(text, start)
+            if gap := _SEPARATOR.match(text, position):
+                position = gap.end()
+            line += text.count("\n", start, position)
     return places
 
 
 def _refuse_deep_nesting(text: str) -> None:
-    steps = (1 if match[0] in "[{" else -1 for match in _BRACKET.finditer(_STRING.sub("", text)))
+    steps = (_DEPTH_CHANGE[match[0]] for match in _BRACKET.finditer(_STRING.sub("", text)))
     if any(depth > MOST_NESTING for depth in accumulate(steps)):
         raise VerifierError(f"the JSON is nested more than {MOST_NESTING} deep", "flatten it")
 
 
-def _explained(problem: json.JSONDecodeError) -> VerifierError:
+def _syntax_error(problem: json.JSONDecodeError) -> VerifierError:
     rest = problem.doc[problem.pos :]
     where = f"at column {problem.colno}"
     if problem.msg == "Extra data":
@@ -97,8 +102,8 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _integer(text: str) -> int | float:
     if len(text) > MOST_INTEGER_DIGITS:
         raise VerifierError(f"an integer has more than {MOST_INTEGER_DIGITS} digits", "write it as a float")
-    return -0.0 if text == "-0" else int(text)  # C's %g writes negative zero so
+    return -0.0 if text == "-0" else int(text)  # C's %g writes negative zero as -0
 
 
 _PLAIN = json.JSONDecoder(object_pairs_hook=_unique_keys)
-_CAREFUL = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_int=_integer)
+_INTEGER_CHECKING = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_int=_integer)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Sample(NamedTuple):
-    """One check at one snapshot. Samples order by place."""
+    """The value of one check at one snapshot. The first three fields order samples by their place."""
 
     path: str
     line: int
@@ -24,9 +24,9 @@ class Sample(NamedTuple):
 class Tally:
     snapshots: int = 0
     failures: int = 0
-    first: Sample | None = None  # the first failure
-    worst: Sample | None = None  # failing or not
-    badness: tuple[float, float] = (-1.0, 0.0)  # of the worst: (share of the limit, size), never NaN
+    first: Sample | None = None  # the earliest failure
+    worst: Sample | None = None  # the sample that uses most of its limit, whether it fails or not
+    badness: tuple[float, float] = (-1.0, 0.0)  # the worst's (share of the limit, size); never NaN
     max_abs_drift: float = 0.0
     max_rel_drift: float = 0.0
 
@@ -47,7 +47,7 @@ class Tally:
 
 @dataclass(slots=True)
 class FileTally:
-    """Every check's tally for a file or a part of one. Checks and members go by their numbers."""
+    """Every check's tally for a file or a part of one. Checks and members are keyed by number."""
 
     snapshots: int = 0
     members: int = 0
@@ -56,7 +56,7 @@ class FileTally:
     failed_members: dict[tuple[int, int], Sample] = field(default_factory=dict)
 
     def add(self, check: int, tally: Tally) -> None:
-        """Takes `tally` over: the caller must not use it again."""
+        """The tally may be kept and changed, so the caller must not use it again."""
         if (known := self.checks.setdefault(check, tally)) is not tally:
             known.absorb(tally)
 

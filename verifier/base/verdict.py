@@ -1,4 +1,4 @@
-"""Verdicts and exit codes: the one table of both."""
+"""The verdicts, the exit codes, and which code gives which verdict."""
 
 from __future__ import annotations
 
@@ -40,6 +40,6 @@ _VERDICTS = {
 
 
 def overall(codes: Iterable[ExitCode]) -> ExitCode:
-    """The exit code of a whole run. Nothing checked is an error, never a pass."""
+    """The exit code of a whole run. A run that checked nothing is an error, never a pass."""
     seen = set(codes)
     return next((code for code in _VERDICTS if code in seen), ExitCode.ERROR)

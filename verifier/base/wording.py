@@ -1,4 +1,4 @@
-"""Users' values inside messages: short, and harmless on a terminal or in XML."""
+"""Puts users' values into messages, kept short and harmless on a terminal or in XML."""
 
 from __future__ import annotations
 
@@ -14,16 +14,23 @@ def quoted(value: object, most: int = 80) -> str:
         text = json.dumps(value, ensure_ascii=False)
     except (TypeError, ValueError):
         text = f"a {type(value).__name__}"
+    return _shortened(text, most)
+
+
+def _shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
 
 
 def listed(names: Collection[str], most: int = 8) -> str:
-    shown = ", ".join(name if len(name) <= 80 else name[:77] + "..." for name in islice(names, most))
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+    shown = ", ".join(_shortened(name, 80) for name in islice(names, most))
+    if len(names) > most:
+        return f"{shown} and {len(names) - most:,} more"
+    return shown
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"
 
 
 def exact(number: float) -> str:
@@ -32,14 +39,14 @@ def exact(number: float) -> str:
 
 
 def printable(text: str) -> str:
-    """Control characters, direction marks and lone surrogates as escapes."""
+    """Replace control characters, direction marks and lone surrogates by their escapes."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def split_names(text: str) -> list[str]:
-    """At commas outside brackets: `m[1,2]` is one name."""
+    """Split at the commas that are outside brackets, so that `m[1,2]` stays one name."""
     return [name.strip() for name in re.findall(r"(?:\[[^][]*\]|\([^()]*\)|[^,])+", text)]
 
 
@@ -47,4 +54,4 @@ def nearest(name: str, names: Collection[str]) -> list[str]:
     """`names`, with those that look most like `name` first."""
     import difflib
 
-    return list(dict.fromkeys([*difflib.get_close_matches(name, list(names), 4, 0.5), *names]))
+    return list(dict.fromkeys([*difflib.get_close_matches(name, list(names), n=4, cutoff=0.5), *names]))

@@ -1,4 +1,4 @@
-"""A bundle's checks on one snapshot at a time, with the arithmetic of `batch`. JAX is not imported."""
+"""Checks one snapshot at a time against a bundle, with the arithmetic of `batch` and without JAX."""
 
 from __future__ import annotations
 
@@ -11,15 +11,17 @@ from typing import Any
 
 from verifier.base.errors import VerifierError
 from verifier.checks.bundle import parse_bundle
-from verifier.live.snapshot import Outcome, Rows, Snapshot
-from verifier.live.tables import InvariantBaseline, Sum, Tables, tables_of
+from verifier.live.snapshot import Outcome, Snapshot, SnapshotReader
+from verifier.live.tables import BundleTables, InvariantBaseline, InvariantSum, tables_of
 from verifier.signing.keys import KeySet, parse_key_set
-from verifier.signing.trust import SigMode, Trust
+from verifier.signing.trust import SigMode, Trust, choose_mode
 from verifier_kernels.summation import nearest_float
 
 __all__ = ["Outcome", "RuntimeChecks", "SigMode", "Snapshot"]
 
-_SUBNORMAL, _NEGLIGIBLE = math.ulp(0.0), 2.0**-60
+# These two probe the thread's floating-point mode.
+_SUBNORMAL = math.ulp(0.0)
+_NEGLIGIBLE = 2.0**-60
 
 
 class RuntimeChecks:
@@ -30,7 +32,7 @@ class RuntimeChecks:
 
     def __init__(self) -> None:
         self._keys: KeySet | None = None
-        self._run: _Run | None = None
+        self._run: _RunChecker | None = None
 
     def preload_jwks(self, jwks_json: str | bytes) -> None:
         """Takes the text of a key set for later calls of `load_checks`, in place of any earlier one."""
@@ -43,11 +45,11 @@ class RuntimeChecks:
         `mode` defaults to `signed-soft` after `preload_jwks`, and otherwise to `unsigned`.
         """
         self._run = None
-        mode = SigMode(self._keys is not None) if mode is None else SigMode.of(mode)
-        bundle = parse_bundle(_as_bytes(checks_json, "checks_json"), None, Trust(mode, self._keys))
+        mode = choose_mode(mode, has_keys=self._keys is not None)
+        bundle = parse_bundle(_as_bytes(checks_json, "checks_json"), trust=Trust(mode, self._keys))
         for note in bundle.caveats:
             warnings.warn(note, stacklevel=2)
-        self._run = _Run(tables_of(bundle))
+        self._run = _RunChecker(tables_of(bundle))
 
     def evaluate(self, snapshot: Snapshot) -> Outcome:
         return (self._run or self._loaded()).evaluate(snapshot)
@@ -61,22 +63,24 @@ class RuntimeChecks:
 
         return halt_condition(self._loaded().tables, y0)
 
-    def _loaded(self) -> _Run:
+    def _loaded(self) -> _RunChecker:
         if self._run is None:
             raise VerifierError("no checks are loaded", "call load_checks first")
         return self._run
 
 
-class _Run:
-    def __init__(self, tables: Tables) -> None:
+class _RunChecker:
+    """Holds the baselines of the run in progress. A return to the first time starts a new member."""
+
+    def __init__(self, tables: BundleTables) -> None:
         self.tables = tables
-        self._rows = Rows(tables.bundle.species, tables.order, tables.least_width)
-        self._follows_members = any(one.stated is None for one in tables.sums)
+        self._reader = SnapshotReader(tables)
+        self._follows_members = any(invariant.stated_baseline is None for invariant in tables.sums)
         self._first_time: float | None = None
         self._is_past_start = False
-        self._targets: dict[str, list[tuple[Sum, InvariantBaseline]]] = {}
+        self._targets: dict[str, list[tuple[InvariantSum, InvariantBaseline]]] = {}
         if not self._follows_members:
-            self._take_baselines(None, None)
+            self._take_baselines(conc=None, counts=None)
 
     def evaluate(self, snapshot: Snapshot) -> Outcome:
         if not (_SUBNORMAL * 2 > 0 and 1 + _NEGLIGIBLE == 1 - _NEGLIGIBLE):
@@ -84,74 +88,88 @@ class _Run:
                 "this thread reads subnormal numbers as zero, or does not round to nearest",
                 "a library built with -ffast-math does that; libveribiota_checks works in any mode",
             )
-        t, conc, counts = self._rows.read(snapshot)
+        t, conc, counts = self._reader.read(snapshot)
         if self._follows_members:
             if self._first_time is None or (t == self._first_time and self._is_past_start):
                 self._take_baselines(conc, counts)
                 self._first_time = t
             self._is_past_start = t > self._first_time
-        any_neg, violated, most, most_relative = False, not math.isfinite(t), 0.0, 0.0
+        any_neg = False
+        violated = not math.isfinite(t)
+        most = most_relative = 0.0
         for array, values in (("conc", conc), ("counts", counts)):
             if values is None:
                 continue
             if not (all(map(math.isfinite, values)) and min(values) >= 0):
-                any_neg |= self._has_negative(values, array, conc is None or counts is None)
+                any_neg |= self._has_negative(values, array, alone=conc is None or counts is None)
                 violated |= any_neg or not all(map(math.isfinite, values))
-            for one, baseline in self._targets[array]:
-                drift = _drift(one, values, baseline)
-                if drift > baseline.limit and one.strict:
+            for invariant, baseline in self._targets[array]:
+                drift = _drift(invariant, values, baseline)
+                if drift > baseline.limit and invariant.strict:
                     violated = True
                 if drift > most:
                     most = drift
-                if scale := abs(baseline.value):
-                    most_relative = max(most_relative, drift / scale if scale < math.inf else math.inf)
+                if 0 < (scale := abs(baseline.value)) < math.inf:
+                    most_relative = max(most_relative, drift / scale)
+                elif scale:  # the baseline is not finite
+                    most_relative = math.inf
         return Outcome(t, any_neg, violated, most, most_relative)
 
     def _has_negative(self, values: Sequence[float], array: str, alone: bool) -> bool:
         floors = self.tables.floors[array, alone]
-        pairs = zip(values, floors if self.tables.order else floors * len(values), strict=True)
+        if not self.tables.order:  # the one floor holds for every column
+            floors *= len(values)
+        pairs = zip(values, floors, strict=True)
         return any(floor is not None and not float(value) >= -floor for value, floor in pairs)
 
     def _take_baselines(self, conc: Sequence[float] | None, counts: Sequence[float] | None) -> None:
-        """An array that a member's first snapshot lacks is held to the other one's sums."""
+        """If a member's first snapshot lacks one of the arrays, the other one gives its baselines."""
         self._targets = {
             array: [
-                (one, one.baseline(_exact_sum(one, values or ()) if one.stated is None else one.stated))
-                for one in self.tables.sums
-                if array in one.arrays
+                (invariant, invariant.baseline(_exact_baseline(invariant, values or ())))
+                for invariant in self.tables.sums
+                if array in invariant.arrays
             ]
             for array, values in (("conc", conc or counts), ("counts", counts or conc))
         }
 
 
-def _drift(one: Sum, values: Sequence[Any], baseline: InvariantBaseline) -> float:
-    terms = values if len(values) == len(one.columns) else [values[column] for column in one.columns]
-    if type(values[0]) is int and one.whole_weights:
-        whole: int = sum(map(mul, one.whole_weights, terms)) - baseline.whole
-        drift = abs(whole - baseline.fraction) / one.scale
+def _drift(invariant: InvariantSum, values: Sequence[Any], baseline: InvariantBaseline) -> float:
+    terms = values
+    if len(values) != len(invariant.columns):
+        terms = [values[column] for column in invariant.columns]
+    if type(values[0]) is int and invariant.whole_weights:
+        whole: int = sum(map(mul, invariant.whole_weights, terms)) - baseline.whole
+        drift = abs(whole - baseline.fraction) / invariant.scale
     else:
-        drift = abs(_rounded_sum(one.weights, terms) - baseline.value)
-    return drift if drift == drift else math.inf
+        drift = abs(_rounded_sum(invariant.weights, terms) - baseline.value)
+    return drift if drift == drift else math.inf  # NaN counts as an infinite drift
 
 
-def _exact_sum(one: Sum, values: Sequence[Any]) -> float | Fraction:
-    terms = [values[column] for column in one.columns]
-    if type(values[0]) is int and one.whole_weights:
-        return Fraction(sum(map(mul, one.whole_weights, terms)), one.scale)
-    return _rounded_sum(one.weights, terms)
+def _exact_baseline(invariant: InvariantSum, values: Sequence[Any]) -> float | Fraction:
+    if invariant.stated_baseline is not None:
+        return invariant.stated_baseline
+    terms = [values[column] for column in invariant.columns]
+    if type(values[0]) is int and invariant.whole_weights:
+        return Fraction(sum(map(mul, invariant.whole_weights, terms)), invariant.scale)
+    return _rounded_sum(invariant.weights, terms)
 
 
 def _rounded_sum(weights: Sequence[float], values: Sequence[float]) -> float:
-    """NaN where a term is not finite."""
+    """The correctly rounded weighted sum, or NaN if a term is not finite."""
     try:
         total = math.fsum(map(mul, weights, values))
         return total if abs(total) < math.inf else math.nan
     except (OverflowError, ValueError):  # a partial sum overflowed, or infinities met
         terms = list(map(mul, weights, values))
-        return nearest_float(sum(map(Fraction, terms))) if all(map(math.isfinite, terms)) else math.nan
+        if not all(map(math.isfinite, terms)):
+            return math.nan
+        return nearest_float(sum(map(Fraction, terms)))
 
 
 def _as_bytes(text: str | bytes, name: str) -> bytes:
-    if not isinstance(text, str | bytes):
+    if isinstance(text, str):
+        return text.encode(errors="surrogatepass")
+    if not isinstance(text, bytes):
         raise VerifierError(f"{name} is a {type(text).__name__}", "give the file's bytes: path.read_bytes()")
-    return text.encode(errors="surrogatepass") if isinstance(text, str) else text
+    return text

@@ -30,7 +30,7 @@ _LOADER = (
 
 
 def build_library(folder: str, notes: list[str]) -> list[str]:
-    """Returns the paths that it wrote. Programs that have an older copy loaded keep running."""
+    """Return the paths that were written. Programs that have an older copy loaded keep running."""
     if os.name != "posix":
         raise VerifierError("the C library needs a POSIX system", "build and use it under WSL")
     _check_loader()
@@ -57,14 +57,15 @@ def build_library(folder: str, notes: list[str]) -> list[str]:
 
 
 def _command(call: str) -> list[str]:
-    """Isolated, so that neither the host's folder nor its PYTHON* variables choose the code that runs."""
+    """Python is started isolated, so that the host's folder and PYTHON* variables cannot choose its code."""
     folders = [os.path.abspath(one) for one in os.environ.get("PYTHONPATH", "").split(os.pathsep) if one]
-    folders += [site.getusersitepackages()] * (site.getusersitepackages() in sys.path)
+    if site.getusersitepackages() in sys.path:
+        folders.append(site.getusersitepackages())
     return [sys.executable, "-I", "-c", _LOADER + call, *folders]
 
 
 def _environment() -> dict[str, str]:
-    """What this Python may need in order to start. The host's LD_PRELOAD or library path could break it."""
+    """Keep only what Python needs to start. The host's own LD_PRELOAD or library path could break it."""
     kept = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH") if name in os.environ}
     return kept | {"OPENBLAS_NUM_THREADS": "1"}
 
@@ -81,7 +82,9 @@ def _check_loader() -> None:
 def _compile(scratch: str) -> None:
     compiler = [*find_compiler("building the library"), *words_of("CFLAGS"), *_FLAGS, *_SHARED]
     # Other threads may hold the library's tables and thread keys, so dlclose must leave it in place.
-    linking = "-Wl,-z,nodelete" if sys.platform != "darwin" else f"-Wl,-install_name,@rpath/{LIBRARY}"
+    linking = "-Wl,-z,nodelete"
+    if sys.platform == "darwin":
+        linking = f"-Wl,-install_name,@rpath/{LIBRARY}"
     sources = [str(path) for path in sorted(SOURCES.glob("*.c"))]
     run_compiler([*compiler, linking, f"-I{scratch}", *sources, "-lm", "-o", os.path.join(scratch, LIBRARY)])
 

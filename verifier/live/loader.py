@@ -8,16 +8,17 @@ from __future__ import annotations
 import struct
 import sys
 from collections.abc import Iterator
+from itertools import product
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import printable
 from verifier.checks.bundle import parse_bundle
-from verifier.live.tables import ARRAYS, InvariantBaseline, Sum, Tables, tables_of
+from verifier.live.tables import ARRAYS, BundleTables, InvariantBaseline, InvariantSum, tables_of
 from verifier.signing.keys import parse_key_set
 from verifier.signing.trust import SigMode, Trust
 
 VERSION = 1  # TABLES_VERSION in tables.h: raise both when a layout changes
-SMALL_WIDTH = 4
+SMALL_WIDTH = 4  # the weights of so many leading columns are also stored densely, for small models
 
 _LARGEST_WHOLE = 2**126  # so that a difference fits 128 bits
 _FREE = -1.0  # the floor of a column that may be negative
@@ -31,65 +32,63 @@ def serve() -> None:
                 raise VerifierError("this library is from another release", "run `verifier library` again")
             jwks, checks = request.read(jwks_size), request.read(checks_size)
             keys = parse_key_set(jwks) if jwks else None
-            bundle = parse_bundle(checks, None, Trust(SigMode.of(mode), keys))
-            data = packed(tables_of(bundle))
+            bundle = parse_bundle(checks, trust=Trust(SigMode.of(mode), keys))
+            data = pack_tables(tables_of(bundle))
             for note in bundle.caveats:
-                _tell(f"note: {note}")
+                _print_to_host(f"note: {note}")
         except VerifierError as error:
-            _tell(f"{error}{'' if error.line is None else f' (line {error.line})'}")
+            where = "" if error.line is None else f" (line {error.line})"
+            _print_to_host(f"{error}{where}")
             data = b""
         reply.write(struct.pack("=q", len(data)) + data)
 
 
-def _tell(text: str) -> None:
+def _print_to_host(text: str) -> None:
     if sys.stderr is not None:
         print(printable(f"veribiota_checks_init: {text}"), file=sys.stderr, flush=True)
 
 
-def packed(tables: Tables) -> bytes:
-    return b"".join(_parts(tables))
-
-
-def _parts(tables: Tables) -> Iterator[bytes]:
+def pack_tables(tables: BundleTables) -> bytes:
+    """Lay out the header, floors, sums, baselines and terms, in the order that native/tables.h reads."""
     sums = tables.sums
-    terms = sum(len(one.columns) for one in sums)
-    yield struct.pack("=4q", len(tables.order or ()), tables.least_width, len(sums), terms)
-    for array in ARRAYS:
-        for alone in (False, True):
-            floors = [_FREE if floor is None else floor for floor in tables.floors[array, alone]]
-            yield struct.pack(f"={len(floors)}d", *floors)
-    first = 0
-    for one in sums:
-        yield _sum(one, first)
-        first += len(one.columns)
-    for one in sums:
-        yield _baseline(one.baseline(one.stated or 0.0)) * len(ARRAYS)
-    for one in sums:
-        yield from (struct.pack("=qdq", *term) for term in _terms(one))
+    terms = [term for invariant in sums for term in _terms(invariant)]
+    data = bytearray(struct.pack("=4q", len(tables.order or ()), tables.least_width, len(sums), len(terms)))
+    for array, alone in product(ARRAYS, (False, True)):
+        for floor in tables.floors[array, alone]:
+            data += struct.pack("=d", _FREE if floor is None else floor)
+    first_term = 0
+    for invariant in sums:
+        data += _pack_sum(invariant, first_term)
+        first_term += len(invariant.columns)
+    for invariant in sums:
+        data += _pack_baseline(invariant.baseline(invariant.stated_baseline or 0.0)) * len(ARRAYS)
+    return bytes(data) + b"".join(struct.pack("=qdq", *term) for term in terms)
 
 
-def _terms(one: Sum) -> Iterator[tuple[int, float, int]]:
-    return zip(one.columns, one.weights, one.whole_weights or [0] * len(one.columns), strict=True)
+def _terms(invariant: InvariantSum) -> Iterator[tuple[int, float, int]]:
+    whole_weights = invariant.whole_weights or [0] * len(invariant.columns)
+    return zip(invariant.columns, invariant.weights, whole_weights, strict=True)
 
 
-def _sum(one: Sum, first_term: int) -> bytes:
-    weights, whole_weights = [0.0] * SMALL_WIDTH, [0] * SMALL_WIDTH
-    for column, weight, whole in _terms(one):
+def _pack_sum(invariant: InvariantSum, first_term: int) -> bytes:
+    weights = [0.0] * SMALL_WIDTH
+    whole_weights = [0] * SMALL_WIDTH
+    for column, weight, whole in _terms(invariant):
         if column < SMALL_WIDTH:
             weights[column], whole_weights[column] = weight, whole
-    return struct.pack(
-        f"=2q5?3x3d{SMALL_WIDTH}d{SMALL_WIDTH}q",
-        *(first_term, len(one.columns)),
-        *(array in one.arrays for array in ARRAYS),
-        *(one.strict, one.stated is None, one.whole_weights is not None),
-        *(1 / one.scale, one.tolerance.rtol, one.tolerance.atol),
-        *weights,
-        *whole_weights,
+    in_arrays = [array in invariant.arrays for array in ARRAYS]
+    is_initial = invariant.stated_baseline is None
+    return (
+        struct.pack("=2q", first_term, len(invariant.columns))
+        + struct.pack("=5?3x", *in_arrays, invariant.strict, is_initial, invariant.whole_weights is not None)
+        + struct.pack("=3d", 1 / invariant.scale, invariant.tolerance.rtol, invariant.tolerance.atol)
+        + struct.pack(f"={SMALL_WIDTH}d{SMALL_WIDTH}q", *weights, *whole_weights)
     )
 
 
-def _baseline(baseline: InvariantBaseline) -> bytes:
-    whole, beyond = (baseline.whole, 0.0) if abs(baseline.whole) < _LARGEST_WHOLE else (0, baseline.whole)
-    return struct.pack(
-        "=4dQq", baseline.value, baseline.limit, baseline.fraction, beyond, whole % 2**64, whole >> 64
-    )
+def _pack_baseline(baseline: InvariantBaseline) -> bytes:
+    whole, beyond = baseline.whole, 0
+    if abs(whole) >= _LARGEST_WHOLE:  # it does not fit the 128-bit integer, and travels as a double
+        whole, beyond = 0, whole
+    doubles = struct.pack("=4d", baseline.value, baseline.limit, baseline.fraction, beyond)
+    return doubles + struct.pack("=Qq", whole % 2**64, whole >> 64)

@@ -1,4 +1,4 @@
-"""What a simulator hands over, and what it gets back."""
+"""The snapshot that a simulator hands over, and the outcome that it gets back."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from verifier.base.errors import VerifierError
+from verifier.live.tables import BundleTables
 from verifier.results import snapshot_line
 from verifier.results.snapshot_line import Expectation
 from verifier.results.snapshots import Layout
@@ -14,7 +15,7 @@ _FLOAT, _INT = {float}, {int}
 
 
 class Snapshot(NamedTuple):
-    """`counts`, `conc` or both, as sequences or 1-D arrays. None or an empty one is absent."""
+    """Give `counts`, `conc` or both, as sequences or 1-D arrays. An empty one counts as not given."""
 
     t: float
     counts: Any = None
@@ -24,7 +25,7 @@ class Snapshot(NamedTuple):
 class Outcome(NamedTuple):
     t: float
     any_neg: bool
-    violated: bool  # by a negative value, a non-finite one, or a strict invariant
+    violated: bool  # a value is negative or not finite, or a strict invariant drifted too far
     max_abs_drift: float
     max_rel_drift: float
 
@@ -33,16 +34,17 @@ class Outcome(NamedTuple):
         return not self.violated
 
 
-class Rows:
-    """Reads snapshots as the lines of one results file are read."""
+class SnapshotReader:
+    """Validates snapshots by the same rules as the lines of one results file."""
 
-    def __init__(self, species: tuple[str, ...] | None, order: tuple[str, ...] | None, least: int) -> None:
-        self._expected = Expectation(species, order)
-        self._width, self._least = len(order or ()), least
+    def __init__(self, tables: BundleTables) -> None:
+        self._expected = Expectation(tables.bundle.species, tables.order)
+        self._width = len(tables.order or ())  # if this is 0, the first snapshot sets it
+        self._least_width = tables.least_width
 
     def read(self, snapshot: Snapshot) -> tuple[float, Sequence[Any] | None, Sequence[Any] | None]:
-        """The time, `conc` and `counts` in Python's own numbers."""
-        t, counts, conc = snapshot.t, _listed(snapshot.counts), _listed(snapshot.conc)
+        """Return the time, `conc` and `counts` as Python's own numbers."""
+        t, counts, conc = snapshot.t, _as_sequence(snapshot.counts), _as_sequence(snapshot.conc)
         width = self._width
         if (
             type(t) is float
@@ -50,24 +52,24 @@ class Rows:
             and (conc is None or (len(conc) == width and {*map(type, conc)} == _FLOAT))
             and (counts is None or (len(counts) == width and _are_int64(counts)))
         ):
-            return t, conc, counts
+            return t, conc, counts  # the usual case needs no conversion
         if not (conc or counts):
             raise VerifierError("the snapshot has neither conc nor counts", "give one of them, or both")
-        width = width or max(len(conc or counts or ()), self._least)
+        width = width or max(len(conc or counts or ()), self._least_width)
         fields = {
-            "t": _plain(t),
-            "conc": conc and list(map(_plain, conc)),
-            "counts": counts and list(map(_plain, counts)),
+            "t": _to_python(t),
+            "conc": conc and list(map(_to_python, conc)),
+            "counts": counts and list(map(_to_python, counts)),
         }
         row = snapshot_line.read(fields, Layout(width), self._expected)
         self._width = width
         return row.t, row.floats, row.counts
 
 
-def _listed(values: Any) -> Sequence[Any] | None:
+def _as_sequence(values: Any) -> Sequence[Any] | None:
     if type(values) is list or values is None:
         return values or None
-    values = _plain(values)
+    values = _to_python(values)
     if not isinstance(values, Sequence) or isinstance(values, str | bytes | bytearray):
         raise VerifierError(
             f"conc or counts is a {type(values).__name__}", "give a sequence or a 1-D array, in species order"
@@ -75,8 +77,8 @@ def _listed(values: Any) -> Sequence[Any] | None:
     return values or None
 
 
-def _plain(value: Any) -> Any:
-    """NumPy's and JAX's arrays and scalars as lists and numbers."""
+def _to_python(value: Any) -> Any:
+    """Turn NumPy's and JAX's arrays and scalars into lists and numbers."""
     return value.tolist() if hasattr(value, "tolist") else value
 
 

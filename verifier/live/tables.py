@@ -22,12 +22,14 @@ ARRAYS = ("conc", "counts")
 class InvariantBaseline(NamedTuple):
     value: float
     limit: float
-    whole: int  # with `fraction`: the exact baseline times the sum's `scale`
+    whole: int  # whole + fraction is the exact baseline times the sum's `scale`
     fraction: float
 
 
 @dataclass(frozen=True, slots=True)
-class Sum:
+class InvariantSum:
+    """A weighted sum of columns that must stay at its baseline."""
+
     columns: tuple[int, ...]
     weights: tuple[float, ...]
     whole_weights: tuple[int, ...] | None  # times `scale`; None where counts are summed as floats
@@ -35,57 +37,62 @@ class Sum:
     arrays: tuple[str, ...]
     strict: bool
     tolerance: Tolerance
-    stated: float | None  # the baseline; None for the sum at a member's first snapshot
+    stated_baseline: float | None  # None if the baseline is the sum at a member's first snapshot
 
     def baseline(self, exact: float | Fraction) -> InvariantBaseline:
         value = nearest_float(exact)
-        limit = min(self.tolerance.limit(value), sys.float_info.max) if math.isfinite(value) else 0.0
+        limit = 0.0
+        if math.isfinite(value):
+            limit = min(self.tolerance.limit(value), sys.float_info.max)
         return InvariantBaseline(value, limit, *split_baseline(exact, self.scale))
 
 
 @dataclass(frozen=True)
-class Tables:
+class BundleTables:
     bundle: Bundle
     order: tuple[str, ...] | None  # None: the first snapshot gives the width
     least_width: int
     # By array, and whether it stands alone: how far below 0 each column may go, or None if it is free.
     # Without an order there is one entry, for every column.
     floors: dict[tuple[str, bool], tuple[float | None, ...]]
-    sums: tuple[Sum, ...]
+    sums: tuple[InvariantSum, ...]
 
 
-def tables_of(bundle: Bundle) -> Tables:
-    """Placed on columns by the code that `batch` uses."""
+def tables_of(bundle: Bundle) -> BundleTables:
+    """The checks are bound to columns by the same code as in `batch`, so that the two agree."""
     checks = assemble(bundle, normalised({}))
-    listed = [len(check.species or ()) for check in checks.checks if isinstance(check, Positivity)]
-    width = len(checks.order) if checks.order else max([1, *listed])
+    if checks.order:
+        width = len(checks.order)
+    else:
+        width = max([1, *(len(one.species or ()) for one in checks.checks if isinstance(one, Positivity))])
     bound = BoundChecks(checks, Layout(width))
-    columns = range(width if checks.order else 1)
+    columns = range(len(checks.order or ()) or 1)
     floors = {
         (array, alone): _floors(bound.signs(array, alone), columns)
         for array in ARRAYS
         for alone in (False, True)
     }
-    return Tables(bundle, checks.order, width, floors, tuple(map(_sum, bound.invariants)))
+    return BundleTables(bundle, checks.order, width, floors, tuple(map(_sum, bound.invariants)))
 
 
 def _floors(signs: list[BoundPositivity], columns: range) -> tuple[float | None, ...]:
     floors: dict[int, float] = {}
     for sign in sorted(signs, key=lambda sign: -sign.check.floor):  # the tightest comes last, and stays
-        floors |= dict.fromkeys(columns if sign.columns is None else sign.columns.tolist(), sign.check.floor)
+        covered = columns if sign.columns is None else sign.columns.tolist()
+        floors |= dict.fromkeys(covered, sign.check.floor)
     return tuple(map(floors.get, columns))
 
 
-def _sum(bound: BoundInvariant) -> Sum:
+def _sum(bound: BoundInvariant) -> InvariantSum:
     check = bound.check
     whole_weights, scale = bound.sum.in_whole_numbers()
-    return Sum(
-        tuple(bound.weights),
-        tuple(map(float, bound.weights.values())),
-        whole_weights,
-        scale,
-        check.arrays,
-        check.strict,
-        check.tolerance,
-        None if check.baseline == "initial" else check.baseline,
+    return InvariantSum(
+        columns=tuple(bound.weights),
+        weights=tuple(map(float, bound.weights.values())),
+        whole_weights=whole_weights,
+        scale=scale,
+        arrays=check.arrays,
+        strict=check.strict,
+        tolerance=check.tolerance,
+        stated_baseline=None if check.baseline == "initial" else check.baseline,
     )

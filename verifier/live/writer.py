@@ -1,4 +1,4 @@
-"""Results as JSONL, each line stamped with the model and the checks that it was made under."""
+"""Writes results as JSONL, each line stamped with the model and the checks that it was made under."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any, Self, TextIO
 
 from verifier.base.errors import VerifierError
 from verifier.live.checks import RuntimeChecks
-from verifier.live.snapshot import Rows, Snapshot
+from verifier.live.snapshot import Snapshot, SnapshotReader
 
 
 class ResultsWriter:
@@ -20,9 +20,9 @@ class ResultsWriter:
 
     def __init__(self, out: str | os.PathLike[str] | TextIO, checks: RuntimeChecks) -> None:
         tables = checks._loaded().tables
-        self._rows = Rows(tables.bundle.species, tables.order, tables.least_width)
+        self._reader = SnapshotReader(tables)
         self._stamps = {"modelHash": tables.bundle.model_hash, "checksDigest": tables.bundle.digest}
-        self._encode = json.JSONEncoder(separators=(",", ":"), default=_from_array).encode
+        self._encode = json.JSONEncoder(separators=(",", ":"), default=_array_as_list).encode
         self._path: str | None = None
         if not isinstance(out, str | os.PathLike):
             self._stream = out
@@ -38,7 +38,7 @@ class ResultsWriter:
         self, snapshot: Snapshot, *, member: int | str | None = None, params: Mapping[str, Any] | None = None
     ) -> None:
         """Give `member` for every snapshot or for none. `overlay` reads `params` from a member's first."""
-        t, conc, counts = self._rows.read(snapshot)
+        t, conc, counts = self._reader.read(snapshot)
         fields = {"t": t, "conc": conc, "counts": counts, "member": member, "params": params and dict(params)}
         line = self._encode({key: value for key, value in fields.items() if value is not None} | self._stamps)
         try:
@@ -61,14 +61,15 @@ class ResultsWriter:
         self.close()
 
     def _unwritable(self, problem: OSError) -> VerifierError:
-        closed = isinstance(problem, BrokenPipeError)
-        remedy = "their reader has stopped" if closed else "check the folder, its permissions and the space"
+        remedy = "check the folder, its permissions and the space"
+        if isinstance(problem, BrokenPipeError):
+            remedy = "their reader has stopped"
         return VerifierError(
             f"cannot write the results: {problem.strerror or problem}", remedy, path=self._path
         )
 
 
-def _from_array(value: Any) -> Any:
+def _array_as_list(value: object) -> object:
     if not hasattr(value, "tolist"):
         raise VerifierError(f"member or params holds a {type(value).__name__}", "give numbers or text")
     return value.tolist()

@@ -1,4 +1,4 @@
-"""A JSON Web Key Set (RFC 7517) of Ed25519 public keys (RFC 8037). PyJWT takes weak keys, so we vet them."""
+"""Reads a JSON Web Key Set (RFC 7517) of Ed25519 keys (RFC 8037), refusing the weak keys that PyJWT takes."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ _P = 2**255 - 19
 _D = -121665 * pow(121666, -1, _P) % _P
 _GROUP_ORDER = 2**252 + 27742317777372353535851937790883648493
 
-_Point: TypeAlias = tuple[int, int, int]  # projective: X, Y, Z
+_CurvePoint: TypeAlias = tuple[int, int, int]  # projective: X, Y, Z
 
 
 class SignatureError(VerifierError):
-    """A bundle that is not to be trusted."""
+    """The bundle cannot be trusted."""
 
 
 class InvalidSignature(SignatureError):
@@ -41,7 +41,7 @@ class KeySet:
         return [entry["kid"] for entry in self.document["keys"] if isinstance(entry.get("kid"), str)]
 
     def public_key(self, kid: str) -> bytes:
-        """Only the key that is asked for is judged, so the set may also hold keys for other uses."""
+        """Only the key that is asked for is validated, so the set may also hold keys for other uses."""
         entries = [entry for entry in self.document["keys"] if entry.get("kid") == kid]
         if not entries:
             raise InvalidSignature(
@@ -54,7 +54,7 @@ class KeySet:
             raise InvalidSignature(
                 f"the key {quoted(kid)} in {self.name} {flaw}", "sign with a key from `verifier keygen`"
             )
-        return _decoded(entries[0]["x"])
+        return _from_base64url(entries[0]["x"])
 
 
 def load_key_set(path: str | os.PathLike[str]) -> KeySet:
@@ -69,7 +69,7 @@ def load_key_set(path: str | os.PathLike[str]) -> KeySet:
 
 
 def read_key_file(path: str) -> bytes:
-    if holds_private_key(path):  # as from --key "$SECRET"; "cannot read it" would print it
+    if holds_private_key(path):  # as with --key "$SECRET"; the usual error would print the secret
         raise VerifierError("a private key's text stands in place of a file name", "give the file's name")
     return read_bytes(path, LARGEST_KEY_FILE + 1)
 
@@ -99,11 +99,12 @@ def key_entry(kid: str, public_key: bytes) -> dict[str, str]:
         "kid": kid,
         "use": "sig",
         "alg": "EdDSA",
-        "x": _encoded(public_key),
+        "x": _to_base64url(public_key),
     }
 
 
 def _flaw(entry: dict[str, Any]) -> str | None:
+    """Why this key must not verify signatures, or None if it may."""
     if (entry.get("kty"), entry.get("crv")) != ("OKP", "Ed25519"):
         return "is not an Ed25519 key"
     if "d" in entry:
@@ -113,30 +114,30 @@ def _flaw(entry: dict[str, Any]) -> str | None:
         return "is not meant for verifying signatures"
     if entry.get("alg", "EdDSA") not in ("EdDSA", "Ed25519"):
         return f"is meant for the algorithm {quoted(entry['alg'])}"
-    if len(raw := _decoded(entry.get("x"))) != 32:
+    if len(raw := _from_base64url(entry.get("x"))) != 32:
         return 'has no "x" of 32 bytes in base64url'
     if not _generates_the_group(raw):
         return "is weak: it is not a point of the curve's large prime order"
     return None
 
 
-def _encoded(data: bytes) -> str:
+def _to_base64url(data: bytes) -> str:
     return base64.urlsafe_b64encode(data).decode().rstrip("=")
 
 
-def _decoded(text: object) -> bytes:
-    """Empty unless it is base64url. The standard decoder would skip foreign characters."""
+def _from_base64url(text: object) -> bytes:
+    """Return no bytes unless all of it is base64url. The standard decoder alone skips other characters."""
     if not isinstance(text, str):
         return b""
     try:
         data = base64.urlsafe_b64decode(text + "==")
     except ValueError:
         return b""
-    return data if _encoded(data) == text.rstrip("=") else b""
+    return data if _to_base64url(data) == text.rstrip("=") else b""
 
 
 def _generates_the_group(raw: bytes) -> bool:
-    """True of every honest key. Under a point of small order, one signature fits many payloads."""
+    """Every properly made key does. With a point of small order, one signature fits many payloads."""
     y = int.from_bytes(raw, "little") & (2**255 - 1)  # the top bit is x's sign, which leaves the order alone
     square = (y * y - 1) * pow(_D * y * y + 1, -1, _P) % _P
     x = pow(square, (_P + 3) // 8, _P)
@@ -146,15 +147,16 @@ def _generates_the_group(raw: bytes) -> bool:
         return False
     multiple = (0, 1, 1)
     for bit in f"{_GROUP_ORDER:b}":
-        multiple = _added(multiple, multiple)
+        multiple = _add_points(multiple, multiple)
         if bit == "1":
-            multiple = _added(multiple, (x, y, 1))
+            multiple = _add_points(multiple, (x, y, 1))
     return multiple[0] == 0 and multiple[1] == multiple[2]
 
 
-def _added(left: _Point, right: _Point) -> _Point:
+def _add_points(left: _CurvePoint, right: _CurvePoint) -> _CurvePoint:
     """The Edwards addition law, with its denominators kept in Z."""
     (x1, y1, z1), (x2, y2, z2) = left, right
-    z, cross = z1 * z2 % _P, _D * x1 * x2 * y1 * y2 % _P
+    z = z1 * z2 % _P
+    cross = _D * x1 * x2 * y1 * y2 % _P
     above, below = z * z + cross, z * z - cross
     return z * below * (x1 * y2 + y1 * x2) % _P, z * above * (y1 * y2 + x1 * x2) % _P, above * below % _P

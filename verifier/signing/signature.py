@@ -1,4 +1,4 @@
-"""A bundle's `signature`: a compact JWS (RFC 7515) whose payload is the rest of the bundle."""
+"""Makes and verifies a bundle's `signature`: a compact JWS (RFC 7515) over the rest of the bundle."""
 
 from __future__ import annotations
 
@@ -38,20 +38,21 @@ def signed(document: dict[str, Any], key: Ed25519PrivateKey, kid: str) -> bytes:
     from jwt import PyJWS
 
     document = _without_signature(document)
-    payload = _rendered(document)
+    payload = _canonical_bytes(document)
+    header = {"kid": kid, "typ": "JWT", "veribiotaCanon": SCHEME}
     signature = {
         "alg": "Ed25519",
         "kid": kid,
         "issuedAt": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         "payloadHash": sha256_tag(payload),
         "canonicalization": _CANONICALIZATION,
-        "jws": PyJWS().encode(payload, key, "EdDSA", {"kid": kid, "typ": "JWT", "veribiotaCanon": SCHEME}),
+        "jws": PyJWS().encode(payload, key, algorithm="EdDSA", headers=header),
     }
-    return _rendered({**document, "signature": signature})
+    return _canonical_bytes({**document, "signature": signature})
 
 
 def verified(document: dict[str, Any], keys: KeySet) -> dict[str, Any]:
-    """The signed payload, parsed. Its bytes come from the JWS: each signer lays them out in its own way."""
+    """Return the bundle that was signed. It comes from the JWS, as signers lay out JSON differently."""
     block = document.get("signature")
     if block is None:
         raise MissingSignature("the bundle has no signature", "sign it with `verifier sign`")
@@ -63,8 +64,8 @@ def verified(document: dict[str, Any], keys: KeySet) -> dict[str, Any]:
             f"payloadHash is {quoted(block['payloadHash'])}, but the payload's is {sha256_tag(payload)}",
             _SIGN_AGAIN,
         )
-    inner = _parsed_payload(payload)
-    if (where := _difference(_without_signature(document), inner, "")) is not None:
+    inner = _parse_payload(payload)
+    if (where := _first_difference(_without_signature(document), inner)) is not None:
         raise WrongPayload(f"{quoted(where)} differs from what was signed", _SIGN_AGAIN)
     return inner
 
@@ -107,7 +108,7 @@ def _check_block(block: object) -> None:
 
 
 def _check_header(block: dict[str, Any]) -> None:
-    """Read strictly: PyJWT would keep the last of two equal keys."""
+    """The header is parsed here, because PyJWT would keep the last of two equal keys."""
     from jwt.utils import base64url_decode
 
     parts = block["jws"].split(".")
@@ -126,7 +127,7 @@ def _check_header(block: dict[str, Any]) -> None:
         raise _malformed("the JWS header asks for an extension (crit or b64), and none is supported")
 
 
-def _parsed_payload(payload: bytes) -> dict[str, Any]:
+def _parse_payload(payload: bytes) -> dict[str, Any]:
     if b"\r" in payload or not payload.endswith(b"\n") or payload.endswith(b"\n\n"):
         raise _malformed("the signed payload does not have LF line ends and one final newline")
     try:
@@ -142,7 +143,7 @@ def _without_signature(document: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in document.items() if key != "signature"}
 
 
-def _rendered(document: dict[str, Any]) -> bytes:
+def _canonical_bytes(document: dict[str, Any]) -> bytes:
     try:
         return (json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
     except ValueError:
@@ -151,16 +152,16 @@ def _rendered(document: dict[str, Any]) -> bytes:
         ) from None
 
 
-def _difference(outer: Any, inner: Any, where: str) -> str | None:
+def _first_difference(outer: object, inner: object, where: str = "") -> str | None:
     """The first place at which two JSON values differ. 1 equals 1.0, and neither equals true."""
     if isinstance(outer, dict) and isinstance(inner, dict):
         absent = object()
-        parts = [
-            (outer.get(key, absent), inner.get(key, absent), f"{where}.{key}" if where else key)
-            for key in outer | inner
-        ]
+        prefix = f"{where}." if where else ""
+        parts = [(outer.get(key, absent), inner.get(key, absent), prefix + key) for key in outer | inner]
     elif isinstance(outer, list) and isinstance(inner, list) and len(outer) == len(inner):
         parts = [(one, inner[index], f"{where}[{index}]") for index, one in enumerate(outer)]
+    elif outer == inner and isinstance(outer, bool) == isinstance(inner, bool):
+        return None
     else:
-        return None if outer == inner and isinstance(outer, bool) == isinstance(inner, bool) else where
-    return next((found for part in parts if (found := _difference(*part)) is not None), None)
+        return where
+    return next((found for part in parts if (found := _first_difference(*part)) is not None), None)

@@ -1,4 +1,4 @@
-"""Whose bundles are accepted: the signature mode and the key set."""
+"""Decides whose bundles are accepted, from the signature mode and the key set."""
 
 from __future__ import annotations
 
@@ -15,15 +15,15 @@ if TYPE_CHECKING:
 
 
 class SigMode(IntEnum):
-    """The numbers are those of the C ABI."""
+    """How much must be signed. The numbers are those of the C ABI."""
 
     UNSIGNED = 0
     SIGNED_SOFT = 1  # the bundle must carry a valid signature
-    SIGNED_ENFORCED = 2  # and each line of results must name the model and the bundle
+    SIGNED_ENFORCED = 2  # besides, each line of results must name the model and the bundle
 
     @classmethod
     def of(cls, mode: object) -> SigMode:
-        """From its number or its name, as in `signed-soft`. Case, `-` and `_` make no difference."""
+        """Find a mode by its number or name, such as `signed-soft`. Case, `-` and `_` are ignored."""
         for known in cls:
             if isinstance(mode, str):
                 if mode.strip().upper().replace("-", "").replace("_", "") == known.name.replace("_", ""):
@@ -34,6 +34,13 @@ class SigMode(IntEnum):
             f"the signature mode is {quoted(mode)}",
             "give unsigned (0), signed-soft (1) or signed-enforced (2)",
         )
+
+
+def choose_mode(given: object, *, has_keys: bool) -> SigMode:
+    """If no mode is given, a key set means `signed-soft`, and none means `unsigned`."""
+    if given is not None:
+        return SigMode.of(given)
+    return SigMode.SIGNED_SOFT if has_keys else SigMode.UNSIGNED
 
 
 @dataclass(frozen=True)
@@ -49,8 +56,8 @@ class Trust:
 
     @classmethod
     def of(cls, jwks: str | os.PathLike[str] | None, sig_mode: SigMode | str | int | None) -> Trust:
-        """From `--jwks` and `--sig-mode`. The key set alone means `signed-soft`."""
-        mode = SigMode(jwks is not None) if sig_mode is None else SigMode.of(sig_mode)
+        """Read `--jwks` and `--sig-mode`."""
+        mode = choose_mode(sig_mode, has_keys=jwks is not None)
         if jwks is None:
             if mode:
                 raise VerifierError("a signed mode needs the signers' public keys", "give --jwks")

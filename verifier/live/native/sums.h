@@ -112,7 +112,7 @@ static double drift_of(const Tables *tables, const Sum *sum, Values values, cons
     return isnan(drift) ? INFINITY : fabs(drift);
 }
 
-/* The sum of `values` as a baseline for either array. Mirrors Sum.baseline in tables.py. */
+/* The sum of `values` as a baseline for either array. Mirrors InvariantSum.baseline in tables.py. */
 static Baseline baseline_from(const Tables *tables, const Sum *sum, Values values) {
     const Term *terms = tables->terms + sum->first_term;
     Baseline baseline = {0};
