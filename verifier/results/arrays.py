@@ -1,81 +1,89 @@
-"""Blocks of rows from a binary file to chunks. A row's number, from 1, stands for its line."""
+"""Puts the arrays of a binary file into chunks. A row's number, from 1, stands for its line."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import quoted
-from verifier.results.filling import FilePiece, Filler, add_label, span_of
+from verifier.results.filling import FilePiece, Filler, extend_span
 from verifier.results.snapshot_line import Expectation
 from verifier.results.snapshots import Chunk, Form, Layout, MemberLabel
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Flags, HostArray, Ints
 
-BLOCK_CELLS = 1 << 19
+BLOCK_CELLS = 1 << 19  # about how many values a reader should put in one block
 
 
 class ArrayBlock(NamedTuple):
+    """Consecutive rows of a file. `choose_columns` in names.py gives the layout."""
+
     layout: Layout
-    times: Array
-    columns: list[Array]  # of numbers or booleans, in the layout's order
-    members: Array = None  # a label for each row
+    times: HostArray
+    columns: list[HostArray]  # numbers or booleans, in the layout's order
+    members: HostArray | None = None  # a label for each row
     holds_whole_members: bool = False  # only then can trailing rows of `inf` be known as padding
 
+    def select(self, rows: Flags) -> ArrayBlock:
+        members = None if self.members is None else self.members[rows]
+        return ArrayBlock(self.layout, self.times[rows], [column[rows] for column in self.columns], members)
 
-def fill(
+
+def fill_chunks(
     blocks: Iterable[ArrayBlock], piece: FilePiece, expected: Expectation, filler: Filler
 ) -> Iterator[Chunk]:
     for block in blocks:
-        layout, count = block.layout, len(block.times)
+        count = len(block.times)
         _refuse_rounding(block, piece, expected)
         lines = np.arange(piece.lines + 1, piece.lines + count + 1)
-        if block.holds_whole_members and (padding := _padding(block)) is not None:
+        if block.holds_whole_members and (padding := _padding(block)).any():
             piece.padding += int(padding.sum())
-            lines, kept = lines[~padding], ~padding
-            members = None if block.members is None else block.members[kept]
-            block = ArrayBlock(layout, block.times[kept], [column[kept] for column in block.columns], members)
+            block, lines = block.select(~padding), lines[~padding]
         done = 0
         while done < len(lines):
-            yield from filler.make_room(layout)
-            chunk = filler.chunk_for(layout)
-            start = chunk.rows
-            part = slice(done, done := min(len(lines), done + chunk.capacity - start))
+            yield from filler.make_room(block.layout)
+            chunk = filler.chunk_for(block.layout)
+            part = slice(done, min(len(lines), done + chunk.capacity - chunk.rows))
             labels = [] if block.members is None else _labels(block.members[part], lines[part])
-            rows = slice(start, start + part.stop - part.start)
+            rows = slice(chunk.rows, chunk.rows + part.stop - part.start)
             with np.errstate(all="ignore"):
                 for target, column in zip(chunk.floats, block.columns, strict=True):
                     target[rows] = column[part]
                 chunk.times[rows] = block.times[part]
-            chunk.lines[rows], chunk.forms[rows], chunk.rows = lines[part], Form.FLOATS, rows.stop
-            span = span_of(chunk, piece, start)
+            chunk.lines[rows] = lines[part]
+            chunk.forms[rows] = Form.FLOATS
+            chunk.rows = rows.stop
+            span = extend_span(chunk, piece, rows.start)
             for row, member in labels:
-                add_label(span, start + row, member)
+                span.add_label(rows.start + row, member)
+            done = part.stop
         piece.lines += count
 
 
-def _padding(block: ArrayBlock) -> Array:
-    """Flags the rows of `inf` that end a member which has other rows, or None if there are none."""
-    padded = block.times == np.inf
+def _padding(block: ArrayBlock) -> Flags:
+    """Flag the rows of `inf` that end a member which has other rows."""
+    padded: Flags = block.times == np.inf
     if not padded.any():
-        return None
+        return padded
     for column in block.columns:
         padded &= column == np.inf
-    starts = [0] if block.members is None else _changes(block.members).tolist()
-    for start, stop in zip(starts, [*starts[1:], len(padded)], strict=True):
+    starts = [0] if block.members is None else _first_rows(block.members).tolist()
+    for start, stop in pairwise([*starts, len(padded)]):
         real = (~padded[start:stop]).nonzero()[0]
-        padded[start : start + real[-1] if len(real) else stop] = False
+        last_kept = start + real[-1] if len(real) else stop
+        padded[start:last_kept] = False
     return padded
 
 
-def _changes(members: Array) -> Array:
+def _first_rows(members: HostArray) -> Ints:
     return np.append(0, (members[1:] != members[:-1]).nonzero()[0] + 1)
 
 
-def _labels(members: Array, lines: Array) -> list[tuple[int, MemberLabel]]:
-    rows = _changes(members)
+def _labels(members: HostArray, lines: Ints) -> list[tuple[int, MemberLabel]]:
+    rows = _first_rows(members)
     labels: list[tuple[int, MemberLabel]] = []
     for row, member in zip(rows.tolist(), members[rows].tolist(), strict=True):
         if isinstance(member, bytes):

@@ -1,4 +1,4 @@
-"""Whole lines, a block at a time, in one reused buffer."""
+"""Reads a file as blocks of whole lines, into one buffer that is used again and again."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from contextlib import contextmanager
 from typing import IO, NamedTuple
 
 from verifier.base.errors import VerifierError
+from verifier.base.text import MARK_BYTES
 from verifier.results import streams
+from verifier.results.formats import binary_format
 from verifier.results.streams import ReadInto
 
-LONGEST_LINE = 16 << 20  # bytes: some 600,000 values
+LONGEST_LINE = 16 << 20  # bytes, which is about 600,000 values
 SLACK = 64  # bytes that the scanner may read on either side of a block; SLACK in decimal.h
 _BLOCK = 1 << 19  # stays in the second-level cache between the read and the scan
 
@@ -22,11 +24,14 @@ class Opening(NamedTuple):
     head: bytes
     filled: int
     read_into: ReadInto
-    is_decoded: bool
+    is_decoded: bool = False
 
 
 class LineBuffer:
-    """A block is `data[SLACK : SLACK + length]`. It ends in a newline, and is valid until the next one."""
+    """The methods that read a file yield the length of each block.
+
+    A block is `data[SLACK : SLACK + length]`. It ends in a newline, and is valid until the next one.
+    """
 
     def __init__(self, room: int | None = None) -> None:
         self._allocate(room or _BLOCK)
@@ -44,27 +49,26 @@ class LineBuffer:
         return bytes(self.data[SLACK + start : SLACK + stop])
 
     def whole_file(self, path: str) -> Iterator[int]:
-        with streams.opened(path) as stream:
-            yield from self.blocks(self.begin(stream))
+        with streams.open_file(path) as stream:
+            opening = self.begin(stream)
+            yield from self.blocks(opening.read_into, opening.filled)
 
     def begin(self, stream: io.FileIO) -> Opening:
-        opening = self._open(streams.reader_of(stream), False)
-        if streams.binary_kind(opening.head) or not streams.is_encoded(opening.head):
+        opening = self._read_head(streams.reader_of(stream))
+        if not streams.needs_decoding(opening.head) or binary_format(opening.head):
             return opening
-        return self._open(streams.decoded(bytes(self._view[: opening.filled]), opening.read_into), True)
+        read_decoded = streams.decoding_reader(bytes(self._view[: opening.filled]), opening.read_into)
+        return self._read_head(read_decoded)._replace(is_decoded=True)
 
-    def _open(self, read_into: ReadInto, is_decoded: bool) -> Opening:
+    def _read_head(self, read_into: ReadInto) -> Opening:
         filled = 0
-        while filled < streams.MARK_BYTES and (count := read_into(self._view[filled:])):
+        while filled < MARK_BYTES and (count := read_into(self._view[filled:])):
             filled += count
-        return Opening(bytes(self._view[: min(filled, streams.HEAD_BYTES)]), filled, read_into, is_decoded)
-
-    def blocks(self, opening: Opening) -> Iterator[int]:
-        return self._blocks(opening.read_into, opening.filled)
+        return Opening(bytes(self._view[: min(filled, streams.HEAD_BYTES)]), filled, read_into)
 
     @contextmanager
     def seekable(self, stream: io.FileIO, opening: Opening) -> Iterator[IO[bytes]]:
-        """The whole of a binary file. What comes from a pipe or through gzip is spooled."""
+        """Give a binary file with random access. A pipe or a gzipped file is first copied to a spool."""
         if not opening.is_decoded and stream.seekable() and stream.tell() == opening.filled:
             stream.seek(0)
             with open(stream.fileno(), "rb", closefd=False) as file:
@@ -81,10 +85,10 @@ class LineBuffer:
             yield spool
 
     def byte_range(self, path: str, start: int, stop: int | None) -> Iterator[int]:
-        """The lines of a plain file that begin in [start, stop)."""
-        with streams.opened(path) as stream:
+        """Read those lines of a plain file that begin in [start, stop)."""
+        with streams.open_file(path) as stream:
             read_into = streams.reader_of(stream)
-            if start:
+            if start:  # the line in progress belongs to the range before
                 start = stream.seek(start - 1)
                 while (count := read_into(self._view[:4096])) and self.line_end(0, count) < 0:
                     start += count
@@ -93,7 +97,7 @@ class LineBuffer:
                 start = stream.seek(start + max(self.line_end(0, count) + 1, 0))
             if stop is not None and start >= stop:
                 return
-            for end in self._blocks(read_into, 0):
+            for end in self.blocks(read_into):
                 if stop is not None and start + end >= stop:
                     yield self.line_end(stop - start - 1, end) + 1
                     return
@@ -102,7 +106,8 @@ class LineBuffer:
             if stop is not None:
                 raise VerifierError("the file shrank while it was being read", "check it once it is complete")
 
-    def _blocks(self, read_into: ReadInto, filled: int) -> Iterator[int]:
+    def blocks(self, read_into: ReadInto, filled: int = 0) -> Iterator[int]:
+        """Read to the end of a stream, of which `filled` bytes are in the buffer already."""
         searched = 0
         while True:
             if (end := self.data.rfind(b"\n", SLACK + searched, SLACK + filled) + 1 - SLACK) > 0:

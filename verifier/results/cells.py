@@ -1,10 +1,12 @@
-"""The strict reading of a table's lines as cells, and of cells as numbers."""
+"""How a line of any table is cut into cells, and how a cell is read as a number or a member's label."""
 
 from __future__ import annotations
 
 import csv
 import math
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from verifier.base.errors import VerifierError
 from verifier.base.text import decode
@@ -12,10 +14,12 @@ from verifier.base.wording import quoted
 from verifier.results.snapshots import MemberLabel
 
 SPACES = " "  # as a delimiter: any run of spaces and tabs
+DELIMITERS = "\t;,|"  # in order of precedence
 BOOLEANS = {"true": 1.0, "false": 0.0}
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eEdD][-+]?[0-9]+)?")
-_NO_LETTER = re.compile(r"([-+]?[0-9]?\.[0-9]+)([-+][0-9]{3})")  # Fortran, when the exponent needs the room
+_NO_LETTER = re.compile(r"([-+]?[0-9]?\.[0-9]+)([-+][0-9]{3})")  # Fortran drops the E from E-119
+_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")  # 1,234 could be about one, or a thousand
 _NAN = re.compile(r"|[-+]?nan(\(\w*\))?|null|none|na|#?n/a|<na>|missing|-?1\.#(ind|qnan)0*", re.I)
 _INFINITY = re.compile(r"[-+]?(inf|infinity|∞|1\.#inf0*)", re.I)
 _RUN_TOGETHER = re.compile(r"(?<=[0-9])(?=-[0-9]*\.[0-9])|(?<=[0-9])(?=\*)")
@@ -24,7 +28,12 @@ _ENCLOSED = re.compile(r'"[^"]*"|\[[^][]*\]|\([^()]*\)')
 _REMARK = re.compile(r"(?!#N/A|#[A-Z/0]+[!?]|#{3,}[ \t]*[,;\t]|#{3,} +[-0-9])(#|%|//)")
 
 
-def decoded(raw: bytes) -> str:
+class Line(NamedTuple):
+    number: int  # from 1
+    text: str
+
+
+def decode_line(raw: bytes) -> str:
     if b"\0" in raw:
         raise VerifierError("this is not text", "give a table, JSONL, NPZ, Parquet or a Modelica result")
     return decode(raw, "windows-1252").rstrip("\r")
@@ -35,39 +44,49 @@ def is_blank(line: str) -> bool:
 
 
 def remark_of(line: str) -> str | None:
-    """A comment's text. A spreadsheet's `#N/A` or `####` begins a row, not a comment."""
+    """The text of a comment, or None for another line. A spreadsheet's `#N/A` or `####` begins a row."""
     line = line.lstrip(" \t")
     return line.lstrip("#%/").lstrip(" ") if _REMARK.match(line) else None
 
 
-def delimiter_of(line: str) -> str:
-    bare = _ENCLOSED.sub("x", line).strip(" \t")
-    return next((mark for mark in "\t;,|" if mark in bare), SPACES)
+def delimiter_of(line: str, *, outer_tabs: bool = False) -> str:
+    """Marks in quotes or brackets do not count. Tabs at the line's ends count only with `outer_tabs`."""
+    bare = _ENCLOSED.sub("x", line)
+    if not outer_tabs:
+        bare = bare.strip(" \t")
+    return next((mark for mark in DELIMITERS if mark in bare), SPACES)
 
 
-def split(line: str, delimiter: str) -> list[str]:
-    if delimiter == SPACES:
-        words: list[str] = _WORD.findall(line)
-        return [w[1:-1].replace('""', '"') if len(w) > 1 and w[0] == w[-1] == '"' else w for w in words]
-    if '"' not in line:
+def split(line: str, delimiter: str, *, strict: bool = True) -> list[str]:
+    """Unless `strict`, a stray quote is let through, as in the name `5" pipe`."""
+    if delimiter == SPACES and strict:
+        return [_unquoted(word) for word in _WORD.findall(line)]
+    if delimiter != SPACES and '"' not in line:
         return [cell.strip() for cell in line.split(delimiter)]
-    if line.count('"') % 2:
+    if strict and line.count('"') % 2:
         raise VerifierError("a quote is not closed", "keep each row on one line")
+    if strict:  # the csv module would refuse spaces after a closing quote
+        line = re.sub(f'" +(?={re.escape(delimiter)}|$)', '"', line)
     try:
-        tidy = re.sub(f'" +(?={re.escape(delimiter)}|$)', '"', line)
-        cells = next(csv.reader([tidy], delimiter=delimiter, skipinitialspace=True, strict=True))
+        cells = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True, strict=strict))
     except csv.Error as problem:
         raise VerifierError(f"the quotes are out of place ({problem})", "quote whole cells") from None
     return [cell.strip() for cell in cells]
 
 
-def pulled_apart(cells: list[str]) -> list[str]:
-    """Fortran's fields touch when a minus sign or an overflow fills them."""
+def _unquoted(word: str) -> str:
+    if len(word) > 1 and word[0] == word[-1] == '"':
+        return word[1:-1].replace('""', '"')
+    return word
+
+
+def pull_apart(cells: list[str]) -> list[str]:
+    """Separate Fortran's fields, which touch when a minus sign or an overflow fills them."""
     return [part for cell in cells for part in _RUN_TOGETHER.split(cell)]
 
 
 def number(cell: str) -> float | None:
-    """With either decimal mark. None for anything that is no number."""
+    """Read a number with either decimal mark, or return None if the cell is not a number."""
     cell = cell.replace("\u2212", "-")
     if _NUMBER.fullmatch(cell):
         return float(cell.replace(",", ".").replace("D", "e").replace("d", "e"))
@@ -77,6 +96,11 @@ def number(cell: str) -> float | None:
         return -math.inf if cell[0] == "-" else math.inf
     parts = _NO_LETTER.fullmatch(cell)
     return float(f"{parts[1]}e{parts[2]}") if parts else None
+
+
+def proves_decimal_mark(mark: str, cells: Iterable[str]) -> bool:
+    """Whether some number shows that `mark` does not group thousands, as `0,5` does and `1,234` does not."""
+    return any(mark in cell and number(cell) is not None and not _GROUPED.fullmatch(cell) for cell in cells)
 
 
 def not_a_number(name: str, cell: str) -> VerifierError:
@@ -97,4 +121,6 @@ def label(cell: str) -> MemberLabel:
     if re.fullmatch(r"-?[0-9]\.[0-9]{6,}e[-+][0-9]{2}", cell):  # numpy.savetxt
         value = float(cell)
         return int(value) if value.is_integer() else value
-    return float(cell) if re.fullmatch(r"-?[0-9]+\.[0-9]+", cell) and repr(float(cell)) == cell else cell
+    if re.fullmatch(r"-?[0-9]+\.[0-9]+", cell) and repr(float(cell)) == cell:
+        return float(cell)
+    return cell

@@ -1,22 +1,23 @@
-"""Files in a results folder that have a result's ending but are none: a README, or a table of members."""
+"""Finds the files in a results folder that only look like results: a README, or a table of members."""
 
 from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 
-from verifier.base.errors import VerifierError
+from verifier.base.errors import VerifierError, read_bytes
 from verifier.results import cells
 from verifier.results.names import time_candidates
+from verifier.results.streams import HEAD_BYTES
 
-_HEAD_BYTES = 1 << 14
 _NOTES = re.compile(r"(readme|licen[cs]e|copying|notes?|changelog|requirements|log|cmakelists)\b", re.I)
 _SETTINGS = re.compile(r"(members?|params?|parameters?|manifest|metadata|summary|seeds?)\.[a-z]+", re.I)
 _ROW = re.compile(rb"^[ \t]*\{|^[-+ \t\"]*\.?[0-9][-+.0-9eEdD\"]*[ \t,;|]+[-+\"]*\.?[0-9]", re.M)
 
 
-def companions(paths: list[str]) -> set[str]:
-    """In doubt a file is read, and so refused: prose among tables of its ending may be a crashed run."""
+def find_companions(paths: list[str]) -> set[str]:
+    """A doubtful file is kept, and later refused: prose among `.txt` tables may be a crashed run."""
     left_out: set[str] = set()
     texts: dict[str, list[str]] = {}
     for path in paths:
@@ -35,19 +36,16 @@ def companions(paths: list[str]) -> set[str]:
 
 
 def _head(path: str) -> bytes:
-    try:
-        if not os.path.isfile(path):
-            return b""
-        with open(path, "rb") as stream:
-            return stream.read(_HEAD_BYTES)
-    except OSError:  # reading it will report that
-        return b""
+    with suppress(VerifierError):  # reading the file will report that
+        if os.path.isfile(path):
+            return read_bytes(path, HEAD_BYTES)
+    return b""
 
 
 def _is_prose(head: bytes) -> bool:
     if not head.strip() or b"\0" in head or _ROW.search(head.replace(b"\r", b"\n")):
         return False
-    lines = [cells.decoded(raw).lstrip("# ") for raw in head.splitlines()]
+    lines = [cells.decode_line(raw).lstrip("# ") for raw in head.splitlines()]
     return not any(
         time_candidates(re.split(r"\s*[\t,;|]\s*", line), None) or re.match(r"(t|time) ", line)
         for line in lines
@@ -57,7 +55,7 @@ def _is_prose(head: bytes) -> bool:
 def _has_no_time(head: bytes) -> bool:
     """Whether it is a table with a header that names no time."""
     try:
-        lines = [cells.decoded(raw) for raw in head.splitlines()]
+        lines = [cells.decode_line(raw) for raw in head.splitlines()]
     except VerifierError:
         return False
     words = [word for line in lines for word in re.split(r'[\s,;|"#]+', line) if word]

@@ -1,14 +1,21 @@
-"""What every format's reader shares: the piece being read, and the chunk being filled."""
+"""What every format's reader shares: the piece of a file being read, and the chunk being filled."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from verifier.base.errors import VerifierError
+from verifier.results.blocks import LineBuffer
 from verifier.results.inputs import InputFile
+from verifier.results.snapshot_line import Expectation
 from verifier.results.snapshots import Chunk, Layout, MemberLabel, Span
+
+if TYPE_CHECKING:
+    from verifier.results.scanner import LineScanner
+    from verifier.results.table_scanner import NumpyScanner, TableScanner
 
 
 @dataclass(slots=True)
@@ -19,10 +26,10 @@ class FilePiece:
     source: InputFile
     start: int = 0
     stop: int | None = None
-    lines: int = 0  # counted from the piece's start, as are the error's line and the chunks' lines
+    lines: int = 0  # read so far; the error's and the chunks' line numbers also count from `start`
     layout: Layout | None = None
     error: VerifierError | None = None  # reading stops there; what came before is still checked
-    padding: int = 0  # rows of nothing but `inf` after a member's end, which are no snapshots
+    padding: int = 0  # rows of nothing but `inf` after a member's end, which are not snapshots
     decimal_mark: str | None = "."  # None in a binary file
 
     @property
@@ -31,14 +38,14 @@ class FilePiece:
 
 
 class Filler:
-    """`capacity` gives a layout's rows a chunk, or raises if it cannot be checked."""
+    """Holds the chunk being filled. `capacity` sizes one for a layout, or raises if that is unusable."""
 
     def __init__(self, capacity: Callable[[Layout], int]) -> None:
         self._capacity = capacity
         self.chunk: Chunk | None = None
 
     def chunk_for(self, layout: Layout) -> Chunk:
-        """Call `make_room` first."""
+        """The chunk to add rows to. Call `make_room` first."""
         if self.chunk is None:
             self.chunk = Chunk(layout, self._capacity(layout))
         return self.chunk
@@ -48,6 +55,9 @@ class Filler:
         return chunk is None or (
             chunk.rows < chunk.capacity and (chunk.layout is layout or chunk.layout == layout)
         )
+
+    def is_full(self) -> bool:
+        return self.chunk is not None and self.chunk.rows == self.chunk.capacity
 
     def make_room(self, layout: Layout) -> Iterator[Chunk]:
         if not self.has_room(layout):
@@ -59,8 +69,8 @@ class Filler:
             yield chunk
 
 
-def span_of(chunk: Chunk, piece: FilePiece, start: int) -> Span:
-    """The piece's span in the chunk, extended over the rows added since `start`."""
+def extend_span(chunk: Chunk, piece: FilePiece, start: int) -> Span:
+    """Record that the chunk's rows from `start` on come from this piece, and return the piece's span."""
     if not chunk.spans or chunk.spans[-1].source != piece.index:
         chunk.spans.append(Span(piece.index, start, start))
     span = chunk.spans[-1]
@@ -69,32 +79,65 @@ def span_of(chunk: Chunk, piece: FilePiece, start: int) -> Span:
     return span
 
 
-def add_label(span: Span, row: int, member: MemberLabel) -> None:
-    if not span.labels or span.labels[-1][1] != member:
-        span.labels.append((row, member))
+def end_row(chunk: Chunk, piece: FilePiece, line: int, form: int, member: MemberLabel | None) -> None:
+    """Complete the chunk's next row, whose time and values have been written."""
+    row = chunk.rows
+    chunk.lines[row] = line
+    chunk.forms[row] = form
+    chunk.rows += 1
+    span = extend_span(chunk, piece, row)
+    if member is not None:
+        span.add_label(row, member)
 
 
-def small_files(waiting: deque[FilePiece], largest: int, room: float) -> list[str]:
-    """The leading whole files of under `largest` bytes, up to `room` bytes in all."""
-    paths = []
-    for piece in waiting:
-        size = piece.source.size
-        if (
-            piece.source.error
-            or not size
-            or not piece.is_whole
-            or size >= largest
-            or (room := room - size) < 0
-        ):
-            break
-        paths.append(piece.source.path)
-    return paths
+class LineReader:
+    """The common part of the JSONL reader and the table reader. `is_fast` lets them use a scanner."""
 
+    other_endings: tuple[str, ...] = ()  # a file with one of these is never of this reader's format
 
-def add_files(chunk: Chunk, waiting: deque[FilePiece], scanned: Iterable[tuple[int, int]]) -> None:
-    """Takes the pieces that the scanner has read whole, given the rows and lines of each."""
-    for rows, lines in scanned:
-        piece = waiting.popleft()
-        piece.lines, piece.layout = lines, chunk.layout
-        chunk.spans.append(Span(piece.index, chunk.rows, chunk.rows + rows))
-        chunk.rows += rows
+    def __init__(self, expected: Expectation, filler: Filler, buffer: LineBuffer, *, is_fast: bool) -> None:
+        self._expected = expected
+        self._filler = filler
+        self._buffer = buffer
+        self._is_fast = is_fast
+        self._line_length = 0.0  # the mean of the lines last scanned, in bytes
+        self.lines_read_strictly = 0
+
+    def _scan(
+        self, scanner: LineScanner | TableScanner | NumpyScanner, piece: FilePiece, position: int, end: int
+    ) -> int:
+        """Scan until a line is in doubt or the chunk is full, and return where it stopped."""
+        chunk = self._filler.chunk_for(scanner.layout)
+        start = chunk.rows
+        stop, line, labels = scanner.scan(self._buffer.data, position, end, piece.lines + 1, chunk)
+        piece.lines = line - 1
+        if chunk.rows > start:
+            self._add_labels(extend_span(chunk, piece, start), labels)
+            self._line_length = (stop - position) / (chunk.rows - start)
+        return stop
+
+    def _add_labels(self, span: Span, labels: list[tuple[int, Any]]) -> None:
+        span.labels += labels
+
+    def _scan_files(self, scanner: LineScanner | TableScanner, waiting: deque[FilePiece]) -> None:
+        """Read the leading small files in one call, since each call that frees the GIL may wait for it."""
+        if not self._filler.has_room(scanner.layout):
+            return
+        chunk = self._filler.chunk_for(scanner.layout)
+        room = (chunk.capacity - chunk.rows) * self._line_length  # bytes
+        paths = []
+        for piece in waiting:
+            path, size = piece.source.path, piece.source.size
+            if piece.source.error or not piece.is_whole or not size or size >= self._buffer.room:
+                break
+            room -= size
+            if room < 0 or (self.other_endings and path.lower().endswith(self.other_endings)):
+                break
+            paths.append(path)
+        if not paths:
+            return
+        for rows, lines in scanner.scan_files(paths, self._buffer.data, chunk):
+            piece = waiting.popleft()
+            piece.lines, piece.layout = lines, chunk.layout
+            chunk.spans.append(Span(piece.index, chunk.rows, chunk.rows + rows))
+            chunk.rows += rows

@@ -1,4 +1,4 @@
-"""File arguments to a list of files: paths, folders, quoted globs, `@list.txt` and `-`."""
+"""Expands file arguments into a list of files: paths, folders, quoted globs, `@list.txt` and `-`."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ import stat
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from verifier.base.errors import VerifierError, unreadable
+from verifier.base.errors import VerifierError, read_bytes, unreadable
 from verifier.base.text import decode
 from verifier.base.wording import listed
+from verifier.results.formats import RESULT_ENDINGS
 
 STANDARD_INPUT = "-"
-RESULT_ENDINGS = (".jsonl", ".ndjson", ".csv", ".tsv", ".txt", ".dat", ".npz", ".parquet", ".mat")
 _ENDINGS = (*RESULT_ENDINGS, *(f"{ending}.gz" for ending in RESULT_ENDINGS))
-_JSON_ENDINGS = (".jsonl", ".ndjson", ".json", ".jsonl.gz", ".ndjson.gz", ".json.gz")
+JSON_ENDINGS = (".jsonl", ".ndjson", ".json", ".jsonl.gz", ".ndjson.gz", ".json.gz")
 
 
 class InputFile(NamedTuple):
@@ -30,7 +30,7 @@ class InputFile(NamedTuple):
 
 
 def has_json_ending(path: str) -> bool:
-    return path.lower().endswith(_JSON_ENDINGS)
+    return path.lower().endswith(JSON_ENDINGS)
 
 
 def expand(arguments: Iterable[str | os.PathLike[str]], notes: list[str]) -> list[InputFile]:
@@ -42,40 +42,42 @@ def expand(arguments: Iterable[str | os.PathLike[str]], notes: list[str]) -> lis
                 raise VerifierError("standard input can be read only once", "give - once")
             sources.append(InputFile(argument))
         elif argument.startswith("@") and not os.path.lexists(argument):
-            sources.extend(_listed_in(argument[1:], notes))
+            sources.extend(_expand_list(argument[1:], notes))
         else:
-            sources.extend(_named(argument, notes))
+            sources.extend(_expand_path(argument, notes))
     if not sources:
         raise VerifierError("no results were given", "name at least one file")
     return sources
 
 
-def _named(path: str, notes: list[str], root: str | None = None) -> Iterator[InputFile]:
+def _expand_path(path: str, notes: list[str], root: str | None = None) -> Iterator[InputFile]:
     try:
         status = os.stat(path)
     except (OSError, ValueError) as problem:
         if any(mark in path for mark in "*?[") and "\0" not in path and not os.path.lexists(path):
-            yield from _matching(path, notes)
+            yield from _expand_pattern(path, notes)
         else:
             yield InputFile(path, error=unreadable(path, problem))
         return
     if stat.S_ISDIR(status.st_mode):
-        yield from _in_folder(path, notes)
+        yield from _expand_folder(path, notes)
+    elif stat.S_ISREG(status.st_mode):
+        yield InputFile(path, status.st_size, root=root)
     else:
-        yield InputFile(path, status.st_size if stat.S_ISREG(status.st_mode) else None, None, root)
+        yield InputFile(path, root=root)
 
 
-def _matching(pattern: str, notes: list[str]) -> Iterator[InputFile]:
+def _expand_pattern(pattern: str, notes: list[str]) -> Iterator[InputFile]:
     import glob
 
     matches = sorted(glob.glob(pattern, recursive=True))
     if not matches:
-        yield _refused(pattern, "no file matches this pattern", "check it and the current folder")
+        yield _unusable(pattern, "no file matches this pattern", "check it and the current folder")
     # With **, a folder and the files in it may both match.
-    yield from {source.path: source for path in matches for source in _named(path, notes)}.values()
+    yield from {source.path: source for path in matches for source in _expand_path(path, notes)}.values()
 
 
-def _in_folder(folder: str, notes: list[str]) -> Iterator[InputFile]:
+def _expand_folder(folder: str, notes: list[str]) -> Iterator[InputFile]:
     problems: list[OSError] = []
     results: list[str] = []
     others: list[str] = []
@@ -90,41 +92,43 @@ def _in_folder(folder: str, notes: list[str]) -> Iterator[InputFile]:
         folders.sort()
         prefix = os.path.join(parent, "")
         for name in names:
-            is_result, hidden = name.lower().endswith(_ENDINGS), name.startswith(".")
-            if is_result or not (hidden or name == "checks.json"):
-                (results if is_result and not hidden else others).append(prefix + name)
+            is_hidden = name.startswith(".")
+            is_result = name.lower().endswith(_ENDINGS)
+            if is_result and not is_hidden:
+                results.append(prefix + name)
+            elif is_result or not (is_hidden or name == "checks.json"):
+                others.append(prefix + name)
     if not all(map(has_json_ending, results)):
-        from verifier.results.companions import companions
+        from verifier.results.companions import find_companions
 
-        if left_out := companions(results):
+        if left_out := find_companions(results):
             notes.append(f"not read, being notes or tables without a time: {listed(sorted(left_out), 3)}")
             results = [path for path in results if path not in left_out]
     for problem in problems:
         yield InputFile(problem.filename, error=unreadable(problem.filename, problem))
     if not results and not problems:
-        yield _refused(folder, f"this folder holds no {listed(RESULT_ENDINGS, 9)} file", "name the files")
+        yield _unusable(folder, f"this folder holds no {listed(RESULT_ENDINGS, 20)} file", "name the files")
     elif others:
         notes.append(f"not read, being hidden or of another kind: {listed(sorted(others), 3)}")
     for path in sorted(results):
-        yield from _named(path, notes, folder)
+        yield from _expand_path(path, notes, folder)
 
 
-def _listed_in(listing: str, notes: list[str]) -> Iterator[InputFile]:
-    """A path or pattern a line, relative to the current folder, as `find` and `ls` print them."""
+def _expand_list(listing: str, notes: list[str]) -> Iterator[InputFile]:
+    """Each line is a path or a pattern, relative to the current folder, as `find` and `ls` print them."""
     try:
-        with open(listing, "rb") as stream:
-            lines = decode(stream.read()).replace("\r", "\n").split("\n")
-    except OSError as problem:
-        yield InputFile(listing, error=unreadable(listing, problem))
+        lines = decode(read_bytes(listing)).replace("\r", "\n").split("\n")
     except VerifierError as error:
         yield InputFile(listing, error=error.at(listing))
-    else:
-        paths = [line if os.path.lexists(line) else line.strip() for line in lines if line.strip()]
-        if not paths:
-            yield _refused(listing, "this list is empty", "write a path on each line")
-        for path in paths:
-            yield from _named(os.path.join(".", path) if path == STANDARD_INPUT else path, notes)
+        return
+    if not any(map(str.strip, lines)):
+        yield _unusable(listing, "this list is empty", "write a path on each line")
+    for line in filter(str.strip, lines):
+        path = line if os.path.lexists(line) else line.strip()
+        if path == STANDARD_INPUT:  # in a list, this is a file's name
+            path = os.path.join(".", path)
+        yield from _expand_path(path, notes)
 
 
-def _refused(path: str, cause: str, remedy: str) -> InputFile:
+def _unusable(path: str, cause: str, remedy: str) -> InputFile:
     return InputFile(path, error=VerifierError(cause, remedy, path=path))

@@ -1,27 +1,28 @@
-"""The MAT v4 result files of OpenModelica and Dymola, a block of rows at a time."""
+"""Reads the MAT v4 result files of OpenModelica and Dymola, a block of rows at a time."""
 
 from __future__ import annotations
 
 import os
 import struct
+import sys
 from collections.abc import Iterator
-from typing import IO, NamedTuple
+from typing import IO, Annotated, NamedTuple
 
 import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.results import cells
 from verifier.results.arrays import BLOCK_CELLS, ArrayBlock
-from verifier.results.columns import choose_columns
-from verifier.results.names import time_column
+from verifier.results.names import choose_columns, time_column
 from verifier.results.snapshot_line import Expectation
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Floats, HostArray, Ints
 
 _TYPES = ("f8", "f4", "i4", "i2", "u2", "u1")  # by the tens digit of a matrix's type
+_HUNDREDS = {"<": 0, ">": 10}  # in a matrix's type, by its byte order
 
 
 class _Matrix(NamedTuple):
-    """As (records, fields): a record is a variable's name or `dataInfo`, or the values at one time."""
+    """A matrix on disk. A record is one variable's name or `dataInfo`, or all the values at one time."""
 
     file: IO[bytes]
     offset: int
@@ -33,8 +34,8 @@ class _Matrix(NamedTuple):
     def transposed(self) -> _Matrix:
         return self._replace(records=self.fields, fields=self.records, by_record=True)
 
-    def read(self, start: int = 0, stop: int | None = None) -> Array:
-        count = (self.records if stop is None else min(stop, self.records)) - start
+    def read(self, start: int = 0, stop: int = sys.maxsize) -> Annotated[HostArray, "records fields"]:
+        count = min(stop, self.records) - start
         if self.by_record:
             return self._cells(start * self.fields, count * self.fields).reshape(count, self.fields)
         if count == self.records:
@@ -43,9 +44,9 @@ class _Matrix(NamedTuple):
 
     def texts(self) -> list[str]:
         rows = np.nan_to_num(self.read()).clip(0, 255).astype(np.uint8)
-        return [cells.decoded(row.tobytes().partition(b"\0")[0]).strip() for row in rows]
+        return [cells.decode_line(row.tobytes().partition(b"\0")[0]).strip() for row in rows]
 
-    def _cells(self, first: int, count: int) -> Array:
+    def _cells(self, first: int, count: int) -> HostArray:
         self.file.seek(self.offset + first * self.dtype.itemsize)
         data = self.file.read(count * self.dtype.itemsize)
         if len(data) < count * self.dtype.itemsize:
@@ -61,9 +62,11 @@ def blocks(file: IO[bytes], expected: Expectation) -> Iterator[ArrayBlock]:
     if kind[3:4] == ["binTrans"]:
         matrices = {name: matrix.transposed() for name, matrix in matrices.items()}
     names, info, data, parameters = _contents(matrices)
-    time = time_column(names, expected.time_name) if expected.time_name else int((info[:, 0] == 0).argmax())
+    time = int((info[:, 0] == 0).argmax())
+    if expected.time_name:
+        time = time_column(names, expected.time_name)
     places = [place for place in range(len(names)) if place != time]
-    layout, chosen = choose_columns(names[time], [names[place] for place in places], (), False, expected)
+    layout, chosen = choose_columns(names[time], [names[place] for place in places], expected)
     wanted = info[[time, *(places[place] for place in chosen)]].tolist()
     step = max(16, BLOCK_CELLS // max(data.fields, layout.width))
     for start in range(0, data.records, step):
@@ -80,8 +83,10 @@ def blocks(file: IO[bytes], expected: Expectation) -> Iterator[ArrayBlock]:
         yield ArrayBlock(layout, columns[0], columns[1:])
 
 
-def _contents(matrices: dict[str, _Matrix]) -> tuple[list[str], Array, _Matrix, Array]:
-    """The names; for each, its matrix and signed column from 1; the trajectories; the parameters."""
+def _contents(
+    matrices: dict[str, _Matrix],
+) -> tuple[list[str], Annotated[Ints, "variables 2"], _Matrix, Annotated[Floats, "times parameters"]]:
+    """Return the names, each one's matrix and signed column from 1, the trajectories and the parameters."""
     if "names" in matrices and "data" in matrices:  # version 1.0 has no aliases
         names, data = matrices["names"].texts(), matrices["data"]
         info = np.array([[2, place + 1] for place in range(data.fields)]).reshape(-1, 2)
@@ -90,28 +95,31 @@ def _contents(matrices: dict[str, _Matrix]) -> tuple[list[str], Array, _Matrix, 
     else:
         names, data = matrices["name"].texts(), matrices["data_2"]
         info = np.nan_to_num(matrices["dataInfo"].read()[:, :2]).clip(-(2**31), 2**31).astype(np.int64)
-    parameters = matrices["data_1"].read().astype(np.float64) if "data_1" in matrices else np.empty((0, 0))
+    parameters = np.empty((0, 0))
+    if "data_1" in matrices:
+        parameters = matrices["data_1"].read().astype(np.float64)
     if not names or info.shape != (len(names), 2):
         raise _damaged("its names do not fit its data")
-    widths = {0: data.fields, 1: parameters.shape[1] if len(parameters) else 0, 2: data.fields}
+    widths = {0: data.fields, 2: data.fields}
+    if len(parameters):
+        widths[1] = parameters.shape[1]
     for name, (matrix, index) in zip(names, info.tolist(), strict=True):
-        if matrix == 0 and index == 0:
-            continue
-        if not 1 <= abs(index) <= widths.get(matrix, 0):
+        if (matrix, index) != (0, 0) and not 1 <= abs(index) <= widths.get(matrix, 0):
             raise _damaged(f"{name} points to column {index} of data_{matrix}")
     info[info[:, 0] == 0, 1] = 1  # the time, which each matrix has first
     return names, info, data, parameters
 
 
 def _matrices(file: IO[bytes]) -> dict[str, _Matrix]:
-    size, position = file.seek(0, os.SEEK_END), 0
+    size = file.seek(0, os.SEEK_END)
+    position = 0
     matrices: dict[str, _Matrix] = {}
     while position < size:
         file.seek(position)
         header = file.read(20).ljust(20, b"\xff")
-        order = "<" if header[2:4] == b"\0\0" and header[1] == 0 else ">"
+        order = "<" if header[1:4] == b"\0\0\0" else ">"
         kind, rows, columns, imaginary, length = struct.unpack(order + "5I", header)
-        if kind // 100 != 10 * (order == ">") or kind // 10 % 10 > 5 or imaginary or not 0 < length <= 64:
+        if kind // 100 != _HUNDREDS[order] or kind // 10 % 10 > 5 or imaginary or not 0 < length <= 64:
             raise _damaged(f"no matrix begins at byte {position}")
         name = file.read(length).partition(b"\0")[0].decode("latin-1")
         dtype = np.dtype(order + _TYPES[kind // 10 % 10])

@@ -1,24 +1,27 @@
-"""Variables' names: how two spellings match, and which column is the time."""
+"""Decides from the names of a file's columns which is the time and which are variables, for every format."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from verifier.base.errors import VerifierError
-from verifier.base.spelling import folded, match_names
-from verifier.base.wording import listed, quoted
-
-__all__ = ["column_number", "match_names", "species_columns", "time_candidates", "time_column", "unique"]
+from verifier.base.spelling import folded
+from verifier.base.spelling import match_names as match_names
+from verifier.base.wording import counted, listed, quoted
+from verifier.results.snapshot_line import Expectation
+from verifier.results.snapshots import Layout
 
 _TIME_WITH_UNIT = re.compile(r"(t|(?i:time)) ?(\([^()]*\)|\[[^][]*\]|/ ?\w+)")
 _NAME_THE_TIME = "give its name, or its number from 1, with --time-column"
 
 
 def column_number(time_name: str | None) -> int | None:
-    """The place that `--time-column 3` means."""
-    return int(time_name) - 1 if time_name and re.fullmatch(r"[1-9][0-9]{0,8}", time_name) else None
+    """The place from 0 that `--time-column 3` means, or None if the option is not a number."""
+    if time_name and re.fullmatch(r"[1-9][0-9]{0,8}", time_name):
+        return int(time_name) - 1
+    return None
 
 
 def time_candidates(names: Sequence[str], time_name: str | None) -> list[int]:
@@ -49,7 +52,7 @@ def time_column(names: Sequence[str], time_name: str | None) -> int:
     return places[0]
 
 
-def unique(names: Sequence[str], time_key: str) -> list[str]:
+def _unique(names: Sequence[str], time_key: str) -> list[str]:
     """Repeats become `x#2`, `x#3`. The time column counts as the first of its name, however that is spelt."""
     seen = Counter[str]()
     taken = set(names)
@@ -66,11 +69,60 @@ def unique(names: Sequence[str], time_key: str) -> list[str]:
     return result
 
 
-def species_columns(species: Sequence[str], names: Sequence[str]) -> list[str]:
+def choose_columns(
+    time_key: str,
+    variables: Sequence[str],
+    expected: Expectation,
+    *,
+    labelled: bool = False,
+    ignored: Sequence[str] = (),
+) -> tuple[Layout, list[int]]:
+    """Return the layout, and the place in `variables` of each of its columns.
+
+    `labelled` says that rows name their member. `ignored` names the columns that hold no numbers.
+    """
+    names = _unique(variables, time_key)
+    if not names:
+        raise _no_variables()
+    place_of = {name: place for place, name in enumerate(names)}
+    chosen = names if expected.species is None else _species_columns(expected.species, place_of)
+    left_out = tuple(sorted({*names, *ignored} - set(chosen)))
+    return Layout(len(chosen), time_key, tuple(chosen), labelled, left_out), [place_of[n] for n in chosen]
+
+
+def _species_columns(species: Sequence[str], names: Collection[str]) -> list[str]:
     """The file's name for each declared species."""
     matched = match_names(species, names)
     if missing := [name for name in species if name not in matched]:
         raise VerifierError(
             f"there is no column for {listed(missing)}", f"the variables are {listed(names) or 'none'}"
         )
+    for name in matched.values():
+        if f"{name}#2" in names and f"{name}#2" not in matched.values():
+            raise VerifierError(f"two columns are named {name}", "rename one")
     return [matched[name] for name in species]
+
+
+def unnamed_layout(
+    width: int,
+    time_key: str,
+    expected: Expectation,
+    *,
+    time_place: int = 0,
+    labelled: bool = False,
+    ignored: Sequence[str] = (),
+) -> Layout:
+    """The layout of a file whose columns have no names, and so stand in the expected order."""
+    if width < 1:
+        raise _no_variables()
+    if expected.order is not None and len(expected.order) != width:
+        order = "the default order S, I, R" if expected.species is None else listed(expected.order)
+        raise VerifierError(
+            f"there are {counted(width, 'variable')}, expected {len(expected.order)} for {order}",
+            "name each of them, in order, with --species",
+        )
+    return Layout(width, time_key, labelled=labelled, ignored=tuple(ignored), time_place=time_place)
+
+
+def _no_variables() -> VerifierError:
+    return VerifierError("there is no column of numbers beside the time", "save the variables too")

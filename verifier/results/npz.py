@@ -1,4 +1,4 @@
-"""NumPy's NPZ: a time array, and arrays along it. Pickles are never loaded."""
+"""Reads NumPy's NPZ files: a time array, and arrays along it. Pickles are never loaded."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Annotated
 
 import numpy as np
 
@@ -14,10 +14,9 @@ from verifier.base.errors import VerifierError
 from verifier.base.spelling import match_names
 from verifier.base.wording import listed
 from verifier.results.arrays import BLOCK_CELLS, ArrayBlock
-from verifier.results.columns import choose_columns, unnamed_layout
-from verifier.results.names import time_column
+from verifier.results.names import choose_columns, time_column, unnamed_layout
 from verifier.results.snapshot_line import Expectation
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import HostArray
 
 _NAME_ARRAYS = ("names", "species", "variables", "columns")
 _DAMAGE = (
@@ -48,21 +47,18 @@ def blocks(file: IO[bytes], expected: Expectation) -> Iterator[ArrayBlock]:
     column_names = next((arrays[key] for key in _NAME_ARRAYS if _is_names(arrays.get(key))), None)
     others = [key for key, array in arrays.items() if array.dtype.kind in "US" or not array.ndim]
     arrays = {key: array for key, array in arrays.items() if key not in others}
-    if expected.species is not None and len(wanted := match_names(expected.species, arrays)) == len(
-        expected.species
-    ):
+    wanted = match_names(expected.species or (), arrays)
+    if expected.species is not None and len(wanted) == len(expected.species):
         others += arrays.keys() - wanted.values()
         arrays = {key: arrays[key] for key in wanted.values()}
     elif len(arrays) == 1 and times.ndim == 1 and labels is None:
         [(key, matrix)] = arrays.items()
-        width = len(column_names if column_names is not None else expected.species or ())
+        width = len(expected.species or ()) if column_names is None else len(column_names)
         if matrix.shape == (width, length) and width != length:  # as SciPy's solvers return it
             arrays = {key: matrix.T}
-    if labels is not None and labels.ndim != 1:
-        raise VerifierError(f"member has the shape {labels.shape}", "save a label for each member")
     count = _member_count(times, labels, arrays)
     variables: list[str] = []
-    values: list[Array] = []  # each (members, times), or (1, times) for all members
+    values: list[Annotated[HostArray, "members times"]] = []  # one row may stand for every member
     is_one_matrix = False
     for key, array in arrays.items():
         if array.dtype.kind not in "fiub":
@@ -74,15 +70,21 @@ def blocks(file: IO[bytes], expected: Expectation) -> Iterator[ArrayBlock]:
         if count is not None and array.shape == (count,) and count != length:  # a parameter of each member
             others.append(key)
             continue
-        stacked = array[None] if count is None or array.ndim == 1 else array
-        if stacked.ndim > 3 or stacked.shape[:2] != (1 if stacked is not array else count, length):
+        stacked, members = array, count
+        if count is None or array.ndim == 1:
+            stacked, members = array[None], 1
+        if stacked.ndim > 3 or stacked.shape[:2] != (members, length):
             raise VerifierError(
                 f"{key} has the shape {array.shape}, which does not fit {time_key}'s {times.shape}",
                 "save (times), (times, variables) or (members, times), or name the variables with --species",
             )
         is_one_matrix = stacked.ndim == 3 and not variables
-        variables += [key] if stacked.ndim == 2 else [f"{key}[{i}]" for i in range(stacked.shape[2])]
-        values += [stacked] if stacked.ndim == 2 else list(np.moveaxis(stacked, 2, 0))
+        if stacked.ndim == 2:
+            variables.append(key)
+            values.append(stacked)
+        else:
+            variables += [f"{key}[{index}]" for index in range(stacked.shape[2])]
+            values += list(np.moveaxis(stacked, 2, 0))
     labelled = count is not None or labels is not None
     if is_one_matrix and column_names is None:
         layout = unnamed_layout(len(values), time_key, expected, labelled=labelled, ignored=sorted(others))
@@ -94,25 +96,29 @@ def blocks(file: IO[bytes], expected: Expectation) -> Iterator[ArrayBlock]:
                 )
             variables = column_names.astype(str).tolist()
             others = [key for key in others if key not in _NAME_ARRAYS]
-        layout, chosen = choose_columns(time_key, variables, others, labelled, expected)
+        layout, chosen = choose_columns(time_key, variables, expected, labelled=labelled, ignored=others)
         values = [values[place] for place in chosen]
     if count is None:
-        yield ArrayBlock(layout, times, [array[0] for array in values], labels, True)
+        yield ArrayBlock(layout, times, [array[0] for array in values], labels, holds_whole_members=True)
         return
-    labels = np.arange(count) if labels is None else labels
+    if labels is None:
+        labels = np.arange(count)
     step = max(1, BLOCK_CELLS // max(1, length * layout.width))
     for start in range(0, count, step):
         part = slice(start, start + step)
         flat = [np.broadcast_to(array, (count, length))[part].ravel() for array in (times, *values)]
-        yield ArrayBlock(layout, flat[0], flat[1:], labels[part].repeat(length), True)
+        yield ArrayBlock(layout, flat[0], flat[1:], labels[part].repeat(length), holds_whole_members=True)
 
 
-def _member_count(times: Array, labels: Array, arrays: dict[str, Array]) -> int | None:
-    """None unless the arrays have an axis of members."""
+def _member_count(times: HostArray, labels: HostArray | None, arrays: dict[str, HostArray]) -> int | None:
+    """The length of the arrays' axis of members, or None if they have no such axis."""
+    if labels is not None and labels.ndim != 1:
+        raise VerifierError(f"member has the shape {labels.shape}", "save a label for each member")
     length = times.shape[-1]
     shapes = {key: array.shape for key, array in arrays.items() if array.ndim > 1}
-    counts = [shape[0] for shape in shapes.values() if shape[1] == length]
-    count = len(times) if times.ndim == 2 else counts[0] if counts else None
+    count = next((shape[0] for shape in shapes.values() if shape[1] == length), None)
+    if times.ndim == 2:
+        count = len(times)
     if times.ndim == 1 and labels is None and count == length > 1:
         square = [key for key, shape in shapes.items() if shape == (length, length)]
         if square:
@@ -120,18 +126,19 @@ def _member_count(times: Array, labels: Array, arrays: dict[str, Array]) -> int 
                 f"{listed(square)} could be (members, times) or (times, variables)",
                 "add a member array, or save an array for each variable",
             )
-    if labels is not None and len(labels) != (length if count is None else count):
+    label_count = length if count is None else count
+    if labels is not None and len(labels) != label_count:
         raise VerifierError(
             f"member has {len(labels)} labels, which fits no axis", "save one for each member"
         )
     return count
 
 
-def _is_names(array: Array) -> bool:
+def _is_names(array: HostArray | None) -> bool:
     return array is not None and array.dtype.kind in "US" and array.ndim == 1
 
 
-def _load(file: IO[bytes]) -> dict[str, Array]:
+def _load(file: IO[bytes]) -> dict[str, HostArray]:
     arrays = {}
     try:
         with zipfile.ZipFile(file) as archive:

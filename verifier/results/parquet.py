@@ -1,11 +1,11 @@
-"""Parquet through pyarrow, a batch of rows at a time."""
+"""Reads Parquet through pyarrow, a batch of rows at a time."""
 
 from __future__ import annotations
 
 import math
 import re
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Annotated
 
 from verifier.base.errors import VerifierError
 from verifier.base.extras import missing_extra
@@ -13,28 +13,29 @@ from verifier.base.spelling import match_names
 from verifier.base.wording import counted, quoted
 from verifier.results import cells
 from verifier.results.arrays import BLOCK_CELLS, ArrayBlock
-from verifier.results.columns import choose_columns, unnamed_layout
-from verifier.results.names import time_column
+from verifier.results.names import choose_columns, time_column, unnamed_layout
 from verifier.results.snapshot_line import Expectation
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import HostArray
+
+with missing_extra("pyarrow", "parquet", "reading Parquet"):
+    import pyarrow
+    import pyarrow.parquet
+    from pyarrow import types
 
 _INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0|")
 
 
 def blocks(file: IO[bytes], expected: Expectation) -> Iterator[ArrayBlock]:
-    with missing_extra("pyarrow", "parquet", "reading Parquet"):
-        import pyarrow
-        import pyarrow.parquet
     try:
         table = pyarrow.parquet.ParquetFile(
             file, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
         )
         rows = max(64, min(1 << 16, BLOCK_CELLS // max(1, len(table.schema_arrow))))
-        columns: _Columns | None = None
+        columns: _ParquetColumns | None = None
         done = 0
         for batch in table.iter_batches(rows, use_threads=False):
             if batch.num_rows:
-                columns = columns or _Columns(batch, expected)
+                columns = columns or _ParquetColumns(batch, expected)
                 yield columns.block(batch, done)
                 done += batch.num_rows
         if done != table.metadata.num_rows:
@@ -44,15 +45,17 @@ def blocks(file: IO[bytes], expected: Expectation) -> Iterator[ArrayBlock]:
         raise VerifierError(f"the Parquet file is damaged ({cause})", "copy or write it again") from None
 
 
-class _Columns:
-    def __init__(self, batch: Any, expected: Expectation) -> None:
+class _ParquetColumns:
+    """What each column of the file is, as the first batch of rows shows."""
+
+    def __init__(self, batch: pyarrow.RecordBatch, expected: Expectation) -> None:
         self._names: list[str] = batch.schema.names
         self._time = time_column(self._names, expected.time_name)
-        time_key, time_type = self._names[self._time], batch.column(self._time).type
-        if not _is_numeric(time_type):
+        time_key = self._names[self._time]
+        if not _is_numeric(time_type := batch.column(self._time).type):
             raise VerifierError(f"{time_key} is {time_type}", "save the time as a number")
         self._member = self._names.index("member") if "member" in self._names else None
-        self._widths: dict[int, int] = {}  # of the columns that hold lists
+        self._widths: dict[int, int] = {}  # the length of the lists, in each column that holds lists
         self._texts: list[int] = []
         declared = match_names(expected.species or (), self._names).values()
         variables: list[str] = []
@@ -74,29 +77,31 @@ class _Columns:
                 raise VerifierError(f"{name} is {column.type}", "save numbers, or choose with --species")
             else:
                 others.append(name)
-                self._texts += [place] * (expected.species is None)
+                if expected.species is None:
+                    self._texts.append(place)
         labelled = self._member is not None
         if list(self._widths.values()) == [len(variables)]:
             self._layout = unnamed_layout(
                 len(variables), time_key, expected, labelled=labelled, ignored=sorted(others)
             )
         else:
-            self._layout, chosen = choose_columns(time_key, variables, others, labelled, expected)
+            self._layout, chosen = choose_columns(
+                time_key, variables, expected, labelled=labelled, ignored=others
+            )
             self._places = [self._places[place] for place in chosen]
 
-    def block(self, batch: Any, done: int) -> ArrayBlock:
+    def block(self, batch: pyarrow.RecordBatch, done: int) -> ArrayBlock:
         for place in self._texts:
             self._refuse_numbers(batch.column(place), self._names[place], done)
         read = {place for place, _ in self._places} | {p for p, width in self._widths.items() if not width}
         matrices = {place: self._matrix(batch.column(place), place, done) for place in sorted(read)}
-        return ArrayBlock(
-            self._layout,
-            _numbers(batch.column(self._time)),
-            [matrices[place][:, index] for place, index in self._places],
-            None if self._member is None else _plain(batch.column(self._member)).to_numpy(False),
-        )
+        columns = [matrices[place][:, index] for place, index in self._places]
+        members = None
+        if self._member is not None:
+            members = _without_dictionary(batch.column(self._member)).to_numpy(zero_copy_only=False)
+        return ArrayBlock(self._layout, _numbers(batch.column(self._time)), columns, members)
 
-    def _matrix(self, column: Any, place: int, done: int) -> Array:
+    def _matrix(self, column: pyarrow.Array, place: int, done: int) -> Annotated[HostArray, "rows values"]:
         if (width := self._widths.get(place)) is None:
             return _numbers(column)[:, None]
         lengths = column.value_lengths().fill_null(0).to_numpy()
@@ -109,10 +114,12 @@ class _Columns:
             )
         return _numbers(column.flatten()).reshape(len(column), width)
 
-    def _refuse_numbers(self, column: Any, name: str, done: int) -> None:
+    def _refuse_numbers(self, column: pyarrow.Array, name: str, done: int) -> None:
         """Text is not checked, so numbers must not hide in it."""
-        column = _plain(column)
-        for text in column.unique().to_pylist() if "string" in str(column.type) else ():
+        column = _without_dictionary(column)
+        if "string" not in str(column.type):
+            return
+        for text in column.unique().to_pylist():
             if text and (value := cells.number(text.strip())) is not None and not math.isnan(value):
                 raise VerifierError(
                     f"{name} is the string {quoted(text)}, not a number",
@@ -121,30 +128,27 @@ class _Columns:
                 )
 
 
-def _is_numeric(kind: Any) -> bool:
-    from pyarrow import types
-
+def _is_numeric(kind: pyarrow.DataType) -> bool:
     tests = (types.is_floating, types.is_integer, types.is_boolean, types.is_decimal, types.is_null)
-    return any(test(kind.value_type if types.is_dictionary(kind) else kind) for test in tests)
+    if types.is_dictionary(kind):
+        kind = kind.value_type
+    return any(test(kind) for test in tests)
 
 
-def _is_list(kind: Any) -> bool:
-    from pyarrow import types
-
+def _is_list(kind: pyarrow.DataType) -> bool:
     return any(test(kind) for test in (types.is_list, types.is_large_list, types.is_fixed_size_list))
 
 
-def _plain(column: Any) -> Any:
+def _without_dictionary(column: pyarrow.Array) -> pyarrow.Array:
     return column.dictionary_decode() if hasattr(column, "dictionary_decode") else column
 
 
-def _numbers(column: Any) -> Array:
-    """A null becomes NaN."""
-    from pyarrow import types
-
-    column = _plain(column)
+def _numbers(column: pyarrow.Array) -> HostArray:
+    """Convert a column to NumPy. A null becomes NaN."""
+    column = _without_dictionary(column)
     if types.is_decimal(column.type):  # through text, which rounds correctly
         column = column.cast("string")
     if not (types.is_floating(column.type) or (types.is_integer(column.type) and not column.null_count)):
         column = column.cast("float64", safe=False)
-    return column.to_numpy(zero_copy_only=False)
+    values: HostArray = column.to_numpy(zero_copy_only=False)
+    return values

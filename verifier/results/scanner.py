@@ -1,4 +1,4 @@
-"""The optional compiled fast path. It knows only the keys of lines that the strict reader accepted."""
+"""The optional compiled scanner for JSONL. It knows only keys that the strict reader has accepted."""
 
 from __future__ import annotations
 
@@ -46,16 +46,24 @@ class KeyRole(IntEnum):
     NEEDED_TEXT = 9
 
 
+_FIXED_ROLES = {
+    "member": KeyRole.MEMBER,
+    "conc": KeyRole.CONC,
+    "counts": KeyRole.COUNTS,
+    "params": KeyRole.ANYTHING,
+}
+
+
 class LineScanner:
-    """For one layout and one thread."""
+    """Scans lines of one layout. It must not be shared between threads."""
 
     def __init__(self, layout: Layout, expected: Expectation) -> None:
         self.layout = layout
         self._expected = expected
         self._columns = {name: column for column, name in enumerate(layout.names or ())}
         self._required = 1 + layout.labelled + len(self._columns) + len(expected.needed_hashes)
-        self._needed: list[str | None] = []  # one spelling of each, so that two digests cannot count as both
-        self._known: dict[str, str | None] = {}  # key: the text that a hash must have
+        self._needed: list[str | None] = []  # one key for each needed hash, so that none is counted twice
+        self._known: dict[str, str | None] = {}  # each key, with the text that it must have if it is a hash
         self._keys = array("q")
         self._text = bytes(SLACK)
 
@@ -80,7 +88,7 @@ class LineScanner:
         return position, line, labels
 
     def scan_files(self, paths: list[str], data: bytearray, chunk: Chunk) -> list[tuple[int, int]]:
-        """Rows and lines of each leading file that fits `data` and `chunk` and has no line in doubt."""
+        """Read whole files until one does not fit or has a line in doubt. Return their rows and lines."""
         return _scanner.scan_files(self._setting(data, chunk), tuple(map(os.fsencode, paths)))
 
     def _setting(self, data: bytearray, chunk: Chunk) -> tuple[object, ...]:
@@ -106,17 +114,15 @@ class LineScanner:
             return KeyRole.NEEDED_TEXT
         if key in HASH_KEYS:
             return KeyRole.ANY_TEXT if self._expected.model_hash is None else KeyRole.FIXED_TEXT
-        fixed = {
-            "member": KeyRole.MEMBER,
-            "conc": KeyRole.CONC,
-            "counts": KeyRole.COUNTS,
-            "params": KeyRole.ANYTHING,
-        }
+        if key in _FIXED_ROLES:
+            return _FIXED_ROLES[key]
         every_number_is_data = self._columns and self._expected.species is None
-        return fixed.get(key, KeyRole.LABEL if every_number_is_data else KeyRole.ANYTHING)
+        return KeyRole.LABEL if every_number_is_data else KeyRole.ANYTHING
 
     def _pack(self) -> None:
-        keys, text = array("q"), bytearray()
+        """Write a `Key` of native/lines.h for each way in which a known key can be spelt."""
+        keys = array("q")
+        text = bytearray()
         for slot, (key, value) in enumerate(self._known.items()):
             spelt = json.dumps(value).encode()
             escaped, plain = json.dumps(key), json.dumps(key, ensure_ascii=False)
@@ -124,27 +130,30 @@ class LineScanner:
                 keys.extend((self._role(key), slot, self._columns.get(key, 0), self._expected.is_summed(key)))
                 keys.extend((len(text), len(name), len(text) + len(name), len(spelt)))
                 text += name + spelt
-        self._keys, self._text = keys, bytes(text + bytes(SLACK))
+        self._keys = keys
+        self._text = bytes(text + bytes(SLACK))
 
 
 def setting(
     data: bytearray, chunk: Chunk, keys: array[int] | bytes = b"", text: bytes = b"", required: int = 0
 ) -> tuple[object, ...]:
-    """What `in_setting` of native/module.c takes."""
-    return (
-        *(data, keys, text, _powers_of_ten()),
-        *(chunk.times, chunk.lines, chunk.forms, chunk.floats, chunk.counts),
-        *(chunk.rows, chunk.layout.width, required, USE_VECTORS),
-    )
+    """The tuple that `in_setting` of native/module.c takes."""
+    inputs = (data, keys, text, _powers_of_ten())
+    outputs = (chunk.times, chunk.lines, chunk.forms, chunk.floats, chunk.counts)
+    return (*inputs, *outputs, chunk.rows, chunk.layout.width, required, USE_VECTORS)
 
 
 @cache
 def _powers_of_ten() -> bytes:
-    """`Power` of native/decimal.h, for each power from LOWEST_POWER to HIGHEST_POWER."""
+    """A `Power` of native/decimal.h for each power from LOWEST_POWER to HIGHEST_POWER."""
     table = []
     for power in range(-342, 309):
         size = 10 ** abs(power)
-        exponent = size.bit_length() - 1 if power >= 0 else -size.bit_length()
-        mantissa = (size << 127) >> exponent if power >= 0 else (1 << (127 - exponent)) // size
+        if power >= 0:
+            exponent = size.bit_length() - 1
+            mantissa = (size << 127) >> exponent
+        else:
+            exponent = -size.bit_length()
+            mantissa = (1 << (127 - exponent)) // size
         table.append(struct.pack("=QQq", mantissa >> 64, mantissa & (2**64 - 1), exponent))
     return b"".join(table)

@@ -1,4 +1,4 @@
-"""The strict reading of one JSONL line. It is the arbiter: the compiled scanner only follows it."""
+"""The strict reader of a JSONL line. It decides what is valid, and the compiled scanner only follows it."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _NAME_THE_VARIABLES = "name the variables with --species"
 
 
 def every_name(name: str) -> bool:
-    """Unlike a lambda, it can be pickled."""
+    """The default of `Expectation.is_summed`. Unlike a lambda, it can be pickled."""
     return True
 
 
@@ -38,13 +38,13 @@ class Expectation:
     """What the checks require of every line."""
 
     species: tuple[str, ...] | None = None  # declared by the user
-    order: tuple[str, ...] | None = None  # of `conc` and `counts`: the species, or the default order
+    order: tuple[str, ...] | None = None  # the names of the values in `conc` and `counts`
     model_hash: str | None = None
     digest: str | None = None
     is_summed: Callable[[str], bool] = every_name  # such a variable's integers must not be rounded
     time_name: str | None = None  # the time's key or column; in a table also its number, from 1
-    wants_params: bool = False  # whether spans are to carry the lines' `params`
-    needed_hashes: tuple[str, ...] = ()  # of "modelHash" and "checksDigest": those that no line may lack
+    wants_params: bool = False  # whether to keep each line's `params` in the chunk's spans
+    needed_hashes: tuple[str, ...] = ()  # which of "modelHash" and "checksDigest" every line must have
 
     @property
     def time_keys(self) -> tuple[str, ...]:
@@ -61,7 +61,7 @@ class ParsedSnapshot(NamedTuple):
 def parse(raw: bytes) -> dict[str, Any] | None:
     """The line's object, or None for a blank line."""
     try:
-        text = raw.decode().removeprefix("\ufeff")  # on any line, as files get concatenated
+        text = raw.decode().removeprefix("\ufeff")  # joined files may have a mark on any line
     except UnicodeDecodeError:
         raise VerifierError("this is not UTF-8 text", "give JSONL as UTF-8, plain or gzipped") from None
     start = text.lstrip(" \t\r")[:1]
@@ -84,7 +84,7 @@ def parse(raw: bytes) -> dict[str, Any] | None:
 
 def layout_of(fields: dict[str, Any], expected: Expectation) -> Layout:
     """The layout that a file's first snapshot declares."""
-    check_hashes(fields, expected)
+    _check_hashes(fields, expected)
     time_key = next((key for key in expected.time_keys if key in fields), None)
     if time_key is None and expected.time_name is not None:
         time_key = match_names([expected.time_name], fields).get(expected.time_name)
@@ -99,7 +99,7 @@ def layout_of(fields: dict[str, Any], expected: Expectation) -> Layout:
         width = len(expected.order or _array(fields, array))
         if not width:
             raise VerifierError(f'"{array}" is empty', "write a value for each species")
-        return Layout(width, time_key, None, labelled)
+        return Layout(width, time_key, labelled=labelled)
     others = sorted(fields.keys() - RESERVED_KEYS - {time_key, *ARRAY_KEYS})
     if expected.species:
         matched = match_names(expected.species, others)
@@ -112,19 +112,21 @@ def layout_of(fields: dict[str, Any], expected: Expectation) -> Layout:
 
 
 def read(fields: dict[str, Any], layout: Layout, expected: Expectation) -> ParsedSnapshot:
-    check_hashes(fields, expected)
+    _check_hashes(fields, expected)
     if layout.time_key not in fields:
         raise VerifierError(f'the line has no "{layout.time_key}"', "give each snapshot its time")
     t = _double(fields[layout.time_key], layout.time_key)
     member = _member(fields, layout)
     if layout.names is not None:
-        return ParsedSnapshot(t, member, _variables(fields, layout, layout.names, expected), None)
+        return ParsedSnapshot(t, member, _variables(fields, layout, layout.names, expected), counts=None)
     conc, counts = (_row(fields, key, layout, expected) for key in ARRAY_KEYS)
     if conc is None and counts is None:
         raise _no_values()
     if conc is not None and set(map(type, conc)) != {float}:
         conc = [_double(value, f"conc[{index}]") for index, value in enumerate(conc)]
-    return ParsedSnapshot(t, member, conc, None if counts is None else _counts(counts))
+    if counts is not None:
+        counts = _counts(counts)
+    return ParsedSnapshot(t, member, conc, counts)
 
 
 def _no_values() -> VerifierError:
@@ -134,7 +136,7 @@ def _no_values() -> VerifierError:
     )
 
 
-def check_hashes(fields: dict[str, Any], expected: Expectation) -> None:
+def _check_hashes(fields: dict[str, Any], expected: Expectation) -> None:
     for key in HASH_KEYS:
         found = fields.get(key)
         wanted = expected.digest if key in DIGEST_KEYS else expected.model_hash
@@ -159,7 +161,7 @@ def check_hashes(fields: dict[str, Any], expected: Expectation) -> None:
 
 
 def stamp_key(fields: dict[str, Any], needed: str) -> str | None:
-    """The key under which a line gives that hash."""
+    """The key under which a line gives the needed hash, or None if it lacks it."""
     keys = DIGEST_KEYS if needed in DIGEST_KEYS else (needed,)
     return next((key for key in keys if fields.get(key) is not None), None)
 
@@ -229,6 +231,7 @@ def lossless_double(value: object, name: str) -> float:
 
 
 def _counts(values: list[Any]) -> list[int] | list[float]:
+    """Counts stay integers if all are whole and fit 64 bits. Otherwise they become doubles."""
     if all(type(value) is int or (type(value) is float and value.is_integer()) for value in values):
         integers = list(map(int, values))
         too_large = [value for value in values if not -(2**63) <= value < 2**63]
@@ -242,7 +245,7 @@ def _counts(values: list[Any]) -> list[int] | list[float]:
 
 
 def _is_variable(key: str, value: object) -> bool:
-    """Whether a flat key holds data. What may be data in disguise is refused."""
+    """Whether a flat key holds a variable. A list or a quoted number is refused, not left unchecked."""
     if isinstance(value, list | dict):
         raise VerifierError(
             f'the line has neither "conc" nor "counts", and {quoted(key)} is not a number',
@@ -272,9 +275,9 @@ def _variables(
                     f"{key} is {quoted(value)} here, but was not a number in the first snapshot",
                     f"write it as a number on every line, or {_NAME_THE_VARIABLES}",
                 )
-    return [
-        value
-        if type(value := fields[name]) is float
-        else (lossless_double if expected.is_summed(name) else _double)(value, name)
-        for name in names
-    ]
+    values = [fields[name] for name in names]
+    for place, value in enumerate(values):
+        if type(value) is not float:
+            convert = lossless_double if expected.is_summed(names[place]) else _double
+            values[place] = convert(value, names[place])
+    return values

@@ -1,13 +1,16 @@
-"""Snapshots as readers hand them on: bounded chunks that may hold rows from many files."""
+"""What the readers produce: chunks of bounded size, which may hold snapshots from many files."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
+
+from verifier_kernels.arrays import Floats, HostArray, Ints
 
 MemberLabel: TypeAlias = int | float | str
 
@@ -24,7 +27,7 @@ class Form(IntEnum):
 
 @dataclass(frozen=True)
 class Layout:
-    """What every snapshot of a file has, as its first one shows."""
+    """The variables that every snapshot of a file has. The file's first snapshot decides them."""
 
     width: int
     time_key: str = "t"
@@ -44,9 +47,13 @@ class Span:
     labels: list[tuple[int, MemberLabel]] = field(default_factory=list)  # (row, member from there on)
     params: list[tuple[int, dict[str, Any]]] = field(default_factory=list)  # (row, its `params`), if wanted
 
+    def add_label(self, row: int, member: MemberLabel) -> None:
+        if not self.labels or self.labels[-1][1] != member:
+            self.labels.append((row, member))
+
 
 class Chunk:
-    """Values are (columns, rows), so kernels work along long runs however few the columns."""
+    """The first `rows` rows are filled. Rows are the last axis, so the kernels always get long loops."""
 
     def __init__(self, layout: Layout, capacity: int) -> None:
         self.layout = layout
@@ -56,12 +63,12 @@ class Chunk:
         self.times = np.empty(capacity, np.float64)
         self.lines = np.empty(capacity, np.int64)
         self.forms = np.empty(capacity, np.uint8)
-        self.floats = aligned_empty((layout.width, capacity), np.float64)
-        self.counts = aligned_empty((layout.width, capacity), np.int64)
+        self.floats: Annotated[Floats, "columns rows"] = aligned_empty((layout.width, capacity), np.float64)
+        self.counts: Annotated[Ints, "columns rows"] = aligned_empty((layout.width, capacity), np.int64)
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: Any) -> Any:
-    """As `np.empty`, but at an address from which JAX's CPU takes it without a copy."""
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> HostArray:
+    """Like `np.empty`, but aligned so that JAX's CPU backend can use it without a copy."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     block = np.empty(size + _ALIGNMENT, np.uint8)
     start = -block.ctypes.data % _ALIGNMENT

@@ -1,4 +1,4 @@
-"""A file's bytes as UTF-8, whether it is compressed, in another encoding, or a pipe."""
+"""Opens a file or a pipe, and undoes gzip, UTF-16, UTF-32 and lone carriage returns as it is read."""
 
 from __future__ import annotations
 
@@ -12,36 +12,25 @@ from verifier.base.errors import VerifierError, unreadable
 from verifier.base.text import has_wide_mark, stream_as_utf8
 from verifier.results.inputs import STANDARD_INPUT
 
-ReadInto: TypeAlias = Callable[
-    [memoryview], int
-]  # returns what is there without waiting for more; 0 at the end
+# Fills the view with what is there, without waiting for more. It returns the count, which is 0 at the end.
+ReadInto: TypeAlias = Callable[[memoryview], int]
 
-MARK_BYTES, HEAD_BYTES = 4, 1 << 14
+HEAD_BYTES = 1 << 14  # how much of a file is looked at to tell its format
 _GZIP = b"\x1f\x8b"
 _STEP = 1 << 16
-_BINARY_KINDS = {
-    b"PK\x03\x04": "npz",
-    b"PK\x05\x06": "npz",
-    b"PAR1": "parquet",
-    # MAT v4 has no mark, but a Modelica result begins with the type of a text matrix.
-    **{kind.to_bytes(4, "little"): "modelica" for kind in (1, 51)},
-    **{kind.to_bytes(4, "big"): "modelica" for kind in (1001, 1051)},
-    b"\x89HDF": "HDF5",
-    b"\x93NUM": "a single NumPy array",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
-    b"\xfd7zX": "compressed with xz",
-}
 
 
 @contextmanager
-def opened(path: str) -> Iterator[io.FileIO]:
-    """Unbuffered. Problems of the operating system inside the block become `VerifierError`."""
+def open_file(path: str) -> Iterator[io.FileIO]:
+    """Open a file unbuffered. An `OSError` inside the block becomes a `VerifierError`."""
     try:
-        is_stdin = path == STANDARD_INPUT
-        if is_stdin and sys.stdin is None:
+        if path != STANDARD_INPUT:
+            stream = io.FileIO(path)
+        elif sys.stdin is not None:
+            stream = io.FileIO(sys.stdin.fileno(), closefd=False)
+        else:
             raise OSError("standard input is closed")
-        with io.FileIO(sys.stdin.fileno() if is_stdin else path, closefd=not is_stdin) as stream:
+        with stream:
             yield stream
     except OSError as problem:
         raise unreadable(path, problem) from None
@@ -58,29 +47,17 @@ def reader_of(stream: io.FileIO) -> ReadInto:
     return read_into
 
 
-def binary_kind(head: bytes) -> str | None:
-    if head.startswith((b"MATLAB 5.0 MAT-file", b"MATLAB 7.3 MAT-file")):
-        return "a MATLAB file of version 5 or later"
-    if head.startswith(b"PAR1") and head[4:5] not in (b"", b"\x15"):  # a column may have that name
-        return None
-    return _BINARY_KINDS.get(head[:MARK_BYTES])
+def needs_decoding(head: bytes) -> bool:
+    """Whether the file must go through `decoding_reader`, and so cannot be read in byte ranges."""
+    has_cr_lines = b"\n" not in head and b"\r" in head.rstrip(b"\r")  # as some Mac programs save them
+    return head.startswith(_GZIP) or has_wide_mark(head) or has_cr_lines
 
 
-def is_encoded(head: bytes) -> bool:
-    """Whether a file that begins so must be decoded from its start. `head` is HEAD_BYTES, if there are."""
-    return head.startswith(_GZIP) or has_wide_mark(head) or _has_cr_lines(head)
-
-
-def _has_cr_lines(head: bytes) -> bool:
-    """Lines that end in a lone CR, as some Mac programs save them."""
-    return b"\n" not in head and b"\r" in head.rstrip(b"\r")
-
-
-def decoded(head: bytes, read_into: ReadInto) -> ReadInto:
-    """The UTF-8 text of a stream of which `head` has been read."""
+def decoding_reader(head: bytes, read_into: ReadInto) -> ReadInto:
+    """Read a stream as plain UTF-8. `head` is what has been read of it already."""
     pieces = _pieces(head, read_into)
     if head.startswith(_GZIP):
-        pieces = stream_as_utf8(_gunzipped(pieces))
+        pieces = stream_as_utf8(_gunzip(pieces))
     elif has_wide_mark(head):
         pieces = stream_as_utf8(pieces)
     else:
@@ -91,7 +68,8 @@ def decoded(head: bytes, read_into: ReadInto) -> ReadInto:
         nonlocal pending
         pending = pending or memoryview(next(filter(None, pieces), b""))
         count = min(len(view), len(pending))
-        view[:count], pending = pending[:count], pending[count:]
+        view[:count] = pending[:count]
+        pending = pending[count:]
         return count
 
     return read_decoded
@@ -105,7 +83,7 @@ def _pieces(head: bytes, read_into: ReadInto) -> Iterator[bytes]:
         yield bytes(view[:count])
 
 
-def _gunzipped(pieces: Iterator[bytes]) -> Iterator[bytes]:
+def _gunzip(pieces: Iterator[bytes]) -> Iterator[bytes]:
     import zlib
 
     inflater = zlib.decompressobj(wbits=31)

@@ -1,26 +1,26 @@
-"""The strict reading of a table's rows. It is the arbiter: the compiled scanner only follows it."""
+"""The strict reader of a table's rows. It decides what is valid, and the scanners only follow it."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import counted, quoted
 from verifier.results import cells
 from verifier.results.cells import BOOLEANS, SPACES
-from verifier.results.columns import choose_columns, unnamed_layout
-from verifier.results.names import column_number, time_candidates, time_column
+from verifier.results.names import choose_columns, column_number, time_candidates, time_column, unnamed_layout
 from verifier.results.snapshot_line import Expectation, lossless_double
 from verifier.results.snapshots import MemberLabel
 from verifier.results.table_header import Heading, header_cells, is_labelled_row
 
-_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _SPACED = re.compile(r"[-+]?[1-9][0-9]{0,2}( [0-9]{3})+([.,][0-9]+)?")
-_INDEX = re.compile(r"|Unnamed: 0")
+_INDEX = re.compile(r"|Unnamed: 0")  # how pandas names its index
+
+_Following: TypeAlias = Callable[[], list[bytes]]
 
 
 class ColumnRole(IntEnum):
@@ -30,7 +30,7 @@ class ColumnRole(IntEnum):
     BOOLEAN = 1
     TIME = 2
     MEMBER = 3
-    TEXT = 4  # a number in it is an error
+    TEXT = 4  # not checked, so a number in it is an error
     UNREAD = 5
     EMPTY = 6
 
@@ -38,7 +38,7 @@ class ColumnRole(IntEnum):
 class TableColumn(NamedTuple):
     role: ColumnRole
     name: str
-    columns: tuple[int, ...] = ()  # in the layout, of each value in the cell; -1 where it is not wanted
+    columns: tuple[int, ...] = ()  # the layout's column for each value in the cell, or -1 to skip it
 
 
 class TableRow(NamedTuple):
@@ -52,7 +52,7 @@ class TableRow(NamedTuple):
 
 
 class TableFormat:
-    """One file's columns, as its header and first row show them."""
+    """Reads one file's rows. Its header and its first row decide what each column is."""
 
     def __init__(self, heading: Heading, first_row: str, expected: Expectation) -> None:
         self.delimiter = heading.delimiter
@@ -61,13 +61,15 @@ class TableFormat:
         self._header = heading.names
         first = cells.split(first_row, self.delimiter)
         if self.delimiter == SPACES and (heading.names is None or len(first) < len(heading.names)):
-            first = cells.pulled_apart(first)
+            first = cells.pull_apart(first)
         if heading.names is None:
             self.fields = self._unnamed(first)
         else:
             assert heading.line is not None
             try:
-                self.fields = self._named(heading.names, first, heading.line.text.startswith('"time",'))
+                self.fields = self._named(
+                    heading.names, first, from_fmpy=heading.line.text.startswith('"time",')
+                )
             except VerifierError as error:
                 raise error.at(None, heading.line.number) from None
         self._needed = 1 + max(
@@ -82,7 +84,8 @@ class TableFormat:
                     "the row ends in a delimiter, which with no header could hide an empty last column",
                     "name the variables with --species",
                 )
-            count -= count - 1 != len(self._expected.order)
+            if count - 1 != len(self._expected.order):  # the last delimiter only ends the row
+                count -= 1
         time_name = self._expected.time_name
         if time_name is not None and column_number(time_name) is None:
             raise VerifierError(
@@ -91,22 +94,23 @@ class TableFormat:
             )
         time = time_column([""] * count, time_name or "1")
         self.layout = unnamed_layout(count - 1, "t", self._expected, time_place=time)
-        fields = [TableColumn(ColumnRole.NUMBER, f"column {p + 1}", (p - (p > time),)) for p in range(count)]
-        fields[time] = TableColumn(ColumnRole.TIME, "the time")
+        places = [place for place in range(count) if place != time]
+        fields = [TableColumn(ColumnRole.NUMBER, f"column {p + 1}", (i,)) for i, p in enumerate(places)]
+        fields.insert(time, TableColumn(ColumnRole.TIME, "the time"))
         return fields + [TableColumn(ColumnRole.EMPTY, f"column {count + 1}")] * (len(first) - count)
 
-    def _named(self, names: list[str], first: list[str], from_fmpy: bool) -> list[TableColumn]:
+    def _named(self, names: list[str], first: list[str], *, from_fmpy: bool) -> list[TableColumn]:
         time = time_column(names, self._expected.time_name)
         species = self._expected.species
-        member = names.index("member") if "member" in names and "member" not in (species or ()) else None
+        has_labels = "member" in names and "member" not in (species or ()) and names.index("member") != time
         fields: list[TableColumn] = []
         variables: list[str] = []
         others: list[str] = []
         for place, (name, cell) in enumerate(zip(names, first + [""] * len(names), strict=False)):
-            if place in (time, member):
-                fields.append(
-                    TableColumn(ColumnRole.TIME if place == time else ColumnRole.MEMBER, name or "the time")
-                )
+            if place == time:
+                fields.append(TableColumn(ColumnRole.TIME, name or "the time"))
+            elif has_labels and name == "member" and place == names.index(name):
+                fields.append(TableColumn(ColumnRole.MEMBER, name))
             elif place == 0 and _INDEX.fullmatch(name):
                 fields.append(TableColumn(ColumnRole.UNREAD, name))
                 others.append("the unnamed first column")
@@ -117,48 +121,51 @@ class TableFormat:
                 others.append(name)
             else:
                 count = _values_in(cell, from_fmpy)
-                role = ColumnRole.BOOLEAN if cell.partition(" ")[0].lower() in BOOLEANS else ColumnRole.NUMBER
+                is_boolean = cell.partition(" ")[0].lower() in BOOLEANS
+                role = ColumnRole.BOOLEAN if is_boolean else ColumnRole.NUMBER
                 fields.append(TableColumn(role, name, tuple(range(len(variables), len(variables) + count))))
-                variables += [name] if count == 1 else [f"{name}[{index + 1}]" for index in range(count)]
+                if count == 1:
+                    variables.append(name)
+                else:
+                    variables += [f"{name}[{index + 1}]" for index in range(count)]
         self.layout, chosen = choose_columns(
-            names[time] or "t", variables, others, member not in (None, time), self._expected
+            names[time] or "t", variables, self._expected, labelled=has_labels, ignored=others
         )
         column_of = {variable: column for column, variable in enumerate(chosen)}
         for place, field in enumerate(fields):
-            if field.columns:
-                columns = tuple(column_of.get(variable, -1) for variable in field.columns)
-                is_read = max(columns) >= 0
-                fields[place] = (
-                    field._replace(columns=columns) if is_read else TableColumn(ColumnRole.UNREAD, field.name)
-                )
+            columns = tuple(column_of.get(variable, -1) for variable in field.columns)
+            if any(column >= 0 for column in columns):
+                fields[place] = field._replace(columns=columns)
+            elif columns:
+                fields[place] = TableColumn(ColumnRole.UNREAD, field.name)
         return fields
 
-    def read(self, line: str, following: Callable[[], list[bytes]]) -> TableRow | None:
-        """None for a line that holds no row. `following` gives the next lines that are at hand."""
+    def read(self, line: str, following: _Following) -> TableRow | None:
+        """Return None for a line that holds no row. `following` gives the next lines in the buffer."""
         if cells.is_blank(line):
             return None
         remark = cells.remark_of(line)
         has_label = self.fields[0].role in (ColumnRole.MEMBER, ColumnRole.TEXT, ColumnRole.UNREAD)
         if remark is not None and not (has_label and is_labelled_row(line, self.delimiter, self._needed)):
             if remark.count('"') % 2 == 0:
-                self._is_header(remark)
+                self._repeats_header(remark)  # raises if the comment is a different header
             return None
         try:
             return self._row(line, following)
         except VerifierError:
-            if self._is_header(line):
+            if self._repeats_header(line):
                 return None
             raise
 
-    def _is_header(self, text: str) -> bool:
-        """A rerun may append its header. Under another header, the columns would be misread."""
+    def _repeats_header(self, text: str) -> bool:
+        """A rerun may append the same header. A different one is refused, as columns would be misread."""
         names = header_cells(text, self.delimiter)
         if len(names) < 2:
             names = header_cells(text, cells.delimiter_of(text))
         known = list(filter(None, self._header or ()))
-        if known and list(filter(None, names)) == known:
-            return True
         words = list(filter(None, names))
+        if known and words == known:
+            return True
         if (
             len(words) == len(known or self.fields)
             and time_candidates(names, self._expected.time_name)
@@ -168,17 +175,19 @@ class TableFormat:
             raise VerifierError("this header differs from the first", "put each table in a file of its own")
         return False
 
-    def _row(self, line: str, following: Callable[[], list[bytes]]) -> TableRow:
+    def _row(self, line: str, following: _Following) -> TableRow:
         found = cells.split(line, self.delimiter)
         if self.delimiter == SPACES and len(found) < self._needed:
-            found = cells.pulled_apart(found)
+            found = cells.pull_apart(found)
         if len(found) < self._needed or any(found[len(self.fields) :]) or len(found) > len(self.fields) + 1:
             above = "the first row" if self._header is None else "the header"
             raise VerifierError(
                 f"the row has {counted(len(found), 'cell')}, but {above} has {self._needed}",
                 "write every column on every row",
             )
-        t, member, values = math.nan, None, [math.nan] * self.layout.width
+        t = math.nan
+        member = None
+        values = [math.nan] * self.layout.width
         for (role, name, columns), cell in zip(self.fields, found, strict=False):
             if role == ColumnRole.TIME:
                 t = self._number(name, cell, following)
@@ -194,15 +203,17 @@ class TableFormat:
                     "write it as a number on every row, or name the variables with --species",
                 )
             elif columns:
-                parts = [cell] * len(columns) if len(columns) == 1 or not cell else cell.split()
+                parts = cell.split() if cell and len(columns) > 1 else [cell] * len(columns)
                 if len(parts) != len(columns):
                     raise VerifierError(
                         f"{name} has {counted(len(parts), 'value')}, but {len(columns)} on the first row",
                         "write the whole array on every row",
                     )
                 for column, part in zip(columns, parts, strict=True):
-                    truth = BOOLEANS.get(part.lower()) if role == ColumnRole.BOOLEAN else None
-                    value = self._number(name, part, following) if truth is None else truth
+                    if role == ColumnRole.BOOLEAN and part.lower() in BOOLEANS:
+                        value = BOOLEANS[part.lower()]
+                    else:
+                        value = self._number(name, part, following)
                     if column >= 0:
                         if 2**53 <= abs(value) < math.inf:
                             self._refuse_rounding(column, name, part)
@@ -215,44 +226,54 @@ class TableFormat:
             if names is None or self._expected.is_summed(names[column]):
                 lossless_double(int(cell), name)
 
-    def _number(self, name: str, cell: str, following: Callable[[], list[bytes]]) -> float:
+    def _number(self, name: str, cell: str, following: _Following) -> float:
         value = cells.number(cell)
         if value is None:
             raise cells.not_a_number(name, cell)
-        mark = "." if "." in cell else "," if "," in cell else self.decimal_mark
+        if "." in cell:
+            mark = "."
+        elif "," in cell:
+            mark = ","
+        else:
+            return value
         if mark != self.decimal_mark:
-            if self.decimal_mark:
-                raise VerifierError(
-                    f"{name} is {cell}, but the decimal mark above is {quoted(self.decimal_mark)}",
-                    "use one decimal mark, and no grouping of thousands",
-                )
-            may_group = mark == "," or self.delimiter == ";"  # where commas are decimal, points group
-            if may_group and _GROUPED.fullmatch(cell) and not self._shows_decimals(mark, following()):
-                raise VerifierError(
-                    f"the {quoted(mark)} in {cell} could be a decimal mark or group thousands",
-                    "save the table with decimal points, commas between cells, and no grouping",
-                )
-            self.decimal_mark = mark
+            self._adopt_decimal_mark(mark, name, cell, following)
         return value
 
-    def _shows_decimals(self, mark: str, lines: list[bytes]) -> bool:
-        return any(
-            mark in cell and cells.number(cell) is not None and not _GROUPED.fullmatch(cell)
-            for line in map(cells.decoded, lines)
-            for field, cell in zip(self.fields, cells.split(line, self.delimiter), strict=False)
-            if field.role in (ColumnRole.NUMBER, ColumnRole.TIME)
-        )
+    def _adopt_decimal_mark(self, mark: str, name: str, cell: str, following: _Following) -> None:
+        if self.decimal_mark:
+            raise VerifierError(
+                f"{name} is {cell}, but the decimal mark above is {quoted(self.decimal_mark)}",
+                "use one decimal mark, and no grouping of thousands",
+            )
+        may_group = mark == "," or self.delimiter == ";"  # where commas are decimal, points group
+        if may_group and not cells.proves_decimal_mark(mark, self._cells_from(cell, following)):
+            raise VerifierError(
+                f"the {quoted(mark)} in {cell} could be a decimal mark or group thousands",
+                "save the table with decimal points, commas between cells, and no grouping",
+            )
+        self.decimal_mark = mark
+
+    def _cells_from(self, cell: str, following: _Following) -> Iterator[str]:
+        """This cell, and then those in the columns of numbers on the following lines."""
+        yield cell
+        for line in map(cells.decode_line, following()):
+            for field, later in zip(self.fields, cells.split(line, self.delimiter), strict=False):
+                if field.role in (ColumnRole.NUMBER, ColumnRole.TIME):
+                    yield later
 
 
 def _is_text(cell: str) -> bool:
-    """Anything that begins like a number is held to being one."""
+    """Only a cell that begins with a letter can be text. Any other must be a number."""
     word = cell.partition(" ")[0]
     return cell[:1].isalpha() and cells.number(word) is None and word.lower() not in BOOLEANS
 
 
 def _values_in(cell: str, from_fmpy: bool) -> int:
     """FMPy writes an array in one cell. Elsewhere, `1 000` is more likely a thousand, and is refused."""
+    if _SPACED.fullmatch(cell) and not from_fmpy:
+        return 1
     parts = cell.split(" ")
     if not all(part and (cells.number(part) is not None or part.lower() in BOOLEANS) for part in parts):
         return 1
-    return 1 if _SPACED.fullmatch(cell) and not from_fmpy else len(parts)
+    return len(parts)

@@ -1,20 +1,29 @@
-"""The compiled fast path for tables. It knows only the columns that the strict reader has settled."""
+"""The fast readers of a table's plain rows, once the strict reader has decided what its columns are."""
 
 from __future__ import annotations
 
 import os
+import re
 from array import array
 
+import numpy as np
+
 from verifier.results import scanner
-from verifier.results.snapshots import Chunk
+from verifier.results.blocks import SLACK
+from verifier.results.cells import SPACES
+from verifier.results.snapshots import Chunk, Form
 from verifier.results.table_line import ColumnRole, TableFormat
 
 if scanner.AVAILABLE:
     from verifier.results import _scanner
 
+# This leaves out numbers beyond the largest double, and integers that a double would round.
+_NUMBER = r"[-+]?[0-9]{1,15}+%s(?:[eE](?:-[0-9]{1,3}|\+?[0-9]{1,2}))?+"
+_WORD = r"[0-9A-Za-z_][0-9A-Za-z_.-]*+"
+
 
 class TableScanner:
-    """`prefix` is the file's text above its first row, where that is known."""
+    """The compiled scanner. `prefix` is the file's text above its first row, where that is known."""
 
     def __init__(self, table: TableFormat, prefix: bytes | None) -> None:
         self.layout = table.layout
@@ -27,7 +36,7 @@ class TableScanner:
         ]
         self._values = array("i", [part for value in values for part in value]).tobytes()
         self._needed = 1 + max(place for place, value in enumerate(values) if value[0] != ColumnRole.EMPTY)
-        # Otherwise another file's first row could give the same header other roles.
+        # In a table that is not plain, the same header could mean other roles under another first row.
         self._is_plain = len(values) == len(table.fields) and not (
             table.layout.labelled
             or table.delimiter == ";"  # each file must show that its points do not group thousands
@@ -50,9 +59,88 @@ class TableScanner:
         return position, line, labels
 
     def scan_files(self, paths: list[str], data: bytearray, chunk: Chunk) -> list[tuple[int, int]]:
-        """Rows and lines of each leading file that has the prefix, fits, and has no line in doubt."""
+        """Like `LineScanner.scan_files`, for files that begin with the prefix."""
         encoded = tuple(map(os.fsencode, paths))
         return _scanner.scan_files(scanner.setting(data, chunk), encoded, self._description("."))
 
     def _description(self, mark: str) -> tuple[object, ...]:
         return self._values, self._prefix or b"", self._needed, self._table.delimiter.encode(), mark.encode()
+
+
+class NumpyScanner:
+    """Stands in where there is no compiler. NumPy accepts too much, so a pattern picks its rows."""
+
+    def __init__(self, table: TableFormat) -> None:
+        self.layout = table.layout
+        self._table = table
+        self._fields = list(table.fields)
+        while self._fields[-1].role == ColumnRole.EMPTY:
+            self._fields.pop()
+        self._separator = None if table.delimiter == SPACES else table.delimiter
+        self._patterns: dict[str, re.Pattern[bytes]] = {}
+
+    @staticmethod
+    def takes(table: TableFormat) -> bool:
+        return all(
+            len(field.columns) <= 1 and field.role not in (ColumnRole.BOOLEAN, ColumnRole.TEXT)
+            for field in table.fields
+        )
+
+    def scan(
+        self, data: bytearray, position: int, end: int, line: int, chunk: Chunk
+    ) -> tuple[int, int, list[tuple[int, str]]]:
+        """Like `TableScanner.scan`."""
+        mark = self._table.decimal_mark
+        if mark == self._table.delimiter:  # then only quoted cells have one
+            mark = ""
+        if mark not in self._patterns:
+            self._patterns[mark] = self._pattern(mark)
+        match = self._patterns[mark].match
+        lines = []
+        for _ in range(chunk.capacity - chunk.rows):
+            if not (row := match(data, SLACK + position, SLACK + end)):
+                break
+            lines.append(row[1])
+            position = row.end() - SLACK
+        if not lines:
+            return position, line, []
+        if mark == ",":
+            lines = [text.replace(b",", b".") for text in lines]
+        places = [
+            place
+            for place, field in enumerate(self._fields)
+            if field.role in (ColumnRole.NUMBER, ColumnRole.TIME)
+        ]
+        columns = np.loadtxt(lines, delimiter=self._separator, usecols=places, comments=None, ndmin=2).T
+        rows = slice(chunk.rows, chunk.rows + len(lines))
+        for place, column in zip(places, columns, strict=True):
+            field = self._fields[place]
+            if field.role == ColumnRole.TIME:
+                chunk.times[rows] = column
+            else:
+                chunk.floats[field.columns[0], rows] = column
+        chunk.lines[rows] = np.arange(line, line + len(lines))
+        chunk.forms[rows] = Form.FLOATS
+        chunk.rows = rows.stop
+        return position, line + len(lines), self._labels(lines, rows.start)
+
+    def _labels(self, lines: list[bytes], first_row: int) -> list[tuple[int, str]]:
+        roles = [field.role for field in self._fields]
+        if ColumnRole.MEMBER not in roles:
+            return []
+        place = roles.index(ColumnRole.MEMBER)
+        names = [line.decode().split(self._separator, place + 1)[place].strip() for line in lines]
+        return [
+            (first_row + row, name) for row, name in enumerate(names) if not row or name != names[row - 1]
+        ]
+
+    def _pattern(self, mark: str) -> re.Pattern[bytes]:
+        fraction = f"(?:{re.escape(mark)}[0-9]*+)?+" if mark else ""
+        number = _NUMBER % fraction
+        kinds = {ColumnRole.NUMBER: number, ColumnRole.TIME: number, ColumnRole.EMPTY: ""}
+        between, trailing = " ++", ""
+        if self._table.delimiter != SPACES:
+            delimiter = re.escape(self._table.delimiter)
+            between, trailing = f" *+{delimiter} *+", f"{delimiter}?"
+        row = between.join(kinds.get(field.role, _WORD) for field in self._fields)
+        return re.compile(f" *+({row}) *+{trailing}\r?\n".encode())

@@ -1,59 +1,41 @@
-"""Text tables to chunks: a fast path where it is sure, the strict reader everywhere else."""
+"""Reads text tables into chunks. A scanner takes the rows it is sure of, the strict reader the rest."""
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import takewhile
 
 from verifier.results import cells, scanner
-from verifier.results.blocks import LineBuffer
-from verifier.results.filling import FilePiece, Filler, add_files, add_label, small_files, span_of
-from verifier.results.inputs import has_json_ending
-from verifier.results.snapshot_line import Expectation
-from verifier.results.snapshots import Chunk, Form, MemberLabel
-from verifier.results.table_header import Line, Preamble
-from verifier.results.table_library import LibraryScanner
+from verifier.results.cells import Line
+from verifier.results.filling import FilePiece, LineReader, end_row
+from verifier.results.inputs import JSON_ENDINGS
+from verifier.results.snapshots import Chunk, Form, MemberLabel, Span
+from verifier.results.table_header import Preamble
 from verifier.results.table_line import TableFormat, TableRow
-from verifier.results.table_scanner import TableScanner
+from verifier.results.table_scanner import NumpyScanner, TableScanner
 
-_LONGEST_PREFIX = 1 << 18  # bytes
+_LONGEST_PREFIX = 1 << 18  # bytes above the first row that other files are compared with
 
 
 @dataclass
 class _Padding:
-    """Rows of `inf`, held back until it shows whether their member goes on."""
+    """Rows of `inf`, held back until it is known whether their member has more rows."""
 
     raw: bytes
     row: TableRow
     lines: list[int] = field(default_factory=list)
 
 
-class TableReader:
-    def __init__(self, expected: Expectation, filler: Filler, buffer: LineBuffer, is_fast: bool) -> None:
-        self._expected = expected
-        self._filler = filler
-        self._buffer = buffer
-        self._is_fast = is_fast
-        self._scanner: TableScanner | LibraryScanner | None = None
-        self._line_length = 0.0  # bytes, lately
-        self._padding: _Padding | None = None
-        self._members: set[MemberLabel | None] = set()  # those of this file that have a row
-        self.lines_read_strictly = 0
+class TableReader(LineReader):
+    other_endings = JSON_ENDINGS
+    _scanner: TableScanner | NumpyScanner | None = None
+    _padding: _Padding | None = None
+    _members: set[MemberLabel | None]  # those that have a row in this file
 
     def scan_small_files(self, waiting: deque[FilePiece]) -> None:
-        """Files that begin as the last one did, many in one call without the GIL."""
-        fast = self._scanner
-        if not (
-            isinstance(fast, TableScanner) and fast.fits_other_files and self._filler.has_room(fast.layout)
-        ):
-            return
-        chunk = self._filler.chunk_for(fast.layout)
-        room = (chunk.capacity - chunk.rows) * self._line_length
-        leading = small_files(waiting, self._buffer.room, room)
-        if paths := list(takewhile(lambda path: not has_json_ending(path), leading)):
-            add_files(chunk, waiting, fast.scan_files(paths, self._buffer.data, chunk))
+        if isinstance(self._scanner, TableScanner) and self._scanner.fits_other_files:
+            self._scan_files(self._scanner, waiting)
 
     def read(self, piece: FilePiece, blocks: Iterable[int]) -> Iterator[Chunk]:
         buffer = self._buffer
@@ -66,7 +48,7 @@ class TableReader:
             position = 0
             while table is None and position < end:
                 line_end = buffer.line_end(position, end)
-                text = cells.decoded(buffer.text(position, line_end))
+                text = cells.decode_line(buffer.text(position, line_end))
                 if not preamble.is_row(Line(piece.lines + 1, text)):
                     piece.lines, position = piece.lines + 1, line_end + 1
                     continue
@@ -75,9 +57,10 @@ class TableReader:
                 self._filler.chunk_for(table.layout)  # refuses a layout that cannot be checked
                 if self._is_fast and scanner.AVAILABLE:
                     is_known = is_first_block and position <= _LONGEST_PREFIX
-                    self._scanner = TableScanner(table, buffer.text(0, position) if is_known else None)
-                elif self._is_fast and LibraryScanner.takes(table):
-                    self._scanner = LibraryScanner(table)
+                    prefix = buffer.text(0, position) if is_known else None
+                    self._scanner = TableScanner(table, prefix)
+                elif self._is_fast and NumpyScanner.takes(table):
+                    self._scanner = NumpyScanner(table)
             is_first_block = False
             if table is not None:
                 yield from self._read_rows(piece, table, position, end)
@@ -103,24 +86,17 @@ class TableReader:
                 yield from self._read_strictly(piece, table, raw, position, end)
             piece.lines, position = piece.lines + 1, line_end + 1
 
-    def _scan(self, fast: TableScanner | LibraryScanner, piece: FilePiece, position: int, end: int) -> int:
-        chunk = self._filler.chunk_for(fast.layout)
-        start = chunk.rows
-        stop, line, labels = fast.scan(self._buffer.data, position, end, piece.lines + 1, chunk)
-        piece.lines = line - 1
-        if chunk.rows > start:
-            span = span_of(chunk, piece, start)
-            for row, text in labels:
-                add_label(span, row, member := cells.label(text))
-                self._members.add(member)
-            self._line_length = (stop - position) / (chunk.rows - start)
-        return stop
+    def _add_labels(self, span: Span, labels: list[tuple[int, str]]) -> None:
+        for row, text in labels:
+            member = cells.label(text)
+            span.add_label(row, member)
+            self._members.add(member)
 
     def _read_strictly(
         self, piece: FilePiece, table: TableFormat, raw: bytes, start: int, end: int
     ) -> Iterator[Chunk]:
         self.lines_read_strictly += 1
-        row = table.read(cells.decoded(raw), lambda: self._buffer.text(start, end).split(b"\n"))
+        row = table.read(cells.decode_line(raw), lambda: self._buffer.text(start, end).split(b"\n"))
         if row is None:
             return
         piece.decimal_mark = table.decimal_mark or "."
@@ -145,11 +121,7 @@ class TableReader:
     def _append(self, piece: FilePiece, table: TableFormat, row: TableRow, line: int) -> Iterator[Chunk]:
         yield from self._filler.make_room(table.layout)
         chunk = self._filler.chunk_for(table.layout)
-        place = chunk.rows
-        chunk.floats[:, place] = row.values
-        chunk.times[place], chunk.lines[place], chunk.forms[place] = row.t, line, Form.FLOATS
-        chunk.rows += 1
-        span = span_of(chunk, piece, place)
-        if row.member is not None:
-            add_label(span, place, row.member)
-            self._members.add(row.member)
+        chunk.floats[:, chunk.rows] = row.values
+        chunk.times[chunk.rows] = row.t
+        end_row(chunk, piece, line, Form.FLOATS, row.member)
+        self._members.add(row.member)

@@ -1,4 +1,4 @@
-"""Trajectories to CSV, JSONL or NPZ, with digits that read back exactly, written atomically."""
+"""Writes trajectories atomically as CSV, JSONL or NPZ, with digits that read back exactly."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import BinaryIO, NamedTuple, TypeAlias
+from typing import Annotated, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,27 +20,27 @@ from verifier.base.errors import VerifierError
 from verifier.base.wording import listed
 from verifier.results.snapshot_line import ARRAY_KEYS, RESERVED_KEYS
 from verifier.results.snapshots import MemberLabel
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Floats
 
 
 class Trajectory(NamedTuple):
-    values: Array  # (times, variables)
+    values: Annotated[Floats, "times variables"]
     member: MemberLabel = 0
     settings: Mapping[str, float] = {}
 
 
 class Header(NamedTuple):
-    times: Array
+    times: Floats
     variables: Sequence[str]
     model_hash: str
-    is_ensemble: bool
+    is_ensemble: bool  # whether each trajectory is written with its member's label
 
 
 Write: TypeAlias = Callable[[Trajectory], None]
 
 
 def check_output(path: str | os.PathLike[str], variables: Sequence[str]) -> str:
-    """The format of that path. Refuses names that the format would lose."""
+    """Return the path's ending. Refuse variables whose names that format uses for itself."""
     ending = os.path.splitext(path)[1].lower()
     taken = {".csv": set(), ".jsonl": {"t", *ARRAY_KEYS, *RESERVED_KEYS}, ".npz": {"time", "member"}}
     if ending not in taken:
@@ -61,8 +61,10 @@ def trajectory_file(path: str | os.PathLike[str], header: Header) -> Iterator[Wr
         if ending == ".npz":
             with _npz(stream, header) as write:
                 yield write
+        elif ending == ".csv":
+            yield _csv(stream, header)
         else:
-            yield (_csv if ending == ".csv" else _jsonl)(stream, header)
+            yield _jsonl(stream, header)
 
 
 def _csv(stream: BinaryIO, header: Header) -> Write:
@@ -76,32 +78,29 @@ def _csv(stream: BinaryIO, header: Header) -> Write:
         rows = np.column_stack([header.times, trajectory.values]).tolist()
         stream.write("".join(f"{member}{','.join(map(repr, row))}\n" for row in rows).encode())
 
-    stream.write(line([*["member"] * header.is_ensemble, "time", *header.variables]).encode())
+    if header.is_ensemble:
+        stream.write(b"member,")
+    stream.write(line(["time", *header.variables]).encode())
     return write
 
 
 def _jsonl(stream: BinaryIO, header: Header) -> Write:
     def write(trajectory: Trajectory) -> None:
         member = {"member": trajectory.member} if header.is_ensemble else {}
-        first = {
-            "modelHash": header.model_hash,
-            **({"params": trajectory.settings} if trajectory.settings else {}),
-        }
+        once: dict[str, object] = {"modelHash": header.model_hash}  # only the first line has these
+        if trajectory.settings:
+            once["params"] = trajectory.settings
         for t, row in zip(header.times.tolist(), trajectory.values.tolist(), strict=True):
-            stream.write(
-                json.dumps(
-                    {"t": t, **dict(zip(header.variables, row, strict=True)), **member, **first}
-                ).encode()
-                + b"\n"
-            )
-            first = {}
+            fields = {"t": t, **dict(zip(header.variables, row, strict=True)), **member, **once}
+            stream.write(json.dumps(fields).encode() + b"\n")
+            once = {}
 
     return write
 
 
 @contextmanager
 def _npz(stream: BinaryIO, header: Header) -> Iterator[Write]:
-    """An array for each variable. They are spooled, since an ensemble need not fit in memory."""
+    """Write an array for each variable. They are spooled, since an ensemble need not fit in memory."""
     members: list[MemberLabel] = []
     columns = {name: place for place, name in enumerate(header.variables)}
     with ExitStack() as stack:
@@ -114,12 +113,12 @@ def _npz(stream: BinaryIO, header: Header) -> Iterator[Write]:
                 spools[name].write(trajectory.values[:, place].astype("<f8").tobytes())
 
         yield write
-        shape = (*[len(members)] * header.is_ensemble, len(header.times))
+        axes = {"time": header.times}
+        if header.is_ensemble:
+            axes["member"] = np.array(members)
+        shape = tuple(len(axis) for axis in reversed(axes.values()))
         with zipfile.ZipFile(stream, "w") as archive:
-            for name, array in [
-                ("time", header.times),
-                *[("member", np.array(members))] * header.is_ensemble,
-            ]:
+            for name, array in axes.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
                     np.lib.format.write_array(entry, array)
             for name, spool in spools.items():
