@@ -8,13 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, TypeAlias, TypeVar
+from types import ModuleType
+from typing import TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import Array
 
 from verifier_kernels.checks import MAGNITUDE_BITS, Extremes, Kernel
-from verifier_kernels.ops import Array, Reduction
+from verifier_kernels.ops import Reduction
 from verifier_kernels.summation import SMALLEST_SAFE_BITS
 
 T = TypeVar("T")
@@ -22,8 +25,8 @@ Pair: TypeAlias = tuple[Array, Array]
 
 _UNROLLED_COLUMNS = 64  # compiling a sum takes about 10 ms for each
 _UNROLLED_BOUNDS = 12  # beyond that a reduction of both bounds at once is as fast, and compiles sooner
-_REDUCE: dict[str, Any] = {"add": jnp.sum, "maximum": jnp.max, "minimum": jnp.min}
-_SCATTER: dict[str, Any] = {
+_REDUCE: dict[str, Callable[..., Array]] = {"add": jnp.sum, "maximum": jnp.max, "minimum": jnp.min}
+_SCATTER: dict[str, Callable[..., Array]] = {
     "add": jax.ops.segment_sum,
     "maximum": jax.ops.segment_max,
     "minimum": jax.ops.segment_min,
@@ -45,7 +48,7 @@ def _wider(one: Pair, other: Pair) -> Pair:
 
 
 class _JaxOps:
-    xp: Any = jnp
+    xp: ModuleType = jnp
 
     def __init__(self, zero: Array) -> None:
         self._zero = zero
@@ -86,7 +89,7 @@ class _JaxOps:
     def first(self, flags: Array) -> Array:
         return self.along("minimum", jnp.where(flags, jnp.arange(len(flags)), len(flags)))
 
-    def when(self, condition: Array, compute: Callable[[], T], otherwise: T) -> T:
+    def when(self, condition: Array | np.bool_, compute: Callable[[], T], otherwise: T) -> T:
         chosen: T = jax.lax.cond(condition, compute, lambda: otherwise)
         return chosen
 
@@ -107,7 +110,7 @@ class _JaxOps:
 
 
 class RaggedOps(_JaxOps):
-    """Rows whose segment is `count` or more are padding."""
+    """For segments of any lengths. Rows whose segment is `count` or more are padding."""
 
     def __init__(self, zero: Array, segments: Array, count: int) -> None:
         super().__init__(zero)
@@ -121,6 +124,8 @@ class RaggedOps(_JaxOps):
 
 
 class DenseOps(_JaxOps):
+    """For segments that all have `length` rows."""
+
     def __init__(self, zero: Array, length: int) -> None:
         super().__init__(zero)
         self._length = length
@@ -133,7 +138,7 @@ class DenseOps(_JaxOps):
 
 
 class _MemberOps(DenseOps):
-    """For (members, times, columns), which a kernel takes as `by_column`."""
+    """Lets a kernel read (members, times, columns) values as `by_column`, without a transpose."""
 
     def __init__(self, zero: Array, values: Array) -> None:
         super().__init__(zero, values.shape[1])
@@ -145,12 +150,16 @@ class _MemberOps(DenseOps):
         return (self._by_row, 1) if values is self.by_column else (values, 0)
 
 
-def traceable(kernel: Kernel) -> Any:
-    """`kernel` on (columns, rows) values with a segment for each row, or on (members, times, columns)."""
+def traceable(kernel: Kernel) -> Callable[..., Extremes[Array]]:
+    """Wraps a kernel for jit. Values are (columns, rows) with `segments`, else (members, times, columns)."""
 
     def run(
-        values: Array, segments: Array, zero: Array, per_segment: tuple[Array, ...], shared: tuple[Array, ...]
-    ) -> Extremes:
+        values: Array,
+        segments: Array | None,
+        zero: Array,
+        per_segment: tuple[Array, ...],
+        shared: tuple[Array, ...],
+    ) -> Extremes[Array]:
         if values.dtype not in (jnp.float64, jnp.int64):
             raise TypeError(f"kernels need float64 or int64, not {values.dtype}: is x64 on in this thread?")
         if segments is not None:

@@ -1,3 +1,4 @@
+# mypy: warn-return-any=False
 """Correctly rounded sums of many rows at once: `math.fsum`, vectorised.
 
 A plain sum depends on the order in which a library adds, which changes with batch size and position.
@@ -14,39 +15,44 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
-from typing import Any
+from types import ModuleType
+from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from verifier_kernels.ops import Array, NumpyOps, Ops
+from verifier_kernels.arrays import Flags, Floats, HostArray, SameArray
+from verifier_kernels.ops import NumpyOps, Ops
 
 # With values and weights above these, no step of a sum can be subnormal.
 SMALLEST_SAFE_VALUE = 2.0**-800
 SMALLEST_SAFE_WEIGHT = 2.0**-60
 SMALLEST_SAFE_BITS = (1023 - 800) << 52
 
+Terms: TypeAlias = Annotated[SameArray, "terms rows"]
+
 _EXPONENT_BITS = 0x7FF << 52
 _UNIT_ROUNDOFF = 2.0**-53
 
 
-def rounded_sums(ops: Ops, terms: Array) -> tuple[Array, Array]:
+def rounded_sums(ops: Ops[SameArray], terms: Terms[SameArray]) -> tuple[SameArray, SameArray]:
     """Each row's correctly rounded sum, and where it is in doubt. A non-finite sum is always in doubt."""
     if len(terms) <= 3:
         total = _sum_of_three(ops.xp, *terms) if len(terms) == 3 else ops.across("add", terms)
         return total, ~ops.xp.isfinite(total)
 
-    def add(parts: tuple[Array, ...], term: Array) -> tuple[Array, ...]:
+    def add(parts: tuple[SameArray, ...], term: SameArray) -> tuple[SameArray, ...]:
         high, error = _two_sum(parts[0], term)
         middle, error = _two_sum(parts[1], error)
         return high, middle, parts[2] + error, parts[3] + abs(error)
 
-    return _rounded(ops.xp, _headroom(terms), *ops.fold(add, (ops.xp.zeros_like(terms[0]),) * 4, terms))
+    zeros: tuple[SameArray, ...] = (ops.xp.zeros_like(terms[0]),) * 4
+    return _rounded(ops.xp, _headroom(terms), ops.fold(add, zeros, terms))
 
 
-def settled_sums(terms: Array, ops: NumpyOps | None = None) -> Array:
+def settled_sums(terms: Terms[HostArray], ops: NumpyOps | None = None) -> Floats:
     """Correctly rounded sums in NumPy with no doubt left; NaN where a term is not finite."""
     ops = ops or NumpyOps(np.zeros(1, np.int64), terms.shape[1])
-    total, doubt = (_extracted_once if len(terms) > 3 else rounded_sums)(ops, terms)
+    total, doubt = _extracted_once(ops, terms) if len(terms) > 3 else rounded_sums(ops, terms)
     if not doubt.any():
         return total
     rows = doubt.nonzero()[0]
@@ -58,21 +64,20 @@ def settled_sums(terms: Array, ops: NumpyOps | None = None) -> Array:
     return total
 
 
-def _headroom(terms: Array) -> float:
+def _headroom(terms: Terms[SameArray]) -> float:
     """A power of two above the number of terms, by 2 or more."""
     return 2.0 ** (len(terms) + 1).bit_length()
 
 
-def _rounded(
-    xp: Any, headroom: float, high: Array, middle: Array, rest: Array, magnitude: Array
-) -> tuple[Array, Array]:
-    """`rest` is a plain sum of terms whose magnitudes add up to `magnitude`."""
+def _rounded(xp: ModuleType, headroom: float, parts: tuple[SameArray, ...]) -> tuple[SameArray, SameArray]:
+    """Adds the parts, and flags the rows where the error of `rest` could change the rounded result."""
+    high, middle, rest, magnitude = parts  # `rest` is a plain sum, and `magnitude` that of its terms' sizes
     error = magnitude * (4 * headroom * _UNIT_ROUNDOFF)
     below, above = (_sum_of_three(xp, high, middle, bound) for bound in (rest - error, rest + error))
     return below, (below != above) | ~xp.isfinite(below)
 
 
-def _extracted_once(ops: Ops, terms: Array) -> tuple[Array, Array]:
+def _extracted_once(ops: NumpyOps, terms: Terms[HostArray]) -> tuple[Floats, Flags]:
     """Half the passes of `_extracted_twice`, but heavy cancellation and some ties stay in doubt."""
     pivot, step = _pivot(ops, terms), _headroom(terms) * _UNIT_ROUNDOFF
     lowest = ops.bounds(terms)[0]
@@ -85,21 +90,21 @@ def _extracted_once(ops: Ops, terms: Array) -> tuple[Array, Array]:
     return below, (below != high + (rest + error)) | ~np.isfinite(below)
 
 
-def _extracted_twice(ops: Ops, terms: Array) -> tuple[Array, Array]:
+def _extracted_twice(ops: NumpyOps, terms: Terms[HostArray]) -> tuple[Floats, Flags]:
     pivot, headroom = _pivot(ops, terms), _headroom(terms)
     high, terms = _extract(terms, pivot)
     middle, terms = _extract(terms, pivot * (headroom * _UNIT_ROUNDOFF))
-    return _rounded(np, headroom, high, middle, np.add.reduce(terms), np.add.reduce(abs(terms)))
+    return _rounded(np, headroom, (high, middle, np.add.reduce(terms), np.add.reduce(abs(terms))))
 
 
-def _pivot(ops: Ops, terms: Array) -> Array:
+def _pivot(ops: NumpyOps, terms: Terms[HostArray]) -> Floats:
     """A power of two at least `_headroom` times each of a row's terms."""
     lowest, highest = ops.bounds(terms)
     largest = np.maximum(np.maximum(highest, -lowest), SMALLEST_SAFE_VALUE)
     return (largest.view(np.int64) & _EXPONENT_BITS).view(np.float64) * (2 * _headroom(terms))
 
 
-def _extract(terms: Array, pivot: Array) -> tuple[Array, Array]:
+def _extract(terms: Terms[HostArray], pivot: Floats) -> tuple[Floats, Terms[HostArray]]:
     """The exact sum of the terms' leading parts, and what is left of each term."""
     parts = pivot - terms  # minus the leading parts, so that the rest can be done in place
     parts -= pivot
@@ -108,7 +113,7 @@ def _extract(terms: Array, pivot: Array) -> tuple[Array, Array]:
     return leading, parts
 
 
-def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+def _two_sum(a: SameArray, b: SameArray) -> tuple[SameArray, SameArray]:
     total = a + b
     from_b = total - a
     error = from_b - total
@@ -118,7 +123,7 @@ def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
     return total, error
 
 
-def _sum_of_three(xp: Any, a: Array, b: Array, c: Array) -> Array:
+def _sum_of_three(xp: ModuleType, a: SameArray, b: SameArray, c: SameArray) -> SameArray:
     pair, pair_error = _two_sum(b, c)
     total, total_error = _two_sum(a, pair)
     tail, tail_error = _two_sum(total_error, pair_error)

@@ -5,32 +5,33 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from verifier.base.tally import FileTally
-from verifier.checking.evaluate import Segments, check_times, submit_checks
+from verifier.checking.evaluate import CheckedValues, Segments, check_times, submit_checks
 from verifier.checks.binding import BoundChecks
 from verifier.results.snapshots import MemberLabel
 from verifier.runtime.backend import Backend
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Array, Floats, Ints
 
 PATH = "<arrays>"
 
 
 @dataclass
 class Ensemble:
-    times: Array  # (members, times), or (1, times) for all
-    arrays: dict[str, Array]  # (members, times, columns)
+    times: Annotated[Floats, "members times"]  # one row stands for all members
+    arrays: dict[str, Annotated[Array, "members times columns"]]
     checks: BoundChecks
     backend: Backend
     path: str = PATH
-    numbers: Array = None  # of the members in a larger ensemble, whose `labels` are given too
+    numbers: Ints | None = None  # of the members in a larger ensemble, whose `labels` are given too
     labels: Sequence[MemberLabel] | None = None
-    shares: Array = None  # by member; see Segments
+    shares: Floats | None = None  # by member; see Segments
 
     def blocks(self, rows: int) -> list[tuple[range, range]]:
-        """Whole members where they fit in `rows`, otherwise stretches of one."""
+        """Ranges of members and of times: whole members if they fit in `rows`, else parts of one."""
         members, length, _ = next(iter(self.arrays.values())).shape
         step = 1 << max((rows // length).bit_length() - 1, 0)  # JAX pads the members to a power of two
         return [
@@ -45,7 +46,8 @@ class Ensemble:
         times = self.times if len(self.times) == 1 else self.times[members]
         segments = self.segments(*block, times)
         previous = np.full((len(times), len(block[1])), np.nan)
-        previous[:, steps.start == 0 :] = times[:, max(steps.start - 1, 0) : steps.stop - 1]
+        earliest = max(steps.start, 1)  # the first time that has one before it
+        previous[:, earliest - steps.start :] = times[:, earliest - 1 : steps.stop - 1]
         shape = tuple(map(len, block))
         with self.backend.scope():
             own, before = (np.broadcast_to(array, shape).ravel() for array in (times[:, steps], previous))
@@ -54,36 +56,33 @@ class Ensemble:
                 batch = self.backend.dense(_widened(array[members, steps]))
                 first_sums = {}
                 if self.checks.from_first_snapshot:
-                    first = _widened(np.asarray(array[members, 0])).T
-                    first_sums = {
-                        bound.number: bound.sum.sums(first) for bound in self.checks.from_first_snapshot
-                    }
-                alone = len(self.arrays) == 1
-                for finish in submit_checks(segments, batch, name, alone, self.checks, first_sums):
+                    first_sums = self.checks.first_sums(np.asarray(_widened(array[members, 0])).T)
+                values = CheckedValues(batch, name, alone=len(self.arrays) == 1, first_sums=first_sums)
+                for finish in submit_checks(segments, values, self.checks):
                     finish(tallies)
         return tallies[0]
 
-    def segments(self, members: range, steps: range, times: Array) -> Segments:
-        length = len(steps)
-        numbers = (
-            np.arange(members.start, members.stop)
-            if self.numbers is None
-            else self.numbers[members.start : members.stop]
-        )
+    def segments(self, members: range, steps: range, times: Floats) -> Segments:
+        length, own = len(steps), slice(members.start, members.stop)
+        numbers = np.arange(members.start, members.stop) if self.numbers is None else self.numbers[own]
+        labels: Sequence[MemberLabel] = members
+        if self.labels is not None:
+            labels = [self.labels[number] for number in numbers.tolist()]
         return Segments(
-            np.arange(len(members)) * length,
-            len(members) * length,
-            np.zeros(len(members), np.int64),
-            numbers.tolist(),
-            members if self.labels is None else [self.labels[number] for number in numbers.tolist()],
-            lambda rows: numbers[rows // length] * times.shape[1] + steps.start + rows % length,
-            lambda rows: times[rows // length % len(times), steps.start + rows % length],
-            lambda _: self.path,
-            None if self.shares is None else self.shares[members.start : members.stop],
+            starts=np.arange(len(members)) * length,
+            rows=len(members) * length,
+            sources=np.zeros(len(members), np.int64),
+            numbers=numbers.tolist(),
+            labels=labels,
+            lines=lambda rows: numbers[rows // length] * times.shape[1] + steps.start + rows % length,
+            times=lambda rows: times[rows // length % len(times), steps.start + rows % length],
+            path_of=lambda _: self.path,
+            shares=None if self.shares is None else self.shares[own],
         )
 
 
 def _widened(array: Array) -> Array:
+    """As float64 or int64. A JAX array that got this far has one of those types already."""
     if isinstance(array, np.ndarray):
         return array.astype(np.float64 if array.dtype.kind == "f" else np.int64, copy=False)
     return array

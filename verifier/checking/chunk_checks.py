@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
 import numpy as np
 
 from verifier.base.tally import FileTally
-from verifier.checking.evaluate import Finish, Segments, check_times, submit_checks
+from verifier.checking.evaluate import CheckedValues, Finish, Segments, check_times, submit_checks
 from verifier.checking.members import FileState, Grouping, group_by_member, previous_times
 from verifier.checks.binding import BoundChecks
 from verifier.checks.weighted_sum import exact_array
 from verifier.results.snapshots import Chunk, Form
 from verifier.runtime.backend import Backend
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Flags, HostArray
 
 _Submitted: TypeAlias = tuple[dict[int, FileTally], list[Finish]]
 
@@ -44,9 +44,11 @@ class PlacedChunk:
         self._submitted = self._submit(backend, None)
 
     def tallies(self, backend: Backend, until: tuple[int, int] | None = None) -> dict[int, FileTally]:
-        """By source. `until` is the source and line of the last snapshot to check."""
-        submitted, self._submitted = self._submitted if until is None else None, None
-        tallies, waiting = submitted or self._submit(backend, until)
+        """Each file's tally, by source. `until` is the source and line of the last snapshot to check."""
+        submitted, self._submitted = self._submitted, None
+        if submitted is None or until is not None:
+            submitted = self._submit(backend, until)
+        tallies, waiting = submitted
         for finish in waiting:
             finish(tallies)
         return tallies
@@ -64,10 +66,10 @@ class PlacedChunk:
         times, previous = grouping.of(chunk.times), grouping.of(self._previous)
         check_times(segments, times, previous, chunk.layout.time_key, tallies)
         for form in self._distinct_forms:
-            part = grouping if len(self._distinct_forms) == 1 else grouping.where(self._forms == form)
-            if part is not None:
-                own = segments if part is grouping else self._segments(part)
-                waiting += self._submit_form(form, part, own, backend)
+            if len(self._distinct_forms) == 1:
+                waiting += self._submit_form(form, grouping, segments, backend)
+            elif (part := grouping.where(self._forms == form)) is not None:
+                waiting += self._submit_form(form, part, self._segments(part), backend)
         return tallies, waiting
 
     def _submit_form(
@@ -76,17 +78,21 @@ class PlacedChunk:
         for part in Form:
             if not form & part:
                 continue
-            is_counts = part != Form.FLOATS
-            array = "counts" if is_counts else "conc" if self._chunk.layout.names is None else "flat"
-            own = [member.count_sums if is_counts else member.float_sums for member in grouping.members]
+            if part == Form.FLOATS:
+                array = "conc" if self._chunk.layout.names is None else "flat"
+                own = [member.float_sums for member in grouping.members]
+            else:
+                array = "counts"
+                own = [member.count_sums for member in grouping.members]
             first_sums = {
                 bound.number: exact_array([sums[place] for sums in own])
                 for place, bound in enumerate(self._checks.from_first_snapshot)
             }
             batch = backend.ragged(grouping.of(self._values(part)), grouping.starts, self._chunk.capacity)
-            yield from submit_checks(segments, batch, array, form == part, self._checks, first_sums)
+            values = CheckedValues(batch, array, alone=form == part, first_sums=first_sums)
+            yield from submit_checks(segments, values, self._checks)
 
-    def _values(self, part: Form) -> Array:
+    def _values(self, part: Form) -> Annotated[HostArray, "columns rows"]:
         if part == Form.FLOATS:
             return self._chunk.floats
         return self._chunk.counts if part == Form.INTEGER_COUNTS else self._chunk.counts.view(np.float64)
@@ -98,13 +104,13 @@ class PlacedChunk:
         for part in Form:  # floats first
             chosen = self._forms[rows] & int(part) != 0
             if chosen.any():
-                values = self._values(part)[:, rows[chosen]]
-                sums = [bound.sum.sums(values).tolist() for bound in self._checks.from_first_snapshot]
+                by_check = self._checks.first_sums(self._values(part)[:, rows[chosen]])
+                sums = [of_check.tolist() for of_check in by_check.values()]
                 for place, own in zip(new[chosen].tolist(), zip(*sums, strict=True), strict=True):
                     member = grouping.members[place]
                     member.float_sums, member.count_sums = member.float_sums or own, own
 
-    def _rows_until(self, source: int, line: int) -> Array:
+    def _rows_until(self, source: int, line: int) -> Flags:
         chunk = self._chunk
         span = next(span for span in chunk.spans if span.source == source)
         stop = span.start + chunk.lines[span.start : span.stop].searchsorted(line, "right")
@@ -113,19 +119,19 @@ class PlacedChunk:
     def _segments(self, grouping: Grouping) -> Segments:
         members = grouping.members
         return Segments(
-            grouping.starts,
-            grouping.rows,
-            np.array([member.source for member in members]),
-            [member.number for member in members],
-            [member.label for member in members],
-            lambda rows: self._chunk.lines[grouping.chunk_rows(rows)],
-            lambda rows: self._chunk.times[grouping.chunk_rows(rows)],
-            self._path_of,
+            starts=grouping.starts,
+            rows=grouping.rows,
+            sources=np.array([member.source for member in members]),
+            numbers=[member.number for member in members],
+            labels=[member.label for member in members],
+            lines=lambda rows: self._chunk.lines[grouping.chunk_rows(rows)],
+            times=lambda rows: self._chunk.times[grouping.chunk_rows(rows)],
+            path_of=self._path_of,
         )
 
 
 def overlapped(chunks: Iterable[PlacedChunk], backend: Backend) -> Iterator[PlacedChunk]:
-    """A GPU receives and checks each chunk while the thread reads the next. So this reads one chunk ahead."""
+    """Reads one chunk ahead, so that a GPU receives and checks each chunk while the next is being read."""
     if not backend.accelerators:
         yield from chunks
         return

@@ -1,4 +1,4 @@
-"""How long a job's kernels will take, which is all that the choice of backend changes."""
+"""Chooses a backend from the estimated time of the kernels. Reading takes as long on any backend."""
 
 from __future__ import annotations
 
@@ -28,9 +28,8 @@ def backend_for_values(name: str | Backend, values: int, checks: CheckSet, threa
 
 def _passes(checks: CheckSet) -> float:
     """How many times each value is summed."""
-    width = len(checks.order or ())
-    return 0.2 + sum(
-        len(check.terms) / width if width and not check.wildcards else 1
-        for check in checks.checks
-        if isinstance(check, Invariant)
-    )
+    width, passes = len(checks.order or ()), 0.2
+    for check in checks.checks:
+        if isinstance(check, Invariant):
+            passes += len(check.terms) / width if width and not check.wildcards else 1
+    return passes

@@ -6,37 +6,37 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from typing import Any, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from verifier.base.tally import FileTally, Sample, Tally
-from verifier.checks.binding import FINITENESS, TIME_ORDER, BoundChecks, BoundInvariant
-from verifier.checks.weighted_sum import KernelCall, as_floats, exact_array
+from verifier.checks.binding import FINITENESS, TIME_ORDER, BoundChecks, BoundInvariant, BoundPositivity
+from verifier.checks.weighted_sum import ExactNumber, KernelCall, as_floats, exact_array
 from verifier.results.snapshots import MemberLabel
 from verifier.runtime.backend import PlacedBatch
 from verifier.runtime.numpy_backend import NumpyBatch
 from verifier_kernels import checks as kernels
+from verifier_kernels.arrays import Flags, Floats, HostArray, Ints
 from verifier_kernels.checks import Extremes
-from verifier_kernels.ops import Array
 
 
 @dataclass
 class Segments:
-    """Rows grouped by member. Sequences have an entry a segment, and a file's segments are adjacent."""
+    """Rows grouped by member. Each sequence has an entry for each segment. A file's are adjacent."""
 
-    starts: Array
+    starts: Ints
     rows: int
-    sources: Array
+    sources: Ints
     numbers: Sequence[int]  # of the member in its file
     labels: Sequence[MemberLabel]
-    lines: Callable[[Array], Array]  # of rows
-    times: Callable[[Array], Array]
+    lines: Callable[[Ints], Ints]  # gives the lines of some rows
+    times: Callable[[Ints], Floats]
     path_of: Callable[[int], str]
-    shares: Array = None  # if given, it is raised to each segment's largest share of an invariant's limit
+    shares: Floats | None = None  # if given, it gets each segment's largest share of an invariant's limit
 
     @cached_property
-    def file_starts(self) -> Array:
+    def file_starts(self) -> Ints:
         return np.diff(self.sources, prepend=-1).nonzero()[0]
 
     @cached_property
@@ -49,144 +49,162 @@ class Segments:
         sources: list[int] = self.sources[self.file_starts].tolist()
         return sources
 
-    def best_of_each_file(self, *keys: Array) -> Array:
+    def best_of_each_file(self, *keys: HostArray) -> Ints:
         """The segment that sorts first by the keys, of which the last counts most."""
         if len(self.file_starts) == len(self.starts):
             return self.file_starts
         return np.lexsort((*keys, self.sources))[self.file_starts]
 
 
-# (segments, rows) to lists of: names, values, limits, and for invariants sums and baselines.
-Describe: TypeAlias = Callable[[Array, Array], tuple[list[Any], ...]]
+class CheckedValues(NamedTuple):
+    """One of a snapshot's arrays, for many rows."""
+
+    batch: PlacedBatch
+    array: str  # "conc", "counts" or "flat"
+    alone: bool  # the rows have no other array
+    first_sums: Mapping[int, HostArray]  # by check: each member's sum at its first snapshot
+
+
+class RowDetails(NamedTuple):
+    """What a check says of some rows, in the fields of `Sample`."""
+
+    names: list[str]
+    values: list[float]
+    limits: list[float]
+    totals: Sequence[float | None] = ()
+    baselines: Sequence[float | None] = ()
+
+
+Describe: TypeAlias = Callable[[Ints, Ints], RowDetails]  # takes some segments, and a row of each
 Tallies: TypeAlias = Mapping[int, FileTally]  # by source
-Finish: TypeAlias = Callable[[Tallies], None]
+Finish: TypeAlias = Callable[[Tallies], None]  # waits for a kernel, and adds what it found to the tallies
 
 
-def check_times(segments: Segments, times: Array, previous: Array, name: str, tallies: Tallies) -> None:
-    """`previous` is NaN at a member's first snapshot. This one runs on the host, which has the times."""
+class CheckResult(NamedTuple):
+    """What one check's kernel found in each segment."""
+
+    number: int  # of the check
+    found: Extremes
+    limits: Floats
+    describe: Describe
+    relative_drifts: Floats | None = None  # for an invariant
+
+
+def check_times(segments: Segments, times: Floats, previous: Floats, name: str, tallies: Tallies) -> None:
+    """Checks the order of the times, on the host. `previous` is NaN at a member's first snapshot."""
     if np.isfinite(times).all() and not (times < previous).any():
         count_passes(segments, TIME_ORDER, tallies)
         return
     limits = np.zeros(len(segments.starts))
-    found = NumpyBatch(np.stack([times, previous]), segments.starts).run(
-        KernelCall(kernels.time_order, (limits,))
-    )
+    batch = NumpyBatch(np.stack([times, previous]), segments.starts)
+    found = batch.run(KernelCall(kernels.time_order, (limits,)))
 
-    def describe(_: Array, rows: Array) -> tuple[list[Any], ...]:
-        return [name] * len(rows), times[rows].tolist(), previous[rows].tolist()
+    def describe(_: Ints, rows: Ints) -> RowDetails:
+        return RowDetails([name] * len(rows), times[rows].tolist(), previous[rows].tolist())
 
-    tally_extremes(segments, TIME_ORDER, found, limits, describe, tallies)
+    tally_extremes(segments, CheckResult(TIME_ORDER, found, limits, describe), tallies)
 
 
-def submit_checks(
-    segments: Segments,
-    batch: PlacedBatch,
-    array: str,
-    alone: bool,
-    checks: BoundChecks,
-    first_sums: Mapping[int, Array],
-) -> list[Finish]:
-    """Hands every kernel to the backend. What it returns waits for each, and adds its result to tallies.
-
-    `first_sums` has, by check, each member's sum at its first snapshot.
-    """
-    count = len(segments.starts)
-
-    def describe(pick: Any, columns: Array, floor: float, _: Array, rows: Array) -> tuple[list[Any], ...]:
-        values = batch.take(rows)
-        picked = pick(values) if columns is None else columns[pick(values[columns])]
-        names = [checks.name(array, column) for column in picked.tolist()]
-        return names, values[picked, np.arange(len(rows))].tolist(), [0.0 - floor] * len(rows)
-
-    limits = np.zeros(count)
-    finite = None if batch.dtype == np.int64 else batch.submit(KernelCall(kernels.finiteness, (limits,)))
+def submit_checks(segments: Segments, values: CheckedValues, checks: BoundChecks) -> list[Finish]:
+    """Hands every kernel to the backend, without waiting for any."""
+    batch, count = values.batch, len(segments.starts)
+    zeros = np.zeros(count)
+    finite = None if batch.dtype == np.int64 else batch.submit(KernelCall(kernels.finiteness, (zeros,)))
     whole_sums: list[Callable[[], Extremes]] = []  # the drifts of invariants over every column
+
+    def details(taken: HostArray, columns: Ints, limit: float) -> RowDetails:
+        names = [checks.name(values.array, column) for column in columns.tolist()]
+        return RowDetails(names, taken[columns, np.arange(len(columns))].tolist(), [limit] * len(columns))
 
     def sums_show_finite() -> bool:
         """A NaN or an infinity would make such a drift infinite. That saves a pass over the values."""
         is_shown = any((drifts().worst < kernels.INFINITY_BITS).all() for drifts in whole_sums)
         return is_shown and not batch.fell_back  # NumPy stands in only for the check that was in doubt
 
+    def describe_non_finite(_: Ints, rows: Ints) -> RowDetails:
+        taken = batch.take(rows)
+        return details(taken, np.isfinite(taken).argmin(axis=0), 0.0)
+
     def finish_finiteness(tallies: Tallies) -> None:
         if finite is None or sums_show_finite() or not (found := finite()).failures.any():
             count_passes(segments, FINITENESS, tallies)
         else:
-            describe_first = partial(describe, _first_non_finite, None, 0.0)
-            tally_extremes(segments, FINITENESS, found, limits, describe_first, tallies)
+            tally_extremes(segments, CheckResult(FINITENESS, found, zeros, describe_non_finite), tallies)
 
-    def submit_sign(number: int, columns: Array, floor: float) -> Finish:
-        floors = np.full(count, floor)
-        result = batch.submit(KernelCall(kernels.positivity, (floors,), (columns,)))
-        describe_lowest = partial(describe, _lowest, columns, floor)
-        return lambda tallies: tally_extremes(segments, number, result(), floors, describe_lowest, tallies)
+    def submit_sign(sign: BoundPositivity) -> Finish:
+        floors = np.full(count, sign.check.floor)
+        result = batch.submit(KernelCall(kernels.positivity, (floors,), (sign.columns,)))
 
-    waiting: list[Finish] = [finish_finiteness]
-    waiting += (submit_sign(one.number, one.columns, one.check.floor) for one in checks.signs(array, alone))
+        def describe(_: Ints, rows: Ints) -> RowDetails:
+            taken = batch.take(rows)
+            if sign.columns is None:
+                lowest = taken.argmin(axis=0)  # the first NaN, where there is one
+            else:
+                lowest = sign.columns[taken[sign.columns].argmin(axis=0)]
+            return details(taken, lowest, 0.0 - sign.check.floor)
+
+        return lambda tallies: tally_extremes(
+            segments, CheckResult(sign.number, result(), floors, describe), tallies
+        )
+
+    waiting = [finish_finiteness, *map(submit_sign, checks.signs(values.array, values.alone))]
     for invariant in checks.invariants:
-        if array not in invariant.check.arrays:
-            continue
-        baselines = first_sums.get(invariant.number)
-        if baselines is None:
-            baselines = exact_array([invariant.check.baseline]).repeat(count)
-        result, finish = _submit_invariant(segments, batch, array, invariant, baselines)
-        waiting.append(finish)
-        if invariant.sum.has_every_column:
-            whole_sums.append(result)
+        if values.array in invariant.check.arrays:
+            result, finish = _submit_invariant(segments, values, invariant)
+            waiting.append(finish)
+            if invariant.sum.has_every_column:
+                whole_sums.append(result)
     return waiting
 
 
-def _first_non_finite(values: Array) -> Array:
-    return np.isfinite(values).argmin(axis=0)
-
-
-def _lowest(values: Array) -> Array:
-    return values.argmin(axis=0)  # the first NaN, where there is one
-
-
 def _submit_invariant(
-    segments: Segments, batch: PlacedBatch, array: str, invariant: BoundInvariant, baselines: Array
+    segments: Segments, values: CheckedValues, invariant: BoundInvariant
 ) -> tuple[Callable[[], Extremes], Finish]:
+    batch, stated = values.batch, invariant.check.baseline
+    if isinstance(stated, str):
+        baselines = values.first_sums[invariant.number]
+    else:
+        baselines = exact_array([stated]).repeat(len(segments.starts))
     limits = drift_limits(invariant, as_floats(baselines))
     result = cache(batch.submit(invariant.sum.call(batch.dtype, limits, baselines)))
 
-    def describe(found: Extremes, drifts: Array, chosen: Array, rows: Array) -> tuple[list[Any], ...]:
-        names, limit_list = [array] * len(rows), limits[chosen].tolist()
+    def describe(found: Extremes, drifts: Floats, chosen: Ints, rows: Ints) -> RowDetails:
+        names = [values.array] * len(rows)
         if not found.failures.any():
-            return names, drifts[chosen].tolist(), limit_list
-        values = batch.take(rows)
+            return RowDetails(names, drifts[chosen].tolist(), limits[chosen].tolist())
+        taken = batch.take(rows)
         call = invariant.sum.call(batch.dtype, limits[chosen], baselines[chosen])
-        drift_list = kernels.score_value(NumpyBatch(values, np.arange(len(rows))).run(call).worst).tolist()
-        sums, expected = (
-            [
-                _shown(number) if drift > limit else None
-                for number, drift, limit in zip(numbers.tolist(), drift_list, limit_list, strict=True)
-            ]
-            for numbers in (invariant.sum.sums(values), baselines[chosen])
-        )
-        return names, drift_list, limit_list, sums, expected
+        drifts = kernels.score_value(NumpyBatch(taken, np.arange(len(rows))).run(call).worst)
+        fails = drifts > limits[chosen]
+        totals = where_failing(invariant.sum.sums(taken).tolist(), fails)
+        expected = where_failing(baselines[chosen].tolist(), fails)
+        return RowDetails(names, drifts.tolist(), limits[chosen].tolist(), totals, expected)
 
     def finish(tallies: Tallies) -> None:
         found = result()
         drifts = kernels.score_value(found.worst)
         relative = relative_drifts(drifts, as_floats(baselines))
-        tally_extremes(
-            segments, invariant.number, found, limits, partial(describe, found, drifts), tallies, relative
-        )
+        checked = CheckResult(invariant.number, found, limits, partial(describe, found, drifts), relative)
+        tally_extremes(segments, checked, tallies)
 
     return result, finish
 
 
-def drift_limits(invariant: BoundInvariant, baselines: Array) -> Array:
+def drift_limits(invariant: BoundInvariant, baselines: Floats) -> Floats:
     limits = np.minimum(invariant.check.tolerance.limit(baselines), sys.float_info.max)
     return np.where(np.isfinite(baselines), limits, 0.0)
 
 
-def relative_drifts(drifts: Array, baselines: Array) -> Array:
+def relative_drifts(drifts: Floats, baselines: Floats) -> Floats:
     return np.where(np.isfinite(baselines), np.where(baselines != 0, drifts / abs(baselines), 0.0), np.inf)
 
 
-def _shown(number: Any) -> float:
-    shown: float = number if isinstance(number, int) else float(number)
+def where_failing(numbers: Sequence[ExactNumber], fails: Flags) -> list[float | None]:
+    """Sums are reported only for rows that fail. An integer stays exact, and a fraction is rounded."""
+    shown: list[float | None] = [None] * len(numbers)
+    for place in fails.nonzero()[0].tolist():
+        number = numbers[place]
+        shown[place] = number if isinstance(number, int) else float(number)
     return shown
 
 
@@ -195,62 +213,52 @@ def count_passes(segments: Segments, number: int, tallies: Tallies) -> None:
         tallies[source].add(number, Tally(rows))
 
 
-def tally_extremes(
-    segments: Segments,
-    number: int,
-    found: Extremes,
-    limits: Array,
-    describe: Describe,
-    tallies: Tallies,
-    relative: Array = None,
-) -> None:
-    files = segments.file_starts
+def tally_extremes(segments: Segments, result: CheckResult, tallies: Tallies) -> None:
+    """Adds to each file's tally its failures, its first failing row and its worst row."""
+    files, found = segments.file_starts, result.found
     sizes = kernels.score_value(found.worst)
-    shares = np.where(sizes > 0, sizes / limits, 0.0)
+    shares = np.where(sizes > 0, sizes / result.limits, 0.0)
     chosen = segments.best_of_each_file(segments.lines(found.worst_row), -sizes, -shares)
-    badness = zip(shares[chosen].tolist(), sizes[chosen].tolist(), strict=True)
-    worst = _samples(segments, chosen, found.worst_row[chosen], describe)
-    first = _first_failures(segments, number, found, describe, tallies) if found.failures.any() else {}
-    drifts = ([0.0] * len(files),) * 2
-    if relative is not None and segments.shares is not None:
-        np.maximum(segments.shares, shares, out=segments.shares)
-    if relative is not None:
-        drifts = np.maximum.reduceat(sizes, files).tolist(), np.maximum.reduceat(relative, files).tolist()
+    badness = list(zip(shares[chosen].tolist(), sizes[chosen].tolist(), strict=True))
+    worst = _samples(segments, chosen, found.worst_row[chosen], result.describe)
+    first = _first_failures(segments, result, tallies) if found.failures.any() else {}
+    absolute = relative = [0.0] * len(files)
+    if result.relative_drifts is not None:
+        absolute = np.maximum.reduceat(sizes, files).tolist()
+        relative = np.maximum.reduceat(result.relative_drifts, files).tolist()
+        if segments.shares is not None:
+            np.maximum(segments.shares, shares, out=segments.shares)
     failures = np.add.reduceat(found.failures, files).tolist()
-    for source, rows, failed, sample, bad, most, most_relative in zip(
-        segments.file_sources, segments.file_rows, failures, worst, badness, *drifts, strict=True
-    ):
-        tallies[source].add(number, Tally(rows, failed, first.get(source), sample, bad, most, most_relative))
+    for file, source in enumerate(segments.file_sources):
+        tally = Tally(
+            snapshots=segments.file_rows[file],
+            failures=failures[file],
+            first=first.get(source),
+            worst=worst[file],
+            badness=badness[file],
+            max_abs_drift=absolute[file],
+            max_rel_drift=relative[file],
+        )
+        tallies[source].add(result.number, tally)
 
 
-def _first_failures(
-    segments: Segments, number: int, found: Extremes, describe: Describe, tallies: Tallies
-) -> dict[int, Sample]:
+def _first_failures(segments: Segments, result: CheckResult, tallies: Tallies) -> dict[int, Sample]:
     """Notes each member's first failure, and returns each file's."""
-    failed = found.failures.nonzero()[0]
-    samples = _samples(segments, failed, found.first_row[failed], describe)
+    failed = result.found.failures.nonzero()[0]
+    samples = _samples(segments, failed, result.found.first_row[failed], result.describe)
+    sources = segments.sources[failed].tolist()
     first: dict[int, Sample] = {}
-    for segment, source, sample in zip(
-        failed.tolist(), segments.sources[failed].tolist(), samples, strict=True
-    ):
-        tallies[source].add_failure(segments.numbers[segment], number, sample)
+    for segment, source, sample in zip(failed.tolist(), sources, samples, strict=True):
+        tallies[source].add_failure(segments.numbers[segment], result.number, sample)
         if sample.line < first.setdefault(source, sample).line:
             first[source] = sample
     return first
 
 
-def _samples(segments: Segments, chosen: Array, rows: Array, describe: Describe) -> list[Sample]:
+def _samples(segments: Segments, chosen: Ints, rows: Ints, describe: Describe) -> list[Sample]:
     names, *numbers = describe(chosen, rows)
     paths = map(segments.path_of, segments.sources[chosen].tolist())
     members = [segments.labels[segment] for segment in chosen.tolist()]
-    return list(
-        map(
-            Sample,
-            paths,
-            segments.lines(rows).tolist(),
-            names,
-            segments.times(rows).tolist(),
-            members,
-            *numbers,
-        )
-    )
+    lines, times = segments.lines(rows).tolist(), segments.times(rows).tolist()
+    given = [column for column in numbers if column]  # totals and baselines may be left out
+    return list(map(Sample, paths, lines, names, times, members, *given))

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
+from verifier.checks.weighted_sum import ExactNumber
 from verifier.results.snapshots import Chunk, MemberLabel, Span
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Flags, Floats, HostArray, Ints
 
 
 @dataclass(slots=True, eq=False)
@@ -19,9 +19,9 @@ class Member:
     number: int
     label: MemberLabel
     last_time: float = math.nan
-    # By invariant, at the first snapshot. An array that it lacks is held to the other one's sums.
-    float_sums: tuple[Any, ...] = ()
-    count_sums: tuple[Any, ...] = ()
+    # Each invariant's sum at the first snapshot. If that lacks one of the two arrays, the other's sums apply.
+    float_sums: tuple[ExactNumber, ...] = ()
+    count_sums: tuple[ExactNumber, ...] = ()
 
 
 @dataclass(slots=True)
@@ -29,7 +29,7 @@ class FileState:
     """What a file's earlier rows mean for its later ones."""
 
     lines: int = 0  # in its earlier pieces
-    ended: bool = False  # by an error
+    ended: bool = False  # an error stopped the reading
     first_time: float = math.nan
     latest: Member | None = None
     labelled: dict[MemberLabel, Member] = field(default_factory=dict)
@@ -40,18 +40,18 @@ class Grouping:
     """Some of a chunk's rows, member by member."""
 
     members: list[Member]
-    starts: Array
+    starts: Ints
     rows: int
-    order: Array = None  # the chunk's row for each of ours; None where they are the same
+    order: Ints | None = None  # the chunk's row for each of ours; None where they are the same
 
-    def chunk_rows(self, rows: Array) -> Array:
+    def chunk_rows(self, rows: Ints) -> Ints:
         return rows if self.order is None else self.order[rows]
 
-    def of(self, values: Array) -> Array:
+    def of(self, values: HostArray) -> HostArray:
         """Our rows of an array whose last axis is the chunk's rows."""
         return values[..., : self.rows] if self.order is None else values.take(self.order, axis=-1)
 
-    def where(self, keep: Array) -> Grouping | None:
+    def where(self, keep: Flags) -> Grouping | None:
         """Only the rows flagged in `keep`, which is in the chunk's order. None if there are none."""
         keep = self.of(keep)
         if keep.all():
@@ -85,8 +85,8 @@ def group_by_member(chunk: Chunk, files: dict[int, FileState]) -> Grouping:
     return Grouping(list(places), lengths.cumsum() - lengths, chunk.rows, row_places.argsort(kind="stable"))
 
 
-def previous_times(chunk: Chunk, grouping: Grouping) -> Array:
-    """For each of the chunk's rows, its member's time before it. Moves the members on."""
+def previous_times(chunk: Chunk, grouping: Grouping) -> Floats:
+    """For each of the chunk's rows, its member's time before it. Updates each member's `last_time`."""
     times = grouping.of(chunk.times)
     previous = np.empty(grouping.rows)
     previous[1:] = times[:-1]
@@ -108,7 +108,7 @@ def _labelled_runs(span: Span, file: FileState) -> list[tuple[int, Member]]:
 
 
 def _runs_by_time(
-    span: Span, file: FileState, times: Array, steps_back: list[int]
+    span: Span, file: FileState, times: Floats, steps_back: list[int]
 ) -> list[tuple[int, Member]]:
     """Time returning to the file's first time starts a new member."""
     opening = times.item(span.start)

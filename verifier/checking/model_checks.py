@@ -14,7 +14,8 @@ from verifier.solving.population import Setting, settings
 def required_checks(
     model: Model, given: Mapping[str, Setting] | None = None, floor: float | None = None
 ) -> Derived:
-    floor = None if floor is None else non_negative_number(floor, "--floor")
+    if floor is not None:
+        floor = non_negative_number(floor, "--floor")
     derived = derive_checks(model, settings(model, given), floor=floor)
     if not derived.document["checks"]:
         raise VerifierError(

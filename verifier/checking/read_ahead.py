@@ -21,7 +21,7 @@ BLOCK_BYTES = 4 << 20
 
 @contextmanager
 def reading_ahead(shards: list[Shard], new_reader: Callable[[], Reader], threads: int) -> Iterator[None]:
-    """Sets `chunks` of as many leading shards as `threads` can begin while the caller is inside."""
+    """Until the block ends, `threads` read the first shards in order, and leave the result in `chunks`."""
     waiting = deque(takewhile(lambda shard: not shard.is_pipe, shards))  # Ctrl-C cannot reach a pipe here
     lock, stop = threading.Lock(), threading.Event()
     held = 0
@@ -36,7 +36,7 @@ def reading_ahead(shards: list[Shard], new_reader: Callable[[], Reader], threads
         with host_arithmetic():
             while (shard := take()) is not None:
                 done, rest = deque[Chunk](), reader.chunks(shard.pieces)
-                shard.chunks = chain(_drained(done), rest)
+                shard.chunks = chain(_taken_one_by_one(done), rest)
                 for chunk in rest:
                     done.append(chunk)
                     with lock:
@@ -56,7 +56,7 @@ def reading_ahead(shards: list[Shard], new_reader: Callable[[], Reader], threads
         one.result()
 
 
-def _drained(chunks: deque[Chunk]) -> Iterator[Chunk]:
-    """Lets go of each chunk as it hands it on."""
+def _taken_one_by_one(chunks: deque[Chunk]) -> Iterator[Chunk]:
+    """Removes each chunk as it yields it, so that its memory can be freed."""
     while chunks:
         yield chunks.popleft()

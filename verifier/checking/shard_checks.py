@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
+from typing import NamedTuple
 
 from verifier.base.errors import VerifierError, WrongDigest
 from verifier.base.tally import FileTally
@@ -44,22 +45,31 @@ class FileOutcome:
 def expectation(checks: CheckSet, time_name: str | None) -> Expectation:
     bundle = checks.bundle
     return Expectation(
-        *(checks.species, checks.order, bundle.model_hash, bundle.digest, checks.is_summed, time_name),
+        species=checks.species,
+        order=checks.order,
+        model_hash=bundle.model_hash,
+        digest=bundle.digest,
+        is_summed=checks.is_summed,
+        time_name=time_name,
         needed_hashes=bundle.needed_hashes,
     )
 
 
+class ReadingOptions(NamedTuple):
+    chunk_rows: int | None
+    fail_fast: bool
+    time_name: str | None
+
+
 @dataclass
 class ShardChecker:
-    """For the files that share one set of checks."""
+    """Checks the files that share one set of checks."""
 
     checks: CheckSet
     sources: dict[int, InputFile]
     backend: Backend
     threads: int
-    chunk_rows: int | None
-    fail_fast: bool
-    time_name: str | None = None
+    options: ReadingOptions
     begun: list[Shard] | None = None  # from `head_start`, for the next call of `outcomes`
 
     def __post_init__(self) -> None:
@@ -68,7 +78,7 @@ class ShardChecker:
         self._has_full_shards = shard_size(self.sources, self.threads) == LARGEST_SHARD
         self._local = threading.local()
         self._stop = threading.Event()
-        self._expected = expectation(self.checks, self.time_name)
+        self._expected = expectation(self.checks, self.options.time_name)
 
     def outcomes(self, advance: Callable[[int], None]) -> Generator[FileOutcome, None, None]:
         """`advance` is told how many more bytes are done."""
@@ -81,7 +91,7 @@ class ShardChecker:
             for shard, parts in zip(shards, results, strict=True):
                 for piece, part in zip(shard.pieces, parts, strict=False):
                     whole = part if whole is None else _joined(whole, part)
-                    stops = self.fail_fast and whole.stops
+                    stops = self.options.fail_fast and whole.stops
                     if piece.stop is None or stops:
                         yield whole
                         whole = None
@@ -94,10 +104,7 @@ class ShardChecker:
         outcomes = {piece.index: FileOutcome(piece.index) for piece in shard.pieces}
         try:
             with self.backend.scope():
-                placed = (
-                    self._place_files(shard) if shard.state is None else self._place_range(shard, shard.state)
-                )
-                for chunk in placed if self.fail_fast else overlapped(placed, self.backend):
+                for chunk in self._placed_chunks(shard):
                     if not self._tally(chunk, outcomes):
                         break
         finally:
@@ -108,12 +115,17 @@ class ShardChecker:
             outcome.error = piece.error if outcome.stopped_at is None else None
         return list(outcomes.values())
 
-    def _place_files(self, shard: Shard) -> Iterator[PlacedChunk]:
-        files = defaultdict[int, FileState](FileState)
-        return (self._place(chunk, files) for chunk in self._read(shard))
+    def _placed_chunks(self, shard: Shard) -> Iterable[PlacedChunk]:
+        chunks: Iterable[PlacedChunk]
+        if shard.state is None:
+            files = defaultdict[int, FileState](FileState)
+            chunks = (self._place(chunk, files) for chunk in self._read(shard))
+        else:
+            chunks = self._place_range(shard, shard.state)
+        return chunks if self.options.fail_fast else overlapped(chunks, self.backend)
 
     def _place_range(self, shard: Shard, state: FileState) -> list[PlacedChunk]:
-        """Ranges of one file are read at once, placed in turn, and checked at once again."""
+        """Threads read a file's ranges side by side, but must place the rows in the file's order."""
         [piece] = shard.pieces
         chunks = [] if state.ended else list(self._read(shard))
         while shard.turn is not None and not shard.turn.wait(0.1):
@@ -141,17 +153,17 @@ class ShardChecker:
 
     def _capacity(self, layout: Layout) -> int:
         self._bound(layout)
-        if self._is_jitted_on_cpu and not self.chunk_rows and self._has_full_shards:
+        if self._is_jitted_on_cpu and not self.options.chunk_rows and self._has_full_shards:
             return _rows_for_a_shard(layout)
-        return rows_per_chunk(self.backend, layout.width, self.chunk_rows)
+        return rows_per_chunk(self.backend, layout.width, self.options.chunk_rows)
 
     def _place(self, chunk: Chunk, files: dict[int, FileState]) -> PlacedChunk:
         return PlacedChunk(chunk, self._bound(chunk.layout), files, lambda index: self.sources[index].name)
 
     def _tally(self, chunk: PlacedChunk, outcomes: dict[int, FileOutcome]) -> bool:
-        """Whether to go on."""
+        """Adds the chunk to its files' outcomes. Returns False if --fail-fast stops here."""
         tallies = chunk.tallies(self.backend)
-        stop = min(self._failures(tallies), default=None) if self.fail_fast else None
+        stop = min(self._failures(tallies), default=None) if self.options.fail_fast else None
         if stop is not None:  # again up to that line, so that the report does not depend on the chunk's size
             tallies = chunk.tallies(self.backend, until=stop)
             outcomes[stop[0]].stopped_at = stop[1]
@@ -173,7 +185,7 @@ class ShardChecker:
 def head_start(
     checks: CheckSet, sources: dict[int, InputFile], threads: int, time_name: str | None
 ) -> Iterator[list[Shard] | None]:
-    """Around the start of the `cpu` backend. Gives the shards for `ShardChecker`, if the job is large."""
+    """Begins to read a large job while the caller starts JAX. Gives the shards for `ShardChecker.begun`."""
     if threads == 1 or shard_size(sources, threads) < LARGEST_SHARD:
         yield None
         return
@@ -191,7 +203,7 @@ def head_start(
 
 
 def _rows_for_a_shard(layout: Layout) -> int:
-    """About as many as the largest shard has: on the CPU each call of JAX costs much, and so does padding."""
+    """Rows for a chunk that holds about one shard. On the CPU, both JAX's calls and padding cost much."""
     rows = min(_CELLS_A_SHARD // (layout.width + 1), _ROWS_A_SHARD)
     return 8 * (rows // 8 | 1)  # as in `rows_per_chunk`
 

@@ -60,9 +60,8 @@ def _shards(sources: Iterable[tuple[int, InputFile]], size: int) -> Iterator[Sha
 def _ranges(index: int, source: InputFile, length: int, size: int) -> Iterator[Shard]:
     state, turn = FileState(), None
     for start in range(0, length, size):
-        shard = Shard(
-            [FilePiece(index, source, start, start + size if start + size < length else None)], state, turn
-        )
+        stop = start + size if start + size < length else None
+        shard = Shard([FilePiece(index, source, start, stop)], state, turn)
         yield shard
         turn = shard.placed
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from verifier.checks.patterns import has_wildcard, matching
 from verifier.checks.spec import DEFAULT_ORDER, CheckSet, Invariant, Positivity
 from verifier.checks.weighted_sum import WeightedSum
 from verifier.results.snapshots import Layout
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import HostArray, Ints
 
 FINITENESS, TIME_ORDER = 0, 1  # their numbers in every CheckSet
 
@@ -22,7 +23,7 @@ FINITENESS, TIME_ORDER = 0, 1  # their numbers in every CheckSet
 class BoundPositivity:
     number: int
     check: Positivity
-    columns: Array  # None: all
+    columns: Ints | None  # None means every column
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class BoundInvariant:
 
 
 class BoundChecks:
+    """A set of checks with each name replaced by its column, for the files of one layout."""
+
     def __init__(self, checks: CheckSet, layout: Layout) -> None:
         self._layout = layout
         self._names = layout.names or checks.order
@@ -45,24 +48,34 @@ class BoundChecks:
         ]
         self.from_first_snapshot = [bound for bound in self.invariants if bound.check.baseline == "initial"]
         self._signs = [
-            BoundPositivity(number, check, self._covered(check))
+            BoundPositivity(number, check, self._sign_columns(check))
             for number, check in numbered
             if isinstance(check, Positivity)
         ]
 
     def signs(self, array: str, alone: bool) -> list[BoundPositivity]:
-        """Where an array stands alone and the bundle has only the other kind of check, that one applies."""
+        """The sign checks for "conc", "counts" or "flat" values.
+
+        `alone` says that the rows have no other array. If the bundle then checks only the array that they
+        lack, its check applies to this one instead.
+        """
         if self._layout.time_place is not None:  # a table's columns, though they have no names
             array = "flat"
         bundled = [bound for bound in self._signs if len(bound.check.arrays) < 3]
         borrows = alone and array != "flat" and not any(array in bound.check.arrays for bound in bundled)
         return [bound for bound in self._signs if borrows or array in bound.check.arrays]
 
+    def first_sums(self, values: Annotated[HostArray, "columns members"]) -> dict[int, HostArray]:
+        """By check, the baselines that each member's first snapshot sets."""
+        return {bound.number: bound.sum.sums(values) for bound in self.from_first_snapshot}
+
     def name(self, array: str, column: int) -> str:
         if self._names:
             return self._names[column]
         time = self._layout.time_place
-        return f"{array}[{column}]" if time is None else f"column {column + 1 + (column >= time)}"
+        if time is None:
+            return f"{array}[{column}]"
+        return f"column {column + 1 + (column >= time)}"
 
     def _other_spellings(self, checks: CheckSet) -> dict[str, str]:
         """All names are matched together, so that `Co` cannot take the column of `CO`."""
@@ -76,7 +89,7 @@ class BoundChecks:
                 raise VerifierError(f"two columns are named {found}", "rename one")
         return {name: found for name, found in matched.items() if name != found}
 
-    def _covered(self, check: Positivity) -> Array:
+    def _sign_columns(self, check: Positivity) -> Ints | None:
         if check.species is None:
             return None
         if self._names is None and not check.wildcards:  # no order, so every column is covered
@@ -102,7 +115,7 @@ class BoundChecks:
             number, check, WeightedSum(self._selection(columns), [*weights.values()]), weights
         )
 
-    def _selection(self, columns: list[int]) -> Array:
+    def _selection(self, columns: list[int]) -> Ints | None:
         return None if len(columns) == self._layout.width else np.array(columns, np.int64)
 
     def _columns(self, name: str, check: Positivity | Invariant) -> list[int]:
@@ -117,11 +130,7 @@ class BoundChecks:
                 'give the order with --species or the bundle\'s "species"',
             )
         is_pattern = check.wildcards and has_wildcard(name)
-        if (
-            left_out := matching(name, self._layout.ignored)
-            if is_pattern
-            else {name} & {*self._layout.ignored}
-        ):
+        if left_out := self._ignored_matches(name, is_pattern):
             raise VerifierError(
                 f"{check.name} needs {listed(left_out)}, which is not a number or not among the species",
                 "write it as a number and list it with any declared species",
@@ -133,8 +142,13 @@ class BoundChecks:
             )
         return [self._column_of[match] for match in matches]
 
+    def _ignored_matches(self, name: str, is_pattern: bool) -> list[str]:
+        if is_pattern:
+            return matching(name, self._layout.ignored)
+        return [name] if name in self._layout.ignored else []
+
     def _matching(self, pattern: str) -> list[str]:
-        """`S*` covers `[S1]` too."""
+        """The variables that a pattern matches. `S*` matches `[S1]` too."""
         inner = {name[1:-1]: name for name in self._column_of if name[:1] + name[-1:] == "[]"}
         bracketed = {name: inner[name] for name in matching(pattern, inner)}
         literal = matching(pattern, self._column_of)

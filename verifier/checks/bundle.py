@@ -18,30 +18,18 @@ from verifier.signing.trust import ANY_BUNDLE, SigMode, Trust
 SCHEMA = "veribiota.checks.v1"
 LARGEST_BUNDLE = 64 << 20  # bytes
 
-_TOP_KEYS = (
-    *("schema", "modelHash", "generatedAt", "toolchain"),
-    *("canonicalization", "species", "checks", "signature", "notes"),
-)
-_POSITIVITY_KEYS = ("type", "name", "proofId", "species", "tolerance", "strict")
-_INVARIANT_KEYS = (
-    "type",
-    "name",
-    "proofId",
-    "species",
-    "weights",
-    "tolerance",
-    "strict",
-    "baseline",
-    "array",
-)
 _SETTINGS = ("weights", "tolerance", "strict", "baseline")
-_DESCRIPTIONS = ("generatedAt", "toolchain", "canonicalization", "notes", "name", "proofId")
+_BUILD_KEYS = ("generatedAt", "toolchain", "canonicalization")
+_TOP_KEYS = ("schema", "modelHash", *_BUILD_KEYS, "species", "checks", "signature", "notes")
+_POSITIVITY_KEYS = ("type", "name", "proofId", "species", "tolerance", "strict")
+_INVARIANT_KEYS = ("type", "name", "proofId", "species", *_SETTINGS, "array")
+_DESCRIPTIONS = (*_BUILD_KEYS, "notes", "name", "proofId")  # keys that cannot change a verdict
 _ONLY_ON = {None: ("conc", "counts", "flat"), "conc": ("conc", "flat"), "counts": ("counts",)}
 _ARRAYS = {"positivity_counts": "counts", "positivity_conc": "conc"}
 
 
 def load_bundle(source: str | os.PathLike[str] | Bundle, trust: Trust = ANY_BUNDLE) -> Bundle:
-    """A bundle that is loaded already passes through."""
+    """Reads the bundle at a path. A `Bundle` is returned as it is."""
     if isinstance(source, Bundle):
         return source
     try:
@@ -55,25 +43,14 @@ def read_bundle(path: str | os.PathLike[str]) -> bytes:
 
 
 def parse_bundle(data: bytes, path: str | None = None, trust: Trust = ANY_BUNDLE) -> Bundle:
-    """Where `trust` asks for a signature, the checks are those of the signed payload."""
+    """If `trust` asks for a signature, the checks are taken from the signed payload."""
     if len(data) > LARGEST_BUNDLE:
         raise VerifierError(f"it is larger than {LARGEST_BUNDLE >> 20} MiB", "is this a checks bundle?")
     text = strict_json.decode(data)
     if not text.strip():
         raise VerifierError("the file is empty", "give a checks bundle", line=1)
     document = strict_json.loads(text)
-    signature = document.get("signature") if isinstance(document, dict) else None
-    signer, notes, name = None, [], path or "the bundle"
-    is_bundle = isinstance(document, dict) and "checks" in document
-    if trust.keys is not None and (signature is not None or (trust.mode and is_bundle)):
-        from verifier.signing.signature import verified
-
-        document, signer = verified(document, trust.keys), document["signature"]["kid"]
-        notes.append(f"{name}: signed by the key {quoted(signer)}")
-    elif signature:
-        notes.append(f"{name}: its signature was not verified")
-    elif trust.keys is not None:
-        notes.append(f"{name} has no signature, and the mode is unsigned, so the key set was not used")
+    document, signer, notes = _authenticated(document, trust, path or "the bundle")
     if not isinstance(document, dict) or not isinstance(document.get("checks"), list):
         raise VerifierError(
             "this is not a checks bundle", 'give an object with "modelHash" and a "checks" list'
@@ -88,18 +65,47 @@ def parse_bundle(data: bytes, path: str | None = None, trust: Trust = ANY_BUNDLE
             f"{quoted(misplaced[0])} has no effect at the top of a bundle",
             "put it in each check that needs it",
         )
-    species = None if document.get("species") is None else species_list(document["species"], '"species"')
+    species = _stated_species(document)
     checks = []
     for index, entry in enumerate(document["checks"]):
         try:
             checks.append(_check(entry, species, notes))
         except VerifierError as error:
-            cause = f"checks[{index}]: {error.cause}"
-            raise VerifierError(
-                cause, error.remedy, line=strict_json.lines_of_items(text, "checks").get(index)
-            ) from None
-    needed = ("modelHash", "checksDigest") if trust.mode is SigMode.SIGNED_ENFORCED else ()
-    return Bundle(tuple(checks), path, species, model_hash, sha256_tag(data), tuple(notes), signer, needed)
+            line = strict_json.lines_of_items(text, "checks").get(index)
+            raise VerifierError(f"checks[{index}]: {error.cause}", error.remedy, line=line) from None
+    return Bundle(
+        checks=tuple(checks),
+        path=path,
+        species=species,
+        model_hash=model_hash,
+        digest=sha256_tag(data),
+        notes=tuple(notes),
+        signer=signer,
+        needed_hashes=("modelHash", "checksDigest") if trust.mode is SigMode.SIGNED_ENFORCED else (),
+    )
+
+
+def _authenticated(document: Any, trust: Trust, name: str) -> tuple[Any, str | None, list[str]]:
+    """The document to go by, the key that signed it if that was verified, and a note on the signature."""
+    if not isinstance(document, dict):
+        return document, None, []
+    signature = document.get("signature")
+    if trust.keys is not None and (signature is not None or (trust.mode and "checks" in document)):
+        from verifier.signing.signature import verified
+
+        payload, signer = verified(document, trust.keys), document["signature"]["kid"]
+        return payload, signer, [f"{name}: signed by the key {quoted(signer)}"]
+    notes = []
+    if signature:
+        notes.append(f"{name}: its signature was not verified")
+    elif trust.keys is not None:
+        notes.append(f"{name} has no signature, and the mode is unsigned, so the key set was not used")
+    return document, None, notes
+
+
+def _stated_species(entry: dict[str, Any]) -> tuple[str, ...] | None:
+    names = entry.get("species")
+    return None if names is None else species_list(names, '"species"')
 
 
 def species_list(names: object, what: str) -> tuple[str, ...]:
@@ -137,7 +143,7 @@ def _unknown_keys(entry: dict[str, Any], known: tuple[str, ...]) -> list[str]:
 
 
 def _positivity(entry: dict[str, Any], kind: str) -> Positivity:
-    species = None if entry.get("species") is None else species_list(entry["species"], '"species"')
+    species = _stated_species(entry)
     floor = entry.get("tolerance")
     if isinstance(floor, dict) and floor.get("mode") == "absolute":
         floor = _tolerance(floor).atol
@@ -161,11 +167,11 @@ def _invariant(entry: dict[str, Any]) -> Invariant:
     if baseline not in (None, "initial"):
         _finite(baseline, "the baseline", 'give a finite number or "initial"')
     return Invariant(
-        entry.get("name") or formula(terms),
-        terms,
-        _tolerance(entry.get("tolerance")),
-        0.0 if baseline is None else baseline,
-        strict,
+        name=entry.get("name") or formula(terms),
+        terms=terms,
+        tolerance=_tolerance(entry.get("tolerance")),
+        baseline=0.0 if baseline is None else baseline,
+        strict=strict,
         baseline_assumed=baseline is None,
         arrays=_ONLY_ON[array],
     )
@@ -173,11 +179,17 @@ def _invariant(entry: dict[str, Any]) -> Invariant:
 
 def formula(terms: tuple[tuple[str, float], ...], most: int = 6) -> str:
     """`A + 2*B - C`, cut short after `most` terms."""
-    text = " ".join(
-        f"{'-' if weight < 0 else '+'} {'' if abs(weight) == 1 else f'{abs(weight):g}*'}{name}"
-        for name, weight in terms[:most]
-    )
-    return text.removeprefix("+ ") + (" + ..." if len(terms) > most else "")
+    parts = [_signed_term(name, weight) for name, weight in terms[:most]]
+    if len(terms) > most:
+        parts.append("+ ...")
+    return " ".join(parts).removeprefix("+ ")
+
+
+def _signed_term(name: str, weight: float) -> str:
+    sign = "-" if weight < 0 else "+"
+    if abs(weight) == 1:
+        return f"{sign} {name}"
+    return f"{sign} {abs(weight):g}*{name}"
 
 
 def _tolerance(entry: object) -> Tolerance:

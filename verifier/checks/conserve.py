@@ -1,9 +1,10 @@
-"""`--conserve 'A + 2*B - Y_* = VALUE'`."""
+"""Parses an invariant as `--conserve` gives it, such as `A + 2*B - Y_* = 10`."""
 
 from __future__ import annotations
 
 import math
 import re
+from typing import Literal
 
 from verifier.base.errors import VerifierError
 from verifier.base.tolerance import Tolerance
@@ -36,14 +37,8 @@ def parse_conserve(text: str) -> Invariant:
     value = _VALUE.fullmatch(text, position)
     if not terms or (position < len(text) and not value):
         raise VerifierError(f"cannot read --conserve {quoted(text)} from column {position + 1}", _SYNTAX)
-    baseline = _number(value[1], text) if value else None
-    return Invariant(
-        text[:position].strip(),
-        tuple(terms),
-        DEFAULT_TOLERANCE,
-        "initial" if baseline is None else baseline,
-        wildcards=True,
-    )
+    baseline: float | Literal["initial"] = _number(value[1], text) if value else "initial"
+    return Invariant(text[:position].strip(), tuple(terms), DEFAULT_TOLERANCE, baseline, wildcards=True)
 
 
 def _number(text: str, whole_text: str) -> float:

@@ -31,7 +31,7 @@ class Derived:
     notes: tuple[str, ...]
 
     def bundle(self) -> Bundle:
-        """It is no file, so results are held to the model's hash and to no digest."""
+        """This bundle is not a file and has no digest. Results must match only the model's hash."""
         bundle = parse_bundle(json.dumps(self.document).encode())
         return replace(bundle, digest=None, notes=self.notes)
 
@@ -51,29 +51,19 @@ def derive_checks(
     probe = _Probe(model, given, varied)
     names = {species.name: species.amount if on_amounts else species.name for species in model.species}
     notes: list[str] = []
-    laws = list(model.laws) if model.laws is not None else _reaction_laws(model, probe, names, notes)
+    laws = model.laws
+    if laws is None:
+        laws = _reaction_laws(model, probe, names, notes)
     sizes = dict(zip(names.values(), map(abs, probe.initial(list(names.values()))), strict=True))
-    floor = _FLOOR * min(max(sizes.values(), default=0) or 1, 1) if floor is None else floor
+    if floor is None:
+        floor = _FLOOR * min(max(sizes.values(), default=0) or 1, 1)
+    arrays = ["conc"] if on_amounts else ["conc", "counts"]
     checks: list[dict[str, Any]] = [
         {"type": f"positivity_{array}", "species": list(names.values()), "tolerance": floor}
-        for array in (("conc",) if on_amounts else ("conc", "counts"))
+        for array in arrays
         if names
     ]
-    for law in laws:
-        size = sum(abs(weight) * sizes.get(name, 0) for name, weight in law.weights.items())
-        cancels = min(law.weights.values()) < 0
-        absolute = _ROUNDING * (size or max(sizes.values()) or 1) if cancels or not size else 0.0
-        checks.append(
-            {
-                "type": "lin_invariant",
-                "name": law.name,
-                "weights": dict(law.weights),
-                "baseline": "initial",
-                "tolerance": {"mode": "relative", "value": DEFAULT_TOLERANCE.rtol, "absolute": absolute},
-                "strict": True,
-                **({"array": law.array} if law.array else {}),
-            }
-        )
+    checks += [_invariant_entry(law, sizes) for law in laws]
     document = {
         "schema": SCHEMA,
         "modelHash": model.hash,
@@ -83,8 +73,27 @@ def derive_checks(
     return Derived(document, tuple(notes))
 
 
+def _invariant_entry(law: Law, sizes: Mapping[str, float]) -> dict[str, Any]:
+    """A law as a bundle states it. `sizes` has the magnitude of each species' initial value."""
+    size = sum(abs(weight) * sizes.get(name, 0) for name, weight in law.weights.items())
+    absolute = 0.0
+    if min(law.weights.values()) < 0 or not size:  # the sum may be 0, where a relative limit allows nothing
+        absolute = _ROUNDING * (size or max(sizes.values()) or 1)
+    entry = {
+        "type": "lin_invariant",
+        "name": law.name,
+        "weights": dict(law.weights),
+        "baseline": "initial",
+        "tolerance": {"mode": "relative", "value": DEFAULT_TOLERANCE.rtol, "absolute": absolute},
+        "strict": True,
+    }
+    if law.array:
+        entry["array"] = law.array
+    return entry
+
+
 class _Probe:
-    """Values at the start, for the given settings and for a member whose varied ones are all different."""
+    """Finds out what depends on the varied settings, by evaluating the start for two different members."""
 
     def __init__(self, model: Model, given: Mapping[str, float], varied: Collection[str]) -> None:
         self._model = model
@@ -93,16 +102,14 @@ class _Probe:
             for name, value in given.items()
         }
 
-    def _values(self, exprs: Sequence[Expr]) -> list[Any]:
+    def _values(self, exprs: Sequence[Expr]) -> list[tuple[float, float]]:
         with np.errstate(all="ignore"):
             start = self._model.start.resolve(self._given, np.zeros(2))
-            return [
-                np.broadcast_to(pair, 2).tolist()
-                for pair in Tape(self._model, exprs)(np, np.zeros(2), *start)
-            ]
+            pairs = Tape(self._model, exprs)(np, np.zeros(2), *start)
+            return [np.broadcast_to(pair, 2).tolist() for pair in pairs]
 
     def constants(self, exprs: Sequence[Expr]) -> list[float | None]:
-        """None for what varies or is not finite."""
+        """Each expression's value, or None if it varies or is not finite."""
         if all(isinstance(expr, Number) for expr in exprs):  # the model may then lack initial values
             pairs = [(expr.value, expr.value) for expr in exprs if isinstance(expr, Number)]
         else:
@@ -110,7 +117,7 @@ class _Probe:
         return [value if value == other and math.isfinite(value) else None for value, other in pairs]
 
     def initial(self, variables: Sequence[str]) -> list[float]:
-        """0 for what is not known."""
+        """Each variable's initial value, or 0 if it is not known."""
         try:
             pairs = self._values([self._model.outputs[name] for name in variables])
         except VerifierError:
@@ -118,30 +125,22 @@ class _Probe:
         return [value if math.isfinite(value) else 0.0 for value, _ in pairs]
 
 
-def _reaction_laws(model: Model, probe: _Probe, names: Mapping[str, str], notes: list[str]) -> list[Law]:
-    entries = [
-        (number, name, expr)
-        for number, reaction in enumerate(model.reactions)
-        for name, expr in reaction.items()
-    ]
+def _reaction_laws(
+    model: Model, probe: _Probe, names: Mapping[str, str], notes: list[str]
+) -> tuple[Law, ...]:
+    """The sums that no reaction changes. Adds to `notes` what the laws cannot cover."""
     reactions: list[dict[str, Fraction]] = [{} for _ in model.reactions]
+    places = [(number, name) for number, reaction in enumerate(model.reactions) for name in reaction]
+    changes = probe.constants([model.reactions[number][name] for number, name in places])
     unknown = set()
-    for (number, name, _), change in zip(
-        entries, probe.constants([expr for *_, expr in entries]), strict=True
-    ):
+    for (number, name), change in zip(places, changes, strict=True):
         if change is None:
             unknown.add(name)
         else:
-            reactions[number][name] = _as_meant(change)
+            reactions[number][name] = _simplest_fraction(change)
     concentrations = [species for species in model.species if names[species.name] != species.amount]
-    sized = [species for species in concentrations if species.size is not None]
-    sizes = dict(
-        zip(
-            (one.name for one in sized),
-            probe.constants([one.size or Number(1) for one in sized]),
-            strict=True,
-        )
-    )
+    compartments = {species.name: species.size for species in concentrations if species.size is not None}
+    sizes = dict(zip(compartments, probe.constants(list(compartments.values())), strict=True))
     unknown |= {species.name for species in concentrations if not sizes.get(species.name)}
     if left_out := [name for name in model.closed if name in unknown]:
         notes.append(
@@ -149,21 +148,22 @@ def _reaction_laws(model: Model, probe: _Probe, names: Mapping[str, str], notes:
         )
     laws = []
     for law in conservation_laws([name for name in model.closed if name not in unknown], reactions):
-        scaled = len({sizes.get(name, 1.0) for name in law}) > 1
-        weights = {
-            name: weight * (sizes.get(name) or 1) if scaled else weight for name, weight in law.items()
-        }
+        spans_compartments = len({sizes.get(name, 1.0) for name in law}) > 1
+        weights: Mapping[str, float] = law
+        if spans_compartments:
+            weights = {name: weight * (sizes.get(name) or 1) for name, weight in law.items()}
+        title = formula(tuple(weights.items()))
         named = {names[name]: weight for name, weight in weights.items()}
-        laws.append(Law(formula(tuple(weights.items())), named, "conc" if scaled else None))
-        if scaled:  # counts are amounts already
-            laws.append(Law(formula(tuple(law.items())), law, "counts"))
-            notes[len(left_out) > 0 :] = [
-                "laws on concentrations hold only for the model's own compartment sizes"
-            ]
-    return laws
+        if spans_compartments:  # counts are amounts already, so they take the law as it is
+            laws += [Law(title, named, "conc"), Law(formula(tuple(law.items())), law, "counts")]
+        else:
+            laws.append(Law(title, named, None))
+    if any(law.array for law in laws):
+        notes.append("laws on concentrations hold only for the model's own compartment sizes")
+    return tuple(laws)
 
 
-def _as_meant(number: float) -> Fraction:
+def _simplest_fraction(number: float) -> Fraction:
     """1/10 for 0.1, and 1/3 for the double nearest to it, give or take the rounding of a sum or product."""
     simple = Fraction(number).limit_denominator(10**6)
     return simple if math.isclose(simple, number, rel_tol=2**-50) else Fraction(repr(number))

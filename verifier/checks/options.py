@@ -1,4 +1,4 @@
-"""A bundle and the user's options to the one set of checks that a job runs."""
+"""Combines a bundle and the user's options into the one set of checks that a job runs."""
 
 from __future__ import annotations
 
@@ -48,11 +48,13 @@ def normalised(options: CheckOptions) -> CheckOptions:
     species = options.get("species")
     if isinstance(species, str):
         species = split_names(species)
+    if species is not None:
+        species = species_list(list(species), "--species")
     return {
         **options,
-        "species": None if species is None else species_list(list(species), "--species"),
-        "conserve": _several(options.get("conserve")),
-        "non_negative": _several(options.get("non_negative")),
+        "species": species,
+        "conserve": _as_tuple(options.get("conserve")),
+        "non_negative": _as_tuple(options.get("non_negative")),
     }
 
 
@@ -71,7 +73,7 @@ def nothing_to_verify() -> VerifierError:
 
 
 def refuse_another_model(bundle: Bundle, model_hash: str) -> None:
-    """`signed-enforced` ties a model that is given beside the bundle to it, as it does the results."""
+    """Under `signed-enforced`, a model that is given with a bundle must be the one it was signed for."""
     if "modelHash" in bundle.needed_hashes and bundle.model_hash != model_hash:
         raise WrongModel(
             f"it is signed for the model {quoted(bundle.model_hash)}, but this one is {quoted(model_hash)}",
@@ -81,7 +83,7 @@ def refuse_another_model(bundle: Bundle, model_hash: str) -> None:
 
 
 def assemble(bundle: Bundle | None, options: CheckOptions) -> CheckSet:
-    """`options` must be normalised."""
+    """The checks to run. `options` must have been through `normalised`."""
     if options.get("jwks") is not None and (bundle is None or bundle.signer is None):
         raise nothing_to_verify()
     if bundle is not None and not bundle.checks and not names_a_check(options):
@@ -96,12 +98,12 @@ def assemble(bundle: Bundle | None, options: CheckOptions) -> CheckSet:
     if not invariants:
         notes.append("no invariant was checked; give --conserve or --checks")
     return CheckSet(
-        (Finiteness(), TimeOrder(), *signs, *invariants),
-        bundle,
-        species,
-        species or _default_order(signs, invariants),
-        options.get("bitwise", False),
-        tuple(notes),
+        checks=(Finiteness(), TimeOrder(), *signs, *invariants),
+        bundle=bundle,
+        species=species,
+        order=species or _default_order(signs, invariants),
+        bitwise=options.get("bitwise", False),
+        notes=tuple(notes),
     )
 
 
@@ -127,8 +129,10 @@ def _refuse_loosening(bundle: Bundle, signs: list[Positivity], invariants: list[
             raise refusal("--rtol or --atol", stated.name)
 
 
-def _several(values: Iterable[str] | None) -> tuple[str, ...]:
-    return (values,) if isinstance(values, str) else () if values is None else tuple(values)
+def _as_tuple(values: Iterable[str] | None) -> tuple[str, ...]:
+    if isinstance(values, str):
+        return (values,)
+    return () if values is None else tuple(values)
 
 
 def _declared_species(bundle: Bundle, options: CheckOptions) -> tuple[str, ...] | None:
@@ -173,10 +177,8 @@ def _invariants(bundle: Bundle, options: CheckOptions) -> list[Invariant]:
         invariants = [replace(check, baseline="initial", baseline_assumed=False) for check in invariants]
     invariants += map(parse_conserve, options.get("conserve", ()))
     names = [check.name for check in invariants]
-    rtols, atols = (
-        _by_name(options.get("rtol"), "--rtol", names),
-        _by_name(options.get("atol"), "--atol", names),
-    )
+    rtols = _by_name(options.get("rtol"), "--rtol", names)
+    atols = _by_name(options.get("atol"), "--atol", names)
     if options.get("bitwise") and (rtols or atols):
         raise VerifierError("--bitwise allows no tolerance", "drop it, or --rtol and --atol")
     adjusted = []
@@ -198,11 +200,13 @@ def _invariants(bundle: Bundle, options: CheckOptions) -> list[Invariant]:
 
 
 def _by_name(given: float | Mapping[str, float] | None, flag: str, names: list[str]) -> dict[str, float]:
-    """Later patterns win over earlier ones."""
+    """A tolerance for each invariant that a pattern matches. Later patterns win over earlier ones."""
     if given is None:
         return {}
+    if not isinstance(given, Mapping):
+        given = {"*": given}
     values = {}
-    for pattern, value in given.items() if isinstance(given, Mapping) else [("*", given)]:
+    for pattern, value in given.items():
         value = non_negative_number(value, flag)
         matches = names if pattern == "*" else matching(pattern, names)
         if not matches and pattern != "*":

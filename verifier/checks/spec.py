@@ -63,8 +63,8 @@ class Bundle:
 
     @property
     def caveats(self) -> tuple[str, ...]:
-        """The notes, less the first where that only names the signer."""
-        return self.notes[self.signer is not None :]
+        """The notes without the one that only names the signer, which comes first."""
+        return self.notes if self.signer is None else self.notes[1:]
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class CheckSet:
     checks: tuple[Check, ...]
     bundle: Bundle
     species: tuple[str, ...] | None  # as declared
-    order: tuple[str, ...] | None  # of bare arrays: as declared, or the default
+    order: tuple[str, ...] | None  # of the columns of arrays without names: as declared, or the default
     bitwise: bool = False
     notes: tuple[str, ...] = ()
 

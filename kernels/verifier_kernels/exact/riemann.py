@@ -7,11 +7,11 @@ The right side is the left one seen in a mirror, so only the left is written out
 from __future__ import annotations
 
 import math
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Floats
 
 State: TypeAlias = tuple[float, float, float]
 
@@ -42,13 +42,16 @@ def star_state(left: State, right: State, gamma: float) -> tuple[float, float, f
     while not is_too_high(high):
         high += 1
     while high - low > 1e-17 and low < (middle := (low + high) / 2) < high:  # bisection cannot diverge
-        low, high = (low, middle) if is_too_high(middle) else (middle, high)
+        if is_too_high(middle):
+            high = middle
+        else:
+            low = middle
     velocity = sum(velocities(low)) / 2
     return low, velocity, velocity
 
 
-def sample(left: State, right: State, gamma: float, speeds: Array) -> Array:
-    """(3, ...): the state on each ray x/t. In a vacuum all three are 0."""
+def sample(left: State, right: State, gamma: float, speeds: Floats) -> Annotated[Floats, "3 *speeds"]:
+    """The density, velocity and pressure on each ray x/t. In a vacuum all three are 0."""
     log_p, behind_left, behind_right = star_state(left, right, gamma)
     states = np.zeros((3, *speeds.shape))
     if right[0]:
@@ -85,7 +88,7 @@ def _slowing(state: State, log_p: float, gamma: float) -> float:
     return 2 * _sound_speed(state, gamma) / (gamma - 1) * math.expm1(rise * (gamma - 1) / (2 * gamma))
 
 
-def _left_side(state: State, log_p: float, velocity: float, gamma: float, speeds: Array) -> Array:
+def _left_side(state: State, log_p: float, velocity: float, gamma: float, speeds: Floats) -> Floats:
     rho, u, p = state
     sound, rise = _sound_speed(state, gamma), log_p - math.log(p)
     column = (3, *[1] * speeds.ndim)

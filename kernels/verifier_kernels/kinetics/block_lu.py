@@ -1,3 +1,4 @@
+# mypy: warn-return-any=False
 """Linear solves for many small matrices: an LU by blocks, whose work is a few batched matrix products.
 
 It does not pivot. So each factorisation is tried on one right-hand side, and a lane whose backward error is
@@ -7,30 +8,32 @@ too large takes a pivoted LU instead.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Annotated, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.scipy.linalg import lu_factor, lu_solve
 
-from verifier_kernels.ops import Array
+Matrices: TypeAlias = Annotated[Array, "lanes rows columns"]
+Vectors: TypeAlias = Annotated[Array, "rows lanes"]
 
 _WIDTH = 14  # of a block, at most
 _LARGEST = 160  # beyond this size LAPACK is about as fast, and compiles sooner
 _BACKWARD_ERROR = 1e-11  # componentwise (Oettli and Prager)
 
 
-class _Block(NamedTuple):
+class _Elimination(NamedTuple):
     """One step of the elimination of [[D, B], [C, rest]]."""
 
-    inverse: Array  # of D
-    right: Array  # D^-1 B
-    below: Array  # C
+    inverse: Matrices  # of D
+    right: Matrices  # D^-1 B
+    below: Matrices  # C
 
 
-def factorise(matrices: Array) -> Callable[[Array], Array]:
-    """From (lanes, n, n) to a function that solves for right-hand sides of (n, lanes)."""
+def factorise(matrices: Matrices) -> Callable[[Vectors], Vectors]:
+    """Gives a function that solves each lane's matrix for a right-hand side."""
     lanes, size, _ = matrices.shape
     if size > _LARGEST:
         factors = lu_factor(matrices)
@@ -43,7 +46,7 @@ def factorise(matrices: Array) -> Callable[[Array], Array]:
         any_unsafe, lu_factor, lambda same: (same, jnp.zeros((lanes, size), jnp.int32)), matrices
     )
 
-    def solve(right: Array) -> Array:
+    def solve(right: Vectors) -> Vectors:
         return jax.lax.cond(
             any_unsafe,
             lambda fast: jnp.where(unsafe, _solve_pivoted(factors, right), fast),
@@ -54,11 +57,11 @@ def factorise(matrices: Array) -> Callable[[Array], Array]:
     return solve
 
 
-def _solve_pivoted(factors: tuple[Array, Array], right: Array) -> Array:
+def _solve_pivoted(factors: tuple[Array, Array], right: Vectors) -> Vectors:
     return jax.vmap(lu_solve)(factors, right.T).T
 
 
-def _is_unsafe(matrices: Array, blocks: list[_Block]) -> Array:
+def _is_unsafe(matrices: Matrices, blocks: list[_Elimination]) -> Array:
     lanes, size, _ = matrices.shape
     probe = jnp.broadcast_to(2 + np.sin(np.arange(size))[:, None], (size, lanes))
     answer = _substitute(blocks, probe)
@@ -69,19 +72,19 @@ def _is_unsafe(matrices: Array, blocks: list[_Block]) -> Array:
     return ~accurate & jnp.isfinite(jnp.einsum("lij,jl->il", matrices, probe)).all(axis=0)
 
 
-def _eliminate(rest: Array) -> list[_Block]:
+def _eliminate(rest: Matrices) -> list[_Elimination]:
     blocks = []
     for left in range(-(-rest.shape[1] // _WIDTH), 0, -1):
         width = -(-rest.shape[1] // left)
         inverse = _invert(rest[:, :width, :width].transpose(1, 2, 0)).transpose(2, 0, 1)
-        block = _Block(inverse, inverse @ rest[:, :width, width:], rest[:, width:, :width])
+        block = _Elimination(inverse, inverse @ rest[:, :width, width:], rest[:, width:, :width])
         blocks.append(block)
         rest = rest[:, width:, width:] - block.below @ block.right
     return blocks
 
 
-def _invert(matrix: Array) -> Array:
-    """Gauss-Jordan in place, on (n, n, lanes)."""
+def _invert(matrix: Annotated[Array, "rows columns lanes"]) -> Array:
+    """Gauss-Jordan elimination, in place."""
 
     def eliminate(k: Array, matrix: Array) -> Array:
         is_pivot = (jnp.arange(len(matrix)) == k)[:, None]
@@ -92,7 +95,7 @@ def _invert(matrix: Array) -> Array:
     return jax.lax.fori_loop(0, len(matrix), eliminate, matrix)
 
 
-def _substitute(blocks: list[_Block], right: Array) -> Array:
+def _substitute(blocks: list[_Elimination], right: Vectors) -> Vectors:
     rest, heads = right.T[:, :, None], []
     for block in blocks:
         width = block.inverse.shape[1]

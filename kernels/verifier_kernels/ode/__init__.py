@@ -1,6 +1,6 @@
 """ODE solvers for many members at once.
 
-Members lie on the last axis, the lanes: a time or a step is (lanes,), and a state is (n, lanes).
+Members lie on the last axis, the lanes: a time or a step is (lanes,), and a state is (states, lanes).
 This is `vmap` done by hand, which lets the loop share one step counter and write its dense output
 contiguously. The solvers also work without lanes, in `diffrax.diffeqsolve`.
 """
@@ -9,13 +9,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import IntEnum
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeAlias
 
-from verifier_kernels.ops import Array
+if TYPE_CHECKING:
+    from jax import Array
+    from jax.typing import ArrayLike
 
-Rates: TypeAlias = Callable[[Array, Array, Array], Array]  # (t, y, p)
-# (t, y, p, shift) to a function that solves (shift*I - J) x = b, where J is the Jacobian at y.
-Linearize: TypeAlias = Callable[[Array, Array, Array, Array], Callable[[Array], Array]]
+LaneStates: TypeAlias = Annotated["Array", "states lanes"]
+Rates: TypeAlias = Callable[[Any, LaneStates, "Array"], LaneStates]  # of (t, y, p); diffrax types t freely
+# Takes (t, y, p, shift), and gives a function that solves (shift*I - J) x = b for the Jacobian J at y.
+Linearize: TypeAlias = Callable[["Array", LaneStates, "Array", "Array"], Callable[[LaneStates], LaneStates]]
 
 
 class Status(IntEnum):
@@ -28,24 +31,24 @@ class Status(IntEnum):
 
 
 class LaneProblem(NamedTuple):
-    """Lanes are last. Output times ascend, from no earlier than `start`."""
+    """The members to solve. Output times ascend, and none is earlier than `start`."""
 
     start: Array
-    times: Array  # (times, lanes)
-    initial: Array  # (n, lanes), as is `atol`
-    parameters: Array
-    breakpoints: Array  # (any, lanes), ascending, padded with inf; the rates jump just after each
-    atol: Array
+    times: Annotated[Array, "times lanes"]
+    initial: LaneStates
+    parameters: Annotated[Array, "parameters lanes"]
+    breakpoints: Annotated[Array, "breakpoints lanes"]  # ascending, padded with inf; rates jump just after
+    atol: LaneStates
     longest_step: Array
-    rtol: Array  # a scalar, as are the next two
-    most_steps: Array
-    gives_up_if_stiff: Array
+    rtol: ArrayLike  # a scalar, as are the next two
+    most_steps: ArrayLike
+    gives_up_if_stiff: ArrayLike
 
 
 class LaneSolutions(NamedTuple):
-    states: Array  # (lanes, times, n); meaningless unless DONE
+    states: Annotated[Array, "lanes times states"]  # meaningless unless DONE
     status: Array
     reached: Array
     accepted: Array
     rejected: Array
-    regrown: Array  # (lanes, n); see dips.py
+    regrown: Annotated[Array, "lanes states"]  # see dips.py

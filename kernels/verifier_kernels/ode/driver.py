@@ -1,3 +1,4 @@
+# mypy: warn-return-any=False
 """Steps a diffrax solver through many members, each with its own step size, breakpoints and output times.
 
 `diffeqsolve` under vmap loops over output times inside every step, and guards itself with host callbacks that
@@ -8,21 +9,28 @@ covered are then interpolated at once.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import diffrax
 import jax
 import jax.numpy as jnp
+from jax import Array
 
-from verifier_kernels.ode import LaneProblem, LaneSolutions, Rates, Status, control, dips
+from verifier_kernels.ode import LaneProblem, LaneSolutions, LaneStates, Rates, Status, control, dips
 from verifier_kernels.ode.quartic import polynomial
-from verifier_kernels.ops import Array
+
+# For each step of a round: the five coefficients of every state's quartic, then the step's start.
+Records: TypeAlias = Annotated[Array, "steps fields lanes"]
+StepEnds: TypeAlias = Annotated[Array, "steps lanes"]
+Trajectories: TypeAlias = Annotated[Array, "lanes times states"]
 
 
 class _Lanes(NamedTuple):
+    """Where each member's solve stands."""
+
     t: Array
     h: Array
-    y: Array
+    y: LaneStates
     solver: Any
     status: Array
     covered: Array  # the end of the last accepted step
@@ -30,7 +38,17 @@ class _Lanes(NamedTuple):
     accepted: Array
     rejected: Array
     stiff_steps: Array
-    phases: Array
+    phases: LaneStates  # see dips.py
+
+
+class _Progress(NamedTuple):
+    """What one round hands to the next."""
+
+    lanes: _Lanes
+    steps: Array | int
+    deadline: Array  # the number of steps at which the call returns
+    records: Records
+    states: Trajectories
 
 
 @dataclass(frozen=True)
@@ -41,62 +59,64 @@ class Driver:
 
     def __call__(self, problem: LaneProblem) -> LaneSolutions:
         size, lanes = problem.initial.shape
-        y = problem.initial
-        count = jnp.zeros(lanes, jnp.int64)
-        start = _Lanes(
-            problem.start,
-            jnp.minimum(
-                (problem.times[-1] - problem.start) * control.FIRST_STEP
-                + abs(problem.start) * control.FIRST_STEP_OF_START,
-                problem.longest_step,
-            ),
-            y,
-            self.solver.init(
-                diffrax.ODETerm(self.rates), problem.start, problem.start, y, problem.parameters
-            ),
-            jnp.where(problem.times[-1] > problem.start, Status.RUNNING.value, count + Status.DONE.value),
-            problem.start,
-            *(count,) * 4,
-            jnp.full_like(y, dips.SMALL_SO_FAR),
-        )
-        states = jnp.broadcast_to(problem.initial.T[:, None], (lanes, len(problem.times), size))
-        records = jnp.zeros((self.steps_a_round, 5 * size + 1, lanes))
+        most_steps = jnp.asarray(problem.most_steps)
 
-        def go_on(carry: Any) -> Array:
-            lanes, steps, deadline = carry[:3]
-            return (lanes.status == Status.RUNNING.value).any() & (steps < deadline)
+        def go_on(progress: _Progress) -> Array:
+            is_running = progress.lanes.status == Status.RUNNING.value
+            return is_running.any() & (progress.steps < progress.deadline)
 
-        def one_round(carry: Any) -> Any:
-            before, steps, deadline, records, states = carry
+        def one_round(progress: _Progress) -> _Progress:
+            before, steps, deadline, records, states = progress
             after, ends, records = self._round(problem, before, records)
-            states = _interpolate(problem.times.T, before.covered, after.covered, ends, records, states)
+            states = _interpolate(problem.times.T, (before.covered, after.covered), ends, records, states)
             steps += self.steps_a_round
             # Once few lanes are left, they may take as long again; then they are solved apart.
             few_left = 8 * (after.status == Status.RUNNING.value).sum() <= lanes
-            return (
-                after,
-                steps,
-                jnp.where(few_left, jnp.minimum(deadline, 2 * steps), deadline),
-                records,
-                states,
-            )
+            deadline = jnp.where(few_left, jnp.minimum(deadline, 2 * steps), deadline)
+            return _Progress(after, steps, deadline, records, states)
 
-        end, steps, _, _, states = jax.lax.while_loop(
-            go_on, one_round, (start, 0, problem.most_steps, records, states)
+        start = _Progress(
+            lanes=self._start(problem),
+            steps=0,
+            deadline=most_steps,
+            states=jnp.broadcast_to(problem.initial.T[:, None], (lanes, len(problem.times), size)),
+            records=jnp.zeros((self.steps_a_round, 5 * size + 1, lanes)),
         )
-        exhausted = (end.status == Status.RUNNING.value) & (steps >= problem.most_steps)
+        end, steps, _, _, states = jax.lax.while_loop(go_on, one_round, start)
+        exhausted = (end.status == Status.RUNNING.value) & (steps >= most_steps)
         return LaneSolutions(
-            states,
-            jnp.where(exhausted, Status.TOO_MANY_STEPS.value, end.status),
-            end.t,
-            end.accepted,
-            end.rejected,
-            end.phases.T == dips.REGROWN,
+            states=states,
+            status=jnp.where(exhausted, Status.TOO_MANY_STEPS.value, end.status),
+            reached=end.t,
+            accepted=end.accepted,
+            rejected=end.rejected,
+            regrown=end.phases.T == dips.REGROWN,
         )
 
-    def _round(self, problem: LaneProblem, lanes: _Lanes, records: Array) -> tuple[_Lanes, Array, Array]:
+    def _start(self, problem: LaneProblem) -> _Lanes:
+        t, y, end = problem.start, problem.initial, problem.times[-1]
+        zeros = jnp.zeros(y.shape[1], jnp.int64)
+        first_step = (end - t) * control.FIRST_STEP + abs(t) * control.FIRST_STEP_OF_START
+        return _Lanes(
+            t=t,
+            h=jnp.minimum(first_step, problem.longest_step),
+            y=y,
+            solver=self.solver.init(diffrax.ODETerm(self.rates), t, t, y, problem.parameters),
+            status=jnp.where(end > t, Status.RUNNING.value, zeros + Status.DONE.value),
+            covered=t,
+            next_breakpoint=zeros,
+            accepted=zeros,
+            rejected=zeros,
+            stiff_steps=zeros,
+            phases=jnp.full_like(y, dips.SMALL_SO_FAR),
+        )
+
+    def _round(
+        self, problem: LaneProblem, lanes: _Lanes, records: Records
+    ) -> tuple[_Lanes, StepEnds, Records]:
         def go_on(carry: Any) -> Array:
-            return (carry[0] < self.steps_a_round) & (carry[1].status == Status.RUNNING.value).any()
+            index, now, _, _ = carry
+            return (index < self.steps_a_round) & (now.status == Status.RUNNING.value).any()
 
         def one_step(carry: Any) -> Any:
             index, before, ends, records = carry
@@ -108,7 +128,8 @@ class Driver:
         ends = jnp.full((self.steps_a_round, len(lanes.t)), jnp.inf)
         return jax.lax.while_loop(go_on, one_step, (0, lanes, ends, records))[1:]
 
-    def _step(self, problem: LaneProblem, lanes: _Lanes) -> tuple[_Lanes, Any]:
+    def _step(self, problem: LaneProblem, lanes: _Lanes) -> tuple[_Lanes, tuple[Array, ...]]:
+        """Tries one step in every lane. Also gives the coefficients of the step's quartic."""
         t, y, end = lanes.t, lanes.y, problem.times[-1]
         stop, jumps = end, len(problem.breakpoints) > 0
         if jumps:
@@ -131,11 +152,8 @@ class Driver:
         accepted = running & (squared <= 1)
         h = (t1 - t) * _step_factor(squared)
         h = jnp.minimum(jnp.where(accepted & arrives, jnp.maximum(h, lanes.h), h), problem.longest_step)
-        status = jnp.where(
-            h > abs(t) * control.SMALLEST_STEP + control.SHORTEST_SPAN,
-            lanes.status,
-            Status.STEP_TOO_SMALL.value,
-        )
+        smallest = abs(t) * control.SMALLEST_STEP + control.SHORTEST_SPAN
+        status = jnp.where(h > smallest, lanes.status, Status.STEP_TOO_SMALL.value)
         stiff_steps = lanes.stiff_steps
         if state is not None:
             # Weighted as the error is, or a large state would hide a small, fast one.
@@ -146,21 +164,24 @@ class Driver:
             status = jnp.where(stiff & problem.gives_up_if_stiff, Status.STIFF.value, status)
             state = jnp.where(accepted, state[0], lanes.solver[0]), *lanes.solver[1:]
         status = jnp.where(accepted & (t1 == end), Status.DONE.value, status)
-        jumped = accepted & arrives & (t1 < end)
+        next_t, next_breakpoint = t1, lanes.next_breakpoint
+        if jumps:
+            jumped = accepted & arrives & (t1 < end)
+            next_t = jnp.where(jumped, _just_after(t1), t1)
+            next_breakpoint += jumped
+        phases = dips.next_phase(jnp, lanes.phases, y, y1, problem.atol / problem.rtol)
         after = _Lanes(
-            jnp.where(accepted, jnp.where(jumped, _just_after(t1), t1) if jumps else t1, t),
-            jnp.where(running, h, lanes.h),
-            jnp.where(accepted, y1, y),
-            state,
-            jnp.where(running, status, lanes.status),
-            jnp.where(accepted, t1, lanes.covered),
-            lanes.next_breakpoint + jumped if jumps else lanes.next_breakpoint,
-            lanes.accepted + accepted,
-            lanes.rejected + (running & ~accepted),
-            stiff_steps,
-            jnp.where(
-                accepted, dips.next_phase(jnp, lanes.phases, y, y1, problem.atol / problem.rtol), lanes.phases
-            ),
+            t=jnp.where(accepted, next_t, t),
+            h=jnp.where(running, h, lanes.h),
+            y=jnp.where(accepted, y1, y),
+            solver=state,
+            status=jnp.where(running, status, lanes.status),
+            covered=jnp.where(accepted, t1, lanes.covered),
+            next_breakpoint=next_breakpoint,
+            accepted=lanes.accepted + accepted,
+            rejected=lanes.rejected + (running & ~accepted),
+            stiff_steps=stiff_steps,
+            phases=jnp.where(accepted, phases, lanes.phases),
         )
         return after, dense["powers"]
 
@@ -189,9 +210,14 @@ def _step_factor(squared: Array) -> Array:
 
 
 def _interpolate(
-    times: Array, since: Array, until: Array, ends: Array, records: Array, states: Array
-) -> Array:
-    """Fills in the states at the times in (since, until]. `ends` and `records` have a row for each step."""
+    times: Annotated[Array, "lanes times"],
+    covered: tuple[Array, Array],
+    ends: StepEnds,
+    records: Records,
+    states: Trajectories,
+) -> Trajectories:
+    """Fills in the states at the output times that a round covered: after its start, and up to its end."""
+    since, until = covered
     lanes, _, size = states.shape
     lane = jnp.arange(lanes)[:, None]
 

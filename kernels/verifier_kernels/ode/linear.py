@@ -1,3 +1,4 @@
+# mypy: warn-return-any=False
 """Jacobians by autodiff, and solves with shift*I - J. Every factorisation here pivots."""
 
 from __future__ import annotations
@@ -6,17 +7,17 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 from jax.scipy.linalg import lu_factor, lu_solve
 
 from verifier_kernels.ode import Linearize, Rates
-from verifier_kernels.ops import Array
 
 # A step solves nine times, and XLA's batched triangular solves cost far more than a product with the inverse.
 _MOST_STATES_WRITTEN_OUT, _MOST_STATES_INVERTED = 4, 32
 
 
 def by_autodiff(rates: Rates) -> Linearize:
-    """For a state of (n,) or (n, lanes)."""
+    """Differentiates the rates with JAX. The state may be (states,) or (states, lanes)."""
 
     def linearize(t: Array, y: Array, p: Array, shift: Array) -> Callable[[Array], Array]:
         size = len(y)
@@ -37,7 +38,7 @@ def by_autodiff(rates: Rates) -> Linearize:
             factors = lu_factor(jnp.moveaxis(matrix, -1, 0))
             return lambda right: jax.vmap(lu_solve)(factors, right.T).T
         columns = [inverse[:, j] for j in range(size)]
-        return lambda right: sum(column * right[j] for j, column in enumerate(columns))
+        return lambda right: jnp.asarray(sum(column * right[j] for j, column in enumerate(columns)))
 
     return linearize
 

@@ -8,8 +8,7 @@ from typing import Any
 
 import diffrax
 import jax.numpy as jnp
-
-from verifier_kernels.ops import Array
+from jax import Array
 
 
 def polynomial(powers: Sequence[Array], fraction: Array) -> Array:

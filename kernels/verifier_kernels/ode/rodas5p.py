@@ -1,3 +1,4 @@
+# mypy: warn-return-any=False
 """Rodas5P: an 8-stage, L-stable Rosenbrock method of order 5(4), with dense output of order 4.
 
 A stiff variable can be right at both ends of a long step and wrong in between. So the interpolant's defect at
@@ -12,12 +13,12 @@ import diffrax
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from verifier_kernels.ode import Linearize
 from verifier_kernels.ode.linear import by_autodiff, finite_slopes
 from verifier_kernels.ode.quartic import Quartic
 from verifier_kernels.ode.tableaus import RODAS5P
-from verifier_kernels.ops import Array
 
 _WEIGHTS = np.stack([RODAS5P.state_weights, RODAS5P.couplings], axis=1)
 _TIMING = np.stack([RODAS5P.nodes, RODAS5P.time_weights], axis=1)
@@ -25,7 +26,7 @@ _RESULTS = np.vstack([RODAS5P.solution_weights, RODAS5P.powers])
 
 
 class Rodas5P(diffrax.AbstractAdaptiveSolver[None]):
-    """For a state that is one array. `linearize` defaults to autodiff, and `autonomous` skips df/dt."""
+    """The state must be one array. `linearize` defaults to autodiff, and `autonomous` skips df/dt."""
 
     linearize: Linearize | None = None
     autonomous: bool = False
@@ -59,7 +60,8 @@ class Rodas5P(diffrax.AbstractAdaptiveSolver[None]):
             node, time_weight = jnp.asarray(_TIMING, y0.dtype)[index]
             change, coupling = jnp.tensordot(jnp.asarray(_WEIGHTS, y0.dtype)[index], stages, 1)
             right = rates(jnp.minimum(t0 + node * h, t1), y0 + change, args) + per_h * coupling
-            right = right if self.autonomous else right + time_weight * by_time
+            if not self.autonomous:
+                right += time_weight * by_time
             return jax.lax.dynamic_update_index_in_dim(stages, solve(right), index, 0)
 
         stages = jax.lax.fori_loop(0, 9, stage, jnp.zeros((9, *y0.shape), y0.dtype))

@@ -7,20 +7,20 @@ degree 1 to 4.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Floats
 
 
 class ExplicitTableau(NamedTuple):
     """The last stage's state is the solution, so its rate is the next step's first."""
 
-    nodes: Array  # (stages,): the fraction of the step at which each is taken
-    state_weights: Array  # (stages, stages): of the earlier stages' rates, in units of the step
-    error_weights: Array  # (stages,)
-    powers: Array  # (4, stages)
+    nodes: Floats  # the fraction of the step at which each stage is taken
+    state_weights: Annotated[Floats, "stages stages"]  # of the earlier stages' rates, in units of the step
+    error_weights: Floats
+    powers: Annotated[Floats, "degrees stages"]
 
 
 class RosenbrockTableau(NamedTuple):
@@ -31,15 +31,15 @@ class RosenbrockTableau(NamedTuple):
     """
 
     gamma: float
-    nodes: Array
-    time_weights: Array  # (stages,): of the step times df/dt
-    state_weights: Array
-    couplings: Array  # (stages, stages): of the earlier stages over the step
-    solution_weights: Array
-    powers: Array
+    nodes: Floats
+    time_weights: Floats  # of the step times df/dt
+    state_weights: Annotated[Floats, "stages stages"]
+    couplings: Annotated[Floats, "stages stages"]  # of the earlier stages over the step
+    solution_weights: Floats
+    powers: Annotated[Floats, "degrees stages"]
 
 
-def _lower_triangle(rows: Sequence[Sequence[float]], size: int) -> Array:
+def _lower_triangle(rows: Sequence[Sequence[float]], size: int) -> Floats:
     matrix = np.zeros((size, size))
     for number, row in enumerate(rows):
         matrix[number, : len(row)] = row

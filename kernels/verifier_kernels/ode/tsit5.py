@@ -1,3 +1,4 @@
+# mypy: warn-return-any=False
 """Tsitouras's explicit 5(4) pair with its free 4th-order interpolant. Not for stiff problems.
 
 diffrax's own solver loops over the stages, which keeps XLA from fusing them.
@@ -10,15 +11,16 @@ from typing import Any, ClassVar
 
 import diffrax
 import jax.numpy as jnp
+from jax import Array
 
+from verifier_kernels.arrays import Floats
 from verifier_kernels.ode.quartic import Quartic
 from verifier_kernels.ode.tableaus import TSIT5
-from verifier_kernels.ops import Array
 
 
 class UnrolledTsit5(diffrax.AbstractAdaptiveSolver[Any]):
-    """Its state is the rate at the step's end, then that rate's and the state's change over the last two
-    stages, whose ratio estimates the Jacobian's largest eigenvalue."""
+    """The solver's state has three parts. The first is the rate at the step's end. The others are the changes
+    of the rate and of y over the last two stages, whose ratio estimates the Jacobian's largest eigenvalue."""
 
     term_structure: ClassVar[Any] = diffrax.ODETerm
     interpolation_cls: ClassVar[Any] = Quartic
@@ -41,13 +43,13 @@ class UnrolledTsit5(diffrax.AbstractAdaptiveSolver[Any]):
         states = []
         for node, row in zip(TSIT5.nodes[1:].tolist(), TSIT5.state_weights[1:], strict=True):
             states.append(y0 + h * _weighted(row, stages))
-            stages.append(
-                terms.vf(t1 if node == 1 else jnp.minimum(t0 + node * (t1 - t0), t1), states[-1], args)
-            )
+            t = t1 if node == 1 else jnp.minimum(t0 + node * (t1 - t0), t1)
+            stages.append(terms.vf(t, states[-1], args))
         error, *powers = (h * _weighted(row, stages) for row in (TSIT5.error_weights, *TSIT5.powers))
         state = stages[-1], stages[-1] - stages[-2], states[-1] - states[-2]
         return states[-1], error, {"powers": (y0, *powers)}, state, diffrax.RESULTS.successful
 
 
-def _weighted(weights: Array, stages: Sequence[Array]) -> Array:
-    return sum(weight * stage for weight, stage in zip(weights.tolist(), stages, strict=False) if weight)
+def _weighted(weights: Floats, stages: Sequence[Array]) -> Array:
+    pairs = zip(weights.tolist(), stages, strict=False)
+    return jnp.asarray(sum(weight * stage for weight, stage in pairs if weight))

@@ -11,13 +11,12 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 from verifier.base.atomic import PathLike
-from verifier.base.errors import VerifierError
 from verifier.base.findings import Finding
 from verifier.base.provenance import provenance
 from verifier.base.verdict import ExitCode, Verdict
 from verifier.base.wording import counted, listed
 from verifier.checking.estimate import MOST_CHUNK_ROWS, backend_for_files
-from verifier.checking.shard_checks import FileOutcome, ShardChecker, expectation, head_start
+from verifier.checking.shard_checks import FileOutcome, ReadingOptions, ShardChecker, expectation, head_start
 from verifier.checks.binding import BoundChecks
 from verifier.checks.bundle import load_bundle
 from verifier.checks.options import CheckOptions, normalised, trust_of
@@ -37,8 +36,8 @@ if TYPE_CHECKING:
     from verifier.jobs.batch.remote_checks import RemoteChecker
     from verifier.models.loading import ModelSource
 
-# With advice for the checks whose misses the file's rounding explains.
-Judged: TypeAlias = tuple[FileOutcome, dict[int, str]]
+# A file's outcome, and by check the advice to give where the file's rounding explains the misses.
+ExplainedOutcome: TypeAlias = tuple[FileOutcome, dict[int, str]]
 
 _STOPPED = Finding("not_checked", "inconclusive", "input", "not checked: --fail-fast stopped the run")
 
@@ -83,12 +82,12 @@ def batch(
         if progress is not None:
             progress(done, total)
 
-    merged = _Merged(sources, [check_set for check_set, _ in groups])
+    reading = ReadingOptions(chunk_rows, fail_fast, time_column)
+    merged = _FileReports(sources, [check_set for check_set, _ in groups])
     with Runner(scheduler, resume) as runner, runner.until_interrupted():
         cluster = runner.cluster
-        choose = partial(
-            backend_for_files, backend, total, merged.checks, cluster.threads if cluster else threads
-        )
+        all_threads = cluster.threads if cluster else threads
+        choose = partial(backend_for_files, backend, total, merged.checks, all_threads)
         begun = None
         if backend == "cpu" and groups and not (cluster or resume or chunk_rows):
             with head_start(*groups[0], threads, time_column) as begun:
@@ -96,47 +95,48 @@ def batch(
         elif not cluster:
             runner.backend = choose()
         for group, (check_set, members) in enumerate(groups):
-            how = chunk_rows, fail_fast, time_column
             checker: ShardChecker | RemoteChecker
             if runner.backend is not None:
-                checker = ShardChecker(check_set, members, runner.backend, threads, *how, begun)
+                checker = ShardChecker(check_set, members, runner.backend, threads, reading, begun=begun)
                 begun = None
             else:
                 from verifier.jobs.batch.remote_checks import RemoteChecker
 
                 assert cluster is not None
-                checker = RemoteChecker(check_set, members, choose, cluster, *how)
+                checker = RemoteChecker(check_set, members, choose, cluster, reading)
             outcomes = _resumed(runner, checker, backend, advance) if resume else _outcomes(checker, advance)
             with closing(outcomes):
-                verdicts = (merged.add(group, *judged).verdict for judged in outcomes)
+                verdicts = (merged.add(group, *explained).verdict for explained in outcomes)
                 if any(fail_fast and verdict is Verdict.FAIL for verdict in verdicts):
                     break
     name, reason, device = runner.origin()
     report = Report(
-        merged.files(INTERRUPTED if runner.interrupted else _STOPPED),
-        tuple(check for reporter in merged.reporters for check in reporter.checks()),
-        name,
-        reason,
-        tuple(dict.fromkeys([*notes, *merged.notes()])),
-        {
+        files=merged.files(INTERRUPTED if runner.interrupted else _STOPPED),
+        checks=tuple(check for reporter in merged.reporters for check in reporter.checks()),
+        backend=name,
+        backend_reason=reason,
+        notes=tuple(dict.fromkeys([*notes, *merged.notes()])),
+        provenance={
             **provenance(),
             "device": device,
             "threads": threads,
             "reader": "compiled" if scanner.AVAILABLE else "python",
-            "bundles": [
-                {"path": bundle.path, "checksDigest": bundle.digest, "modelHash": bundle.model_hash}
-                | ({} if bundle.signer is None else {"kid": bundle.signer})
-                for bundle in (check_set.bundle for check_set in merged.checks)
-                if bundle.path is not None
-            ],
+            "bundles": [_bundle_entry(one.bundle) for one in merged.checks if one.bundle.path is not None],
             "seconds": time.perf_counter() - began,
         },
     )
     return ended(report, runner, "file")
 
 
-class _Merged:
-    """Takes the files' outcomes in any order."""
+def _bundle_entry(bundle: Bundle) -> dict[str, str | None]:
+    entry = {"path": bundle.path, "checksDigest": bundle.digest, "modelHash": bundle.model_hash}
+    if bundle.signer is not None:
+        entry["kid"] = bundle.signer
+    return entry
+
+
+class _FileReports:
+    """Collects the files' reports and notes, in whatever order their outcomes arrive."""
 
     def __init__(self, sources: list[InputFile], checks: list[CheckSet]) -> None:
         self._sources, self.checks = sources, checks
@@ -152,7 +152,10 @@ class _Merged:
             path, outcome.tally, error, outcome.stopped_at is not None, rounded
         )
         if error is not None and error.exit_code != ExitCode.ERROR:
-            report = _untrusted(path, error)
+            untrusted = Finding(
+                "signature", "fail", "checks", error.message
+            )  # its checks.json did not verify
+            report = FileReport(path, error.exit_code, findings=(untrusted,))
         self._reports[outcome.index] = report
         if outcome.layout is not None and (group, outcome.layout) != self._latest:  # spares hashing it
             self._latest = group, outcome.layout
@@ -181,16 +184,9 @@ class _Merged:
         return notes
 
 
-def _untrusted(path: str, error: VerifierError) -> FileReport:
-    """For a file whose checks.json did not verify."""
-    return FileReport(
-        path, error.exit_code, findings=(Finding("signature", "fail", "checks", error.message),)
-    )
-
-
 def _outcomes(
     checker: ShardChecker | RemoteChecker, advance: Callable[[int], None]
-) -> Generator[Judged, None, None]:
+) -> Generator[ExplainedOutcome, None, None]:
     look = None
     with closing(checker.outcomes(advance)) as outcomes:
         for outcome in outcomes:
@@ -199,30 +195,33 @@ def _outcomes(
                 continue
             from verifier.jobs.batch.few_digits import SecondLook, only_these_fail
 
-            look = look or SecondLook(checker.checks, expectation(checker.checks, checker.time_name))
+            look = look or SecondLook(checker.checks, expectation(checker.checks, checker.options.time_name))
             explained = look.explain(checker.sources[outcome.index], outcome.tally, outcome.stopped_at)
             if outcome.stopped_at is not None and only_these_fail(checker.checks, outcome.tally, explained):
                 # That was no failure to stop at. From here on, files are checked whole.
                 rest = {index: source for index, source in checker.sources.items() if index >= outcome.index}
-                yield from _outcomes(replace(checker, sources=rest, fail_fast=False), lambda _: None)
+                to_the_end = checker.options._replace(fail_fast=False)
+                yield from _outcomes(replace(checker, sources=rest, options=to_the_end), lambda _: None)
                 return
             yield outcome, {number: explanation.advice for number, explanation in explained.items()}
 
 
 def _resumed(
     runner: Runner, checker: ShardChecker | RemoteChecker, backend: str, advance: Callable[[int], None]
-) -> Generator[Judged, None, None]:
-    """The files that an earlier run finished, then the others, each of which is kept."""
+) -> Generator[ExplainedOutcome, None, None]:
+    """Yields the files that an earlier run finished, then checks the others and saves their outcomes."""
     from verifier.runtime.stamps import names, stamp
 
     sources = checker.sources
     name_of = dict(zip(sources, names(sources.values()), strict=True))
     index_of = {name: index for index, name in name_of.items()}
     stamps = {name_of[index]: stamp(source) for index, source in sources.items()}
-    finished = runner.finished(("batch", checker.checks, checker.time_name, backend), stamps)
+    finished = runner.finished(("batch", checker.checks, checker.options.time_name, backend), stamps)
     for number, [name] in reversed(finished.records.items()):
         outcome, rounded = finished.load(number)
-        if checker.fail_fast and outcome.tally.failed_members:  # to be checked up to its first failure
+        if (
+            checker.options.fail_fast and outcome.tally.failed_members
+        ):  # to be checked up to its first failure
             finished.names.remove(name)
             continue
         runner.resumed += 1

@@ -25,7 +25,7 @@ from verifier.report.reporter import Reporter
 from verifier.results.snapshots import Layout
 from verifier.runtime.backend import Backend, BackendName, rows_per_chunk
 from verifier.runtime.threads import ordered_map, positive_count, thread_count
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Array, Floats, HostArray
 
 _CHUNKS_A_JITTED_CALL = 4  # on the CPU, the Python around a call takes as long as checking one chunk
 
@@ -56,11 +56,8 @@ def check_arrays(
         raise VerifierError(
             "arrays do not name the model and the checks that they were made under", "use signed-soft"
         )
-    given = {
-        name: _numbers(array, name)
-        for name, array in (("conc", conc), ("counts", counts))
-        if array is not None
-    }
+    named = {"conc": conc, "counts": counts}
+    given = {name: _numbers(array, name) for name, array in named.items() if array is not None}
     chosen = backend_for_values(backend, sum(array.size for array in given.values()), check_set, threads)
     with chosen.scope():
         arrays, member_times = _shaped(given, np.asarray(_numbers(times, "times")), chosen)
@@ -79,25 +76,26 @@ def check_arrays(
         found.absorb(part)
     reporter = Reporter(check_set, length)
     report = reporter.file(PATH, found)
-    notes = (
-        *check_set.notes,
-        *["no sign was checked; give non_negative="] * reporter.unsigned_files,
-        *chosen.notes,
+    notes = list(check_set.notes)
+    if reporter.unsigned_files:
+        notes.append("no sign was checked; give non_negative=")
+    seconds = time.perf_counter() - began
+    return Report(
+        files=(report,),
+        checks=tuple(reporter.checks()),
+        backend=chosen.name,
+        backend_reason=chosen.reason,
+        notes=(*notes, *chosen.notes),
+        provenance={**provenance(), "device": chosen.device, "threads": threads, "seconds": seconds},
     )
-    run = {
-        **provenance(),
-        "device": chosen.device,
-        "threads": threads,
-        "seconds": time.perf_counter() - began,
-    }
-    return Report((report,), tuple(reporter.checks()), chosen.name, chosen.reason, notes, run)
 
 
 def _numbers(given: Any, name: str) -> Array:
-    """Stays on its device if it is a 64-bit JAX array. Others widen in NumPy, which keeps subnormals."""
+    """A 64-bit JAX array stays on its device. Others go to NumPy, which keeps subnormals when it widens."""
     jax = sys.modules.get("jax")
     if jax and isinstance(given, jax.Array) and given.dtype in (np.float64, np.int64):
-        return given
+        on_device: Array = given
+        return on_device
     try:
         array = _from_lists(given, name) if isinstance(given, list | tuple) else np.asarray(given)
     except (TypeError, ValueError) as problem:
@@ -111,7 +109,7 @@ def _numbers(given: Any, name: str) -> Array:
     return array
 
 
-def _from_lists(items: Sequence[Any], name: str) -> Array:
+def _from_lists(items: Sequence[Any], name: str) -> HostArray:
     """`np.asarray` would drop masks, take True for 1, and round large integers that stand beside a float."""
     parts = [item if type(item) is float else np.asarray(_numbers(item, name)) for item in items]
     array = np.asarray(parts)
@@ -121,14 +119,14 @@ def _from_lists(items: Sequence[Any], name: str) -> Array:
     return array
 
 
-def _shaped(given: dict[str, Array], times: Array, backend: Backend) -> tuple[dict[str, Array], Array]:
+def _shaped(given: dict[str, Array], times: HostArray, backend: Backend) -> tuple[dict[str, Array], Floats]:
+    """The values as (members, times, species), and the times with a members axis too."""
     shapes = {array.shape for array in given.values()}
     if len(shapes) != 1 or len(shape := next(iter(shapes))) not in (2, 3) or 0 in shape:
-        found = (
-            ", ".join(f"{name} is {array.shape}" for name, array in given.items()) or "there are no values"
-        )
+        found = ", ".join(f"{name} is {array.shape}" for name, array in given.items())
         raise VerifierError(
-            found, "give conc, counts or both as (times, species) or (members, times, species)"
+            found or "there are no values",
+            "give conc, counts or both as (times, species) or (members, times, species)",
         )
     if times.shape not in (shape[-2:-1], shape[:-1]):
         raise VerifierError(f"times is {times.shape} for values of {shape}", "give a time for each snapshot")

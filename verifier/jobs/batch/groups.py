@@ -28,18 +28,20 @@ Group: TypeAlias = tuple[CheckSet, dict[int, InputFile]]
 
 
 def with_model(bundle: Bundle | None, source: ModelSource, options: CheckOptions) -> Bundle:
-    """The model gives the columns' order where nothing else does."""
+    """Adds the checks that follow from a model. It also gives the columns' order, if nothing else does."""
     from verifier.checking.model_checks import required_checks
     from verifier.models.loading import load_model
 
     model = load_model(source)
     derived = required_checks(model).bundle()
-    species = (bundle and bundle.species) or (None if options.get("species") else derived.species)
+    species = None if options.get("species") else derived.species
     notes = (f"using the checks that follow from {model.path or model.name}", *derived.notes)
     if bundle is None:
         return replace(derived, species=species, notes=notes)
     refuse_another_model(bundle, model.hash)
-    notes += (f"{bundle.path} has another modelHash than the model",) * (bundle.model_hash != model.hash)
+    if bundle.model_hash != model.hash:
+        notes += (f"{bundle.path} has another modelHash than the model",)
+    species = bundle.species or species
     return replace(bundle, checks=bundle.checks + derived.checks, species=species, notes=bundle.notes + notes)
 
 
@@ -54,15 +56,17 @@ def grouped_by_checks(
         found = finder.beside(source.path, source.root)
         if isinstance(found, VerifierError):  # the other folders are still checked
             cause = f"its checks are unusable: {place(found.path or '', found.line)}: {found.cause}"
-            source, found = source._replace(error=type(found)(cause, found.remedy, path=source.path)), None
+            source = source._replace(error=type(found)(cause, found.remedy, path=source.path))
+            found = None
         elif found is None and trust.mode:
             source = source._replace(error=source.error or nothing_to_verify().at(source.path))
         key = found.digest if found else None
-        if key not in groups:
+        if key not in groups and found:
+            groups[key] = _checks_from(found, options), {}
+            notes.append(f"using the checks in {found.path}")
+        elif key not in groups:
             # In a signed mode, each file without a bundle now has its error, and is not read.
-            groups[key] = _checks_from(found, options if found else {**options, "jwks": None}), {}
-            if found:
-                notes.append(f"using the checks in {found.path}")
+            groups[key] = _checks_from(None, {**options, "jwks": None}), {}
         groups[key][1][index] = source
     if len(groups) > 1 and None in groups:
         notes.append(

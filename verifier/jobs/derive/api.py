@@ -25,7 +25,9 @@ def derive(
     Its `notes` say what no law could cover.
     """
     derived = required_checks(load_model(model), set, floor)
-    document = derived.document | ({"notes": list(derived.notes)} if derived.notes else {})
+    document = dict(derived.document)
+    if derived.notes:
+        document["notes"] = list(derived.notes)
     if out is not None:
         with atomic_file(out) as stream:
             stream.write(json.dumps(document, indent=2).encode() + b"\n")

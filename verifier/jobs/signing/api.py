@@ -39,13 +39,13 @@ def keygen(kid: str, key: PathLike, jwks: PathLike) -> dict[str, str]:
     _check_kid(kid)
     if os.path.realpath(key) == os.path.realpath(jwks):
         raise VerifierError("--key and --jwks name the same file", "name two files", path=os.fspath(key))
-    with _turn_in(os.path.dirname(os.path.realpath(jwks))):
+    with _folder_locked(os.path.dirname(os.path.realpath(jwks))):
         return _add_key(kid, key, jwks)
 
 
 @contextmanager
-def _turn_in(folder: str) -> Iterator[None]:
-    """Two at once would each replace the key set, and one public key would be lost."""
+def _folder_locked(folder: str) -> Iterator[None]:
+    """Without a lock, two runs at once would each replace the key set, and one public key would be lost."""
     with ExitStack() as held:
         with suppress(ImportError, OSError):  # Windows and some network file systems have no such lock
             import fcntl
@@ -109,7 +109,7 @@ def stated_trust(jwks: PathLike | None, sig_mode: SigMode | str) -> Trust:
 
 
 def loaded(checks: PathLike, trust: Trust) -> tuple[Bundle, dict[str, Any]]:
-    """From one reading of the file."""
+    """The bundle and its JSON document, from one reading of the file so that they cannot differ."""
     data = read_bundle(checks)
     try:
         bundle = parse_bundle(data, os.fspath(checks), trust)
@@ -160,7 +160,7 @@ def _write_private(path: str, data: bytes) -> None:
 
 
 def _private_key(path: str) -> Ed25519PrivateKey:
-    """No message quotes the file."""
+    """No error quotes the file, since it may hold a secret."""
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
     from cryptography.hazmat.primitives.serialization import load_pem_private_key

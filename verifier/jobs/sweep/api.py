@@ -6,7 +6,7 @@ import hashlib
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -36,7 +36,7 @@ from verifier.solving.ensemble import RTOL_FOR_MANY, EnsembleSolver, SolverOptio
 from verifier.solving.model_identity import PortableModel
 from verifier.solving.output_times import shared_times
 from verifier.solving.population import Members, Population, Range, Sampling, Setting, from_table, sampled
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Floats
 
 MOST_LISTED = 50_000  # members of each verdict; the rest are counted
 
@@ -94,33 +94,38 @@ def sweep(
     )
     start = float(grid[0] if t_start is None else t_start)
     header = Header(grid, shown, model.hash, True)
-    grid = (
-        grid if start == grid[0] else np.insert(grid, 0, start)
-    )  # sums are held to their values at the start
+    if start != grid[0]:  # sums are held to their values at the start
+        grid = np.insert(grid, 0, start)
     trust = trust_of(check_options)
     bundle = None if checks is None else load_bundle(checks, trust)
     if bundle is not None:
         refuse_another_model(bundle, model.hash)
     planned = SweepChecks(model, population, shown, bundle, check_options)
-    here: SolverOptions = (
-        solver_options if scheduler is None else {**solver_options, "backend": "numpy", "engine": "auto"}
-    )
+    here = solver_options
+    if scheduler is not None:  # the workers solve, so this machine need not start JAX
+        here = {**solver_options, "backend": "numpy", "engine": "auto"}
     solver = EnsembleSolver(model, planned.variables, population.count, len(grid), RTOL_FOR_MANY, here)
     check_set = planned.check_set(
         solver.least_atols(population.given(some), np.full(len(some), start), grid[-1])
         for some in population.blocks(_MEMBERS_A_LOOK)
     )
     plan = SweepPlan(
-        *(PortableModel(model), model.path or model.name, population, grid, planned.variables),
-        *(check_set, solver_options, out is not None),
+        model=PortableModel(model),
+        name=model.path or model.name,
+        population=population,
+        times=grid,
+        variables=planned.variables,
+        checks=check_set,
+        options=solver_options,
+        keeps_values=out is not None,
     )
-    run = _Sweep(plan)
+    run = _SweepResults(plan)
     columns = [planned.variables.index(name) for name in shown]
     with (
         Runner(scheduler, resume) as runner,
         runner.until_interrupted(),
         trajectory_file(out, header) if out is not None else nullcontext() as write,
-        closing(_checked(plan, BlockChecker(plan, solver), runner)) as results,
+        closing(_checked_blocks(plan, BlockChecker(plan, solver), runner)) as results,
     ):
         for some, result in results:
             rows = population.rows(some) if result.findings or write else None
@@ -135,20 +140,14 @@ def sweep(
             if fail_fast and run.verdicts[Verdict.FAIL]:
                 break
     file = run.file()
-    notes = [*check_set.notes, *["no sign was checked; give --non-negative"] * run.reporter.unsigned_files]
-    if len(run.listed) < run.verdicts.total():
-        notes.append(f"only the first {MOST_LISTED:,} members of each verdict are listed")
-    if run.done < population.count:
-        cause = "the interruption" if runner.interrupted else "--fail-fast"
-        notes.append(f"{cause} left {population.count - run.done:,} members unsolved")
     name, reason, device = runner.origin()
     report = Report(
-        (file,),
-        tuple(run.reporter.checks()),
-        name,
-        reason,
-        tuple(notes),
-        {
+        files=(file,),
+        checks=tuple(run.reporter.checks()),
+        backend=name,
+        backend_reason=reason,
+        notes=(*check_set.notes, *run.notes(runner.interrupted)),
+        provenance={
             **provenance(name),
             "device": device,
             **runner.engine(),
@@ -158,15 +157,15 @@ def sweep(
             **({"vary": vary, "sampling": sampling, "seed": int(seed)} if vary else {}),
             "seconds": time.perf_counter() - began,
         },
-        tuple(run.listed),
-        run.statistics if run.done else None,
-        (run.verdicts[Verdict.FAIL], run.verdicts[Verdict.INCONCLUSIVE] + population.count - run.done),
-        run.margins,
+        members=tuple(run.listed),
+        solver=run.statistics if run.done else None,
+        _member_counts=(run.verdicts[Verdict.FAIL], run.verdicts[Verdict.INCONCLUSIVE] + run.unsolved),
+        _margins=run.margins,
     )
     return ended(report, runner, "member")
 
 
-def _checked(
+def _checked_blocks(
     plan: SweepPlan, local: BlockChecker, runner: Runner
 ) -> Generator[tuple[range, CheckedBlock], None, None]:
     """Every block in order, from the resume state, from threads or from a cluster."""
@@ -175,9 +174,9 @@ def _checked(
         runner.backend, size = local.backend, local.members_a_block
     else:
         [size] = cluster.map(start, BlockChecker.block_size, [cluster.threads], counts=False)
-    blocks = population.blocks(runner.settled(plan.deciding(), size))
+    blocks = population.blocks(runner.settled(plan.job_identity(), size))
     stamps = {str(some): _stamp(population, some) for some in blocks if runner.journal}
-    finished = runner.finished(plan.deciding(), stamps)
+    finished = runner.finished(plan.job_identity(), stamps)
     kept = {name: number for number, [name] in finished.records.items()}
     rest = [some for some in blocks if str(some) not in kept]
     if cluster is not None:
@@ -201,7 +200,7 @@ def _stamp(population: Population, some: range) -> str:
     return hashlib.sha256(population.rows(some).tobytes() + labels).hexdigest()
 
 
-class _Sweep:
+class _SweepResults:
     """Merges the blocks, in order."""
 
     def __init__(self, plan: SweepPlan) -> None:
@@ -214,18 +213,15 @@ class _Sweep:
         self.margins = Margins()
         self.statistics = SolverReport.of_all([])
 
-    def absorb(self, members: range, result: CheckedBlock, rows: Array) -> None:
+    def absorb(self, members: range, result: CheckedBlock, rows: Floats | None) -> None:
         """`rows` has the block's varied settings, if a member did not pass."""
         self.statistics = SolverReport.of_all([self.statistics, result.statistics])
         self._tally.absorb(result.tally)
         self.done = members.stop
         self.margins.add(result.shares)
         for member, findings in sorted(result.findings.items()):
-            verdict = (
-                Verdict.FAIL
-                if any(finding.severity == "fail" for finding in findings)
-                else Verdict.INCONCLUSIVE
-            )
+            fails = any(finding.severity == "fail" for finding in findings)
+            verdict = Verdict.FAIL if fails else Verdict.INCONCLUSIVE
             self.verdicts[verdict] += 1
             if self.verdicts[verdict] <= MOST_LISTED:
                 parameters = self._population.parameters(member, members, rows)
@@ -233,13 +229,24 @@ class _Sweep:
                     MemberReport(self._population.labels[member], verdict, parameters, tuple(findings))
                 )
 
+    @property
+    def unsolved(self) -> int:
+        return self._population.count - self.done
+
+    def notes(self, interrupted: bool) -> Iterator[str]:
+        if self.reporter.unsigned_files:
+            yield "no sign was checked; give --non-negative"
+        if len(self.listed) < self.verdicts.total():
+            yield f"only the first {MOST_LISTED:,} members of each verdict are listed"
+        if self.unsolved:
+            cause = "the interruption" if interrupted else "--fail-fast"
+            yield f"{cause} left {self.unsolved:,} members unsolved"
+
     def file(self) -> FileReport:
         """The model's entry in the report: its verdict is its members'."""
-        file = (
-            self.reporter.file(self._path, self._tally)
-            if self._tally.snapshots
-            else FileReport(self._path, ExitCode.PASS)
-        )
+        file = FileReport(self._path, ExitCode.PASS)
+        if self._tally.snapshots:
+            file = self.reporter.file(self._path, self._tally)
         findings, code = file.findings, file.exit_code
         if not self.verdicts[Verdict.FAIL] and self.verdicts[Verdict.INCONCLUSIVE]:
             code = ExitCode.INCONCLUSIVE
@@ -247,7 +254,7 @@ class _Sweep:
         findings += next(
             (member.findings for member in self.listed if member.verdict is Verdict.INCONCLUSIVE), ()
         )
-        if self.done < self._population.count and not self.verdicts[Verdict.FAIL]:
+        if self.unsolved and not self.verdicts[Verdict.FAIL]:
             code, findings = ExitCode.INCONCLUSIVE, (*findings, INTERRUPTED)
         complete = self._tally.snapshots == self._population.count * len(self._times)
         return replace(

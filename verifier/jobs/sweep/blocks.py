@@ -21,7 +21,7 @@ from verifier.solving.ensemble import RTOL_FOR_MANY, EnsembleSolver, SolvedBlock
 from verifier.solving.model_identity import PortableModel, identity
 from verifier.solving.population import Population
 from verifier.solving.watching import RECORD_FIELDS, CheckRecord, Watch, watch_for
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Floats, Ints
 
 _WITHIN_NOISE = "; that is within the solver's own error: give --floor, or lower --solver-atol"
 
@@ -31,19 +31,18 @@ class SweepPlan:
     model: PortableModel
     name: str  # of the model, in the report
     population: Population
-    times: Array  # from the start
+    times: Floats  # the first is the start of the solve
     variables: tuple[str, ...]
     checks: CheckSet
     options: SolverOptions
     keeps_values: bool
 
-    def deciding(self) -> object:
+    def job_identity(self) -> object:
         """All that decides a block's result, apart from its members' own settings."""
-        return (
-            *("sweep", identity(self.model.model), self.name, self.population.fixed, self.population.varied),
-            *(self.times.tobytes(), self.variables, self.checks, self.keeps_values),
-            sorted(item for item in self.options.items() if item[0] != "threads"),
-        )
+        model = (identity(self.model.model), self.name, self.population.fixed, self.population.varied)
+        outputs = (self.times.tobytes(), self.variables, self.checks, self.keeps_values)
+        options = sorted(item for item in self.options.items() if item[0] != "threads")
+        return "sweep", *model, *outputs, options
 
 
 @dataclass
@@ -87,33 +86,31 @@ class BlockChecker:
             self.members_a_block = self.solver.block_size(held)
 
     def block_size(self, threads: int) -> int:
-        """Enough for this backend's calls, and few enough that so many threads all have work."""
+        """Members for a block: enough to fill the backend's calls, but so few that all threads have work."""
         share = self._population.count // (4 * threads)
         return min(self.members_a_block, max(64, 1 << max(share.bit_length() - 1, 0)))
 
     def check(self, members: range) -> CheckedBlock:
-        """Runs on any thread."""
+        """May be called from any thread."""
         given, numbers = self._population.given(members), np.arange(members.start, members.stop)
-        checked, undecided = self._checked(given, numbers, self._watch)
+        checked, undecided = self._solve_and_check(given, numbers, self._watch)
         size = self.solver.members_a_block
         for some in (undecided[first : first + size] for first in range(0, len(undecided), size)):
             own = {name: values[some] for name, values in given.items()}
-            checked.absorb(self._checked(own, numbers[some], None)[0])
+            checked.absorb(self._solve_and_check(own, numbers[some], None)[0])
         return checked
 
-    def _checked(
-        self, given: Mapping[str, Array], members: Array, watch: Watch | None
+    def _solve_and_check(
+        self, given: Mapping[str, Floats], members: Ints, watch: Watch | None
     ) -> tuple[CheckedBlock, Sequence[int]]:
-        """With the places of the members that it leaves out, since their trajectories are needed."""
+        """Also returns the places of the members that `watch` could not decide without their trajectories."""
         times = np.broadcast_to(self._times[:, None], (len(self._times), len(members)))
         block = self.solver.block(given, np.full(len(members), self._start), times, watch)
         numbers, labels = members[block.solved], self._population.labels
         shares = np.zeros(len(numbers))
-        records = (
-            {}
-            if watch is None or block.watched is None
-            else dict(zip(watch.numbers, block.watched, strict=True))
-        )
+        records = {}
+        if watch is not None and block.watched is not None:
+            records = dict(zip(watch.numbers, block.watched, strict=True))
         tally = self._tally(block, records, numbers, shares) if len(numbers) else FileTally()
         tally.snapshots = len(numbers) * len(self._times)
         findings: dict[int, list[Finding]] = {}
@@ -143,7 +140,7 @@ class BlockChecker:
         return checked, block.undecided
 
     def _tally(
-        self, block: SolvedBlock, records: dict[int, CheckRecord], numbers: Array, shares: Array
+        self, block: SolvedBlock, records: dict[int, CheckRecord], numbers: Ints, shares: Floats
     ) -> FileTally:
         ensemble = Ensemble(
             times=self._times[None],

@@ -17,9 +17,16 @@ from verifier.checks.patterns import matching
 from verifier.checks.spec import Bundle, Check, CheckSet, Invariant, Positivity
 from verifier.ir.model import Model
 from verifier.solving.population import Population
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Floats
 
 NOISE = 100  # a solver's error in a value near 0, in units of its atol
+
+
+def _noise_floor(atol: float) -> float:
+    """The solver's error near 0, rounded down to a power of ten."""
+    if not 0 < atol < math.inf:
+        return 0.0
+    return float(f"1e{math.floor(math.log10(NOISE * atol) + 1e-9)}")
 
 
 class SweepChecks:
@@ -43,7 +50,7 @@ class SweepChecks:
             )
         checks = assemble(bundle, options)
         self._checks = replace(
-            checks, checks=tuple(map(self._literal, checks.checks)), species=None, order=None
+            checks, checks=tuple(map(self._without_patterns, checks.checks)), species=None, order=None
         )
         named = (
             name
@@ -53,10 +60,11 @@ class SweepChecks:
         )
         self.variables = tuple(dict.fromkeys([*shown, *named]))
 
-    def check_set(self, atols: Iterable[Array]) -> CheckSet:
+    def check_set(self, atols: Iterable[Floats]) -> CheckSet:
         """The model's own sign checks allow each species the solver's error, unless a floor was given.
 
-        `atols` has each variable's least for each block of members. Species with like floors share a check.
+        `atols` has, for each block of members, each variable's smallest atol. Species whose floors round
+        to the same power of ten share a check.
         """
         if not self._floor_follows_solver:
             return self._checks
@@ -68,16 +76,13 @@ class SweepChecks:
                 continue
             by_floor: dict[float, list[str]] = {}
             for name in check.species:
-                decade = (
-                    math.floor(math.log10(NOISE * least[name]) + 1e-9) if 0 < least[name] < math.inf else -400
-                )
-                by_floor.setdefault(float(f"1e{decade}"), []).append(name)
+                by_floor.setdefault(_noise_floor(least[name]), []).append(name)
             for floor, names in by_floor.items():
                 label = "species" if len(by_floor) == 1 else listed(names, 3)
                 checks.append(Positivity(f"non-negative {label}", tuple(names), floor))
         return replace(self._checks, checks=tuple(checks))
 
-    def _literal(self, check: Check) -> Check:
+    def _without_patterns(self, check: Check) -> Check:
         """Patterns match the variables that are shown, and not those added for other checks."""
         if isinstance(check, Invariant):
             terms = tuple(
@@ -85,11 +90,9 @@ class SweepChecks:
             )
             return replace(check, terms=terms, wildcards=False)
         if isinstance(check, Positivity) and "flat" in check.arrays:
-            names = (
-                self._shown
-                if check.species is None
-                else (name for pattern in check.species for name in self._matches(pattern, check))
-            )
+            names = list(self._shown)
+            if check.species is not None:
+                names = [name for pattern in check.species for name in self._matches(pattern, check)]
             return replace(check, species=tuple(names), wildcards=False)
         return check
 

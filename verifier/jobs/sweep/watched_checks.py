@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from verifier.base.tally import FileTally
-from verifier.checking.evaluate import Segments, count_passes, drift_limits, relative_drifts, tally_extremes
+from verifier.checking.evaluate import (
+    CheckResult,
+    RowDetails,
+    Segments,
+    count_passes,
+    drift_limits,
+    relative_drifts,
+    tally_extremes,
+    where_failing,
+)
 from verifier.checks.binding import FINITENESS, TIME_ORDER, BoundChecks
 from verifier.solving.watching import CheckRecord
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Floats, Ints
 
 
 def tally_records(segments: Segments, records: dict[int, CheckRecord], checks: BoundChecks) -> FileTally:
-    """A segment is a member, and the records go by the checks' numbers."""
+    """Each segment is one member. `records` is keyed by the check's number."""
     tallies = {0: FileTally()}
     count_passes(segments, TIME_ORDER, tallies)  # a member whose times do not ascend is not solved
     floors = {FINITENESS: 0.0} | {sign.number: sign.check.floor for sign in checks.signs("flat", True)}
@@ -26,18 +34,17 @@ def tally_records(segments: Segments, records: dict[int, CheckRecord], checks: B
             count_passes(segments, number, tallies)
         elif number in floors:
             describe = partial(_describe_variable, segments, record, checks, floors[number])
-            tally_extremes(
-                segments, number, found, np.full(len(segments.starts), floors[number]), describe, tallies
-            )
+            limits = np.full(len(segments.starts), floors[number])
+            tally_extremes(segments, CheckResult(number, found, limits, describe), tallies)
         else:
             limits = drift_limits(invariants[number], record.baseline)
             relative = relative_drifts(record.worst_score, record.baseline)
             describe = partial(_describe_sum, segments, record, limits, invariants[number].check.baseline)
-            tally_extremes(segments, number, found, limits, describe, tallies, relative)
+            tally_extremes(segments, CheckResult(number, found, limits, describe, relative), tallies)
     return tallies[0]
 
 
-def _at_rows(segments: Segments, record: CheckRecord, members: Array, rows: Array) -> tuple[Array, Array]:
+def _at_rows(segments: Segments, record: CheckRecord, members: Ints, rows: Ints) -> tuple[Floats, Ints]:
     """The values and the variables at the rows, each of which is its member's worst or its first failure."""
     is_worst = rows - segments.starts[members] == record.worst_row[members]
     values = np.where(is_worst, record.worst_value[members], record.first_value[members])
@@ -46,22 +53,20 @@ def _at_rows(segments: Segments, record: CheckRecord, members: Array, rows: Arra
 
 
 def _describe_variable(
-    segments: Segments, record: CheckRecord, checks: BoundChecks, floor: float, members: Array, rows: Array
-) -> tuple[list[Any], ...]:
+    segments: Segments, record: CheckRecord, checks: BoundChecks, floor: float, members: Ints, rows: Ints
+) -> RowDetails:
     values, variables = _at_rows(segments, record, members, rows)
     names = [checks.name("flat", column) for column in variables.tolist()]
-    return names, values.tolist(), [0.0 - floor] * len(rows)
+    return RowDetails(names, values.tolist(), [0.0 - floor] * len(rows))
 
 
 def _describe_sum(
-    segments: Segments, record: CheckRecord, limits: Array, stated: float | str, members: Array, rows: Array
-) -> tuple[list[Any], ...]:
+    segments: Segments, record: CheckRecord, limits: Floats, stated: float | str, members: Ints, rows: Ints
+) -> RowDetails:
     """A stated baseline is shown as it was written, which may be an integer that no double holds."""
     sums, baselines = _at_rows(segments, record, members, rows)[0], record.baseline[members]
     drifts = abs(sums - baselines)
     fails = drifts > limits[members]
-    shown = (
-        [number if failed else None for number, failed in zip(numbers, fails, strict=True)]
-        for numbers in (sums.tolist(), baselines.tolist() if stated == "initial" else [stated] * len(rows))
-    )
-    return ["flat"] * len(rows), drifts.tolist(), limits[members].tolist(), *shown
+    shown = baselines.tolist() if isinstance(stated, str) else [stated] * len(rows)
+    totals, expected = where_failing(sums.tolist(), fails), where_failing(shown, fails)
+    return RowDetails(["flat"] * len(rows), drifts.tolist(), limits[members].tolist(), totals, expected)

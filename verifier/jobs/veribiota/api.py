@@ -23,7 +23,7 @@ def checked_results(
     species: Iterable[str] | None = None,
     baseline: Literal["initial"] | None = None,
 ) -> Report:
-    """Raises where results could not be read or are not this bundle's: a tally would look like a pass."""
+    """Raises if results cannot be read or belong to another bundle, since their tally would look clean."""
     bundle = load_bundle(checks, trust)
     if needs_model_hash:
         bundle = replace(bundle, needed_hashes=bundle.needed_hashes or ("modelHash",))
