@@ -53,8 +53,10 @@ def slow_start(monkeypatch):
         read.extend(len(chunks) for chunks in held)
         return choose(*arguments)
 
-    held, drained = [], read_ahead._drained
-    monkeypatch.setattr(read_ahead, "_drained", lambda chunks: held.append(chunks) or drained(chunks))
+    held, drained = [], read_ahead._taken_one_by_one
+    monkeypatch.setattr(
+        read_ahead, "_taken_one_by_one", lambda chunks: held.append(chunks) or drained(chunks)
+    )
     monkeypatch.setattr(read_ahead, "ThreadPoolExecutor", Pool)
     monkeypatch.setattr(batch, "backend_for_files", wait_and_choose)
     return read

@@ -10,6 +10,7 @@ from typing import Any
 from verifier.base import strict_json
 from verifier.base.digests import sha256_tag
 from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.text import decode
 from verifier.base.tolerance import Tolerance, non_negative_number
 from verifier.base.wording import listed, quoted
 from verifier.checks.spec import Bundle, Invariant, Positivity
@@ -46,7 +47,7 @@ def parse_bundle(data: bytes, path: str | None = None, trust: Trust = ANY_BUNDLE
     """If `trust` asks for a signature, the checks are taken from the signed payload."""
     if len(data) > LARGEST_BUNDLE:
         raise VerifierError(f"it is larger than {LARGEST_BUNDLE >> 20} MiB", "is this a checks bundle?")
-    text = strict_json.decode(data)
+    text = decode(data)
     if not text.strip():
         raise VerifierError("the file is empty", "give a checks bundle", line=1)
     document = strict_json.loads(text)

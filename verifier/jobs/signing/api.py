@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from verifier.base import strict_json
 from verifier.base.atomic import PathLike, atomic_file
 from verifier.base.errors import VerifierError
+from verifier.base.text import decode
 from verifier.base.wording import quoted
 from verifier.checks.bundle import parse_bundle, read_bundle
 from verifier.checks.options import assemble, normalised
@@ -114,7 +115,7 @@ def loaded(checks: PathLike, trust: Trust) -> tuple[Bundle, dict[str, Any]]:
     try:
         bundle = parse_bundle(data, os.fspath(checks), trust)
         _refuse_unusable(bundle)
-        return bundle, strict_json.loads(strict_json.decode(data))
+        return bundle, strict_json.loads(decode(data))
     except VerifierError as error:
         raise error.at(os.fspath(checks)) from None
 
@@ -168,7 +169,7 @@ def _private_key(path: str) -> Ed25519PrivateKey:
     data, key = read_key_file(path), None
     try:
         with suppress(ValueError, UnsupportedAlgorithm, VerifierError):
-            key = load_pem_private_key(strict_json.decode(data).encode(), None)
+            key = load_pem_private_key(decode(data).encode(), None)
     except TypeError:
         remedy = "decrypt it on the way in: --key <(openssl pkey -in KEY)"
         raise VerifierError("the key is encrypted", remedy, path=path) from None
@@ -181,6 +182,6 @@ def _private_key(path: str) -> Ed25519PrivateKey:
 
 def _refuse_to_replace_keys(out: str) -> None:
     if os.path.isfile(out):
-        text = read_key_file(out).replace(b"\0", b"").decode(errors="replace")  # UTF-16 too
+        text = decode(read_key_file(out), "replace")
         if holds_private_key(text) or re.search(r'"kty"\s*:', text):
             raise VerifierError("--out would overwrite this key or key set", "name another file", path=out)
