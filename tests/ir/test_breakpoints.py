@@ -7,7 +7,7 @@ from verifier.ir.blocks import Assignment, Origin
 from verifier.ir.breakpoints import find_breakpoints
 from verifier.ir.expr import TIME as T
 from verifier.ir.expr import Name, Number, call
-from verifier.ir.intervals import TURNS, Interval, bounds, exactly
+from verifier.ir.intervals import TURNS, Interval, bounds, value_of
 from verifier.ir.model import Model
 from verifier.ir.operations import OPERATIONS
 from verifier.ir.start import ScalarStart
@@ -149,7 +149,7 @@ def test_bounds_hold_every_value_and_are_exact_at_points(op):
         inside = low + (high - low) * random.uniform(-0.2, 1.2, size)
         samples.append(np.clip(np.where(random.random(size) < 0.2, 0, inside), low, high))
     with np.errstate(all="ignore"):
-        found, values = bounds(op, *args), exactly(op, *samples)
+        found, values = bounds(op, *args), value_of(op, *samples)
         at_points = bounds(op, *(Interval(sample, sample) for sample in samples))
     holds = (found.low <= values) & (values <= found.high)
     assert np.all(np.where(np.isnan(values), np.isnan(found.low) | found.is_unknown, holds))

@@ -1,1 +1,1 @@
-"""The IR as straight-line code, and that code as Python, C and CUDA."""
+"""Code generation: writes the IR out as scalar code, and that code as Python, C and CUDA."""

@@ -1,32 +1,23 @@
-"""How C spells the operations and statements of emitted code."""
+"""How C spells the operations, statements and constant tables of emitted code."""
 
 from __future__ import annotations
 
 import math
+from array import array
 from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
-from verifier.ir.operations import ARITHMETIC, COMPARISONS
+from verifier.codegen.emission import indented, operator_forms
 
-# What emitted code needs beside <math.h>.
+# Emitted code needs these definitions, and <math.h>.
 HELPERS = """\
 static inline double smaller(double a, double b) { return a < b || a != a ? a : b; }
 static inline double larger(double a, double b) { return a > b || a != a ? a : b; }
 """
-_LOGICAL = {"and": "&", "or": "|", "xor": "^"}
-_FORMS = {
-    **{op: f"({{}} {sign} {{}})" for op, sign in ARITHMETIC.items()},
-    **{op: f"(double)({{}} {sign} {{}})" for op, sign in COMPARISONS.items()},
-    **{op: f"(double)(({{}} != 0) {sign} ({{}} != 0))" for op, sign in _LOGICAL.items()},
-    "not": "(double)({} == 0)",
-    "neg": "(-{})",
-    "select": "({} != 0 ? {} : {})",
-}
+_FORMS = operator_forms("(double)", zero="0") | {"select": "({} != 0 ? {} : {})"}
 _FUNCTIONS = {"abs": "fabs", "rem": "fmod", "gamma": "tgamma", "min": "smaller", "max": "larger"}
 _LANES_FORMS = {
-    **_FORMS,
-    **{op: f"truth({{}} {sign} {{}})" for op, sign in COMPARISONS.items()},
-    **{op: f"truth(({{}} != 0) {sign} ({{}} != 0))" for op, sign in _LOGICAL.items()},
-    "not": "truth({} == 0)",
+    **operator_forms("truth", zero="0"),
     "select": "pick({} != 0, {}, {})",
     "abs": "absolute({})",
     "min": "smaller({}, {})",
@@ -34,6 +25,9 @@ _LANES_FORMS = {
     "copy": "{}",
     "rounded_mul": "rounded_product({}, {})",
 }
+_NUMBERS_A_LINE = 16
+_BYTES_A_LINE = 256
+_FEWEST_PACKED = 2000  # numbers in a table
 
 
 def c_number(value: float) -> str:
@@ -43,54 +37,91 @@ def c_number(value: float) -> str:
     return f"(-{text})" if math.copysign(1, value) < 0 else text
 
 
-def _function(op: str) -> str:
-    return _FUNCTIONS.get(op, op.replace("arc", "a"))
-
-
 class CDialect:
-    """On doubles."""
+    """C that computes on doubles."""
 
+    comment_mark = "//"
     _TYPE = "double"
+    _FUNCTION_PREFIX = ""
+    _forms = _FORMS
 
     def number(self, value: float) -> str:
         return c_number(value)
 
     def operation(self, op: str, args: Sequence[str], all_constant: bool) -> str:
-        if op in _FORMS:
-            return _FORMS[op].format(*args)
-        return f"{_function(op)}({', '.join(args)})"
+        if op in self._forms:
+            return self._forms[op].format(*args)
+        function = _FUNCTIONS.get(op, op.replace("arc", "a"))
+        return f"{self._FUNCTION_PREFIX}{function}({', '.join(args)})"
 
     def assign(self, target: str, value: str, *, new: bool = False) -> str:
         return f"{self._TYPE} {target} = {value};" if new else f"{target} = {value};"
 
-    def comment(self, text: str) -> str:
-        return f"// {text}"
-
     def loop(self, limit: int, before: list[str], stop: str, moves: Sequence[tuple[str, str]]) -> list[str]:
-        body = [*before, *self._end_of_round(stop, moves)]
-        return [f"for (int turn = 0; turn < {limit}; turn++) {{", *(f"    {line}" for line in body), "}"]
+        body = indented([*before, *self._end_of_round(stop, moves)])
+        return [f"for (int turn = 0; turn < {limit}; turn++) {{", *body, "}"]
 
     def _end_of_round(self, stop: str, moves: Sequence[tuple[str, str]]) -> list[str]:
         return [f"if ({stop} != 0) break;", *(self.assign(*move) for move in moves)]
 
 
 class LanesDialect(CDialect):
-    """On the fused kernel's `real`, which has a double for each lane: see verifier_kernels/fused/lanes.h."""
+    """C that computes on the type `real` of verifier_kernels/fused/lanes.h, with a double for each lane."""
 
     _TYPE = "real"
-
-    def __init__(self, *, in_loop: bool = False) -> None:
-        self._forms = _LANES_FORMS | ({"exp": "lanes_exp_inline({})"} if in_loop else {})
+    _FUNCTION_PREFIX = "lanes_"
+    _forms = _LANES_FORMS
 
     def number(self, value: float) -> str:
         return f"every({c_number(value)})"
-
-    def operation(self, op: str, args: Sequence[str], all_constant: bool) -> str:
-        if op in self._forms:
-            return self._forms[op].format(*args)
-        return f"lanes_{_function(op)}({', '.join(args)})"
 
     def _end_of_round(self, stop: str, moves: Sequence[tuple[str, str]]) -> list[str]:
         """A lane that has stopped keeps its values while the others go on."""
         kept = (self.assign(target, f"pick({stop} == 0, {value}, {target})") for target, value in moves)
         return [f"if (!any({stop} == 0)) break;", *kept]
+
+
+class LanesLoopDialect(LanesDialect):
+    _forms = _LANES_FORMS | {"exp": "lanes_exp_inline({})"}
+
+
+class CTable(NamedTuple):
+    kind: Literal["position", "int", "double"]
+    name: str
+    numbers: Sequence[float]
+
+
+def c_tables(tables: Sequence[CTable], *, may_pack: bool) -> str:
+    """Writes the tables, and defines `position` as the narrowest type that holds every index.
+
+    A packed table is a string of its bytes, which a compiler reads ten times as fast as numbers.
+    """
+    largest = max(max(table.numbers, default=0) for table in tables if table.kind == "position")
+    position = "unsigned short" if largest < 1 << 16 else "unsigned"
+    type_codes = {"unsigned short": "H", "unsigned": "I", "int": "i", "double": "d"}
+    type_codes["position"] = type_codes[position]
+    texts = [f"typedef {position} position;  // in an index table\n"]
+    for table in tables:
+        if may_pack and len(table.numbers) >= _FEWEST_PACKED:
+            texts.append(_table_of_bytes(table, array(type_codes[table.kind], table.numbers).tobytes()))
+        else:
+            texts.append(_table_of_numbers(table))
+    return "\n".join(texts)
+
+
+def _table_of_numbers(table: CTable) -> str:
+    """C has no empty arrays, so an empty table gets a 0."""
+    spell = c_number if table.kind == "double" else str
+    texts = list(map(spell, table.numbers)) or ["0"]
+    lines = (", ".join(texts[at : at + _NUMBERS_A_LINE]) for at in range(0, len(texts), _NUMBERS_A_LINE))
+    return f"TABLE {table.kind} {table.name}[] = {{\n    " + ",\n    ".join(lines) + "\n};\n"
+
+
+def _table_of_bytes(table: CTable, data: bytes) -> str:
+    pieces = (data[at : at + _BYTES_A_LINE] for at in range(0, len(data), _BYTES_A_LINE))
+    lines = "".join('    "\\x' + piece.hex(" ").replace(" ", "\\x") + '"\n' for piece in pieces)
+    fields = f"char bytes[{len(data) + 1}]; {table.kind} numbers[{len(table.numbers)}];"
+    return (
+        f"TABLE union {{ {fields} }} PACKED_{table.name} = {{\n{lines}}};\n"
+        f"#define {table.name} PACKED_{table.name}.numbers\n"
+    )

@@ -12,16 +12,16 @@ class Elimination(NamedTuple):
 
     order: list[int]  # the unknown that each step eliminates
     lower: list[list[int]]  # the earlier unknowns in the step's row
-    upper: list[list[int]]  # the later ones
+    upper: list[list[int]]  # the later unknowns in the step's row
 
 
-def planned_elimination(pattern: Sequence[Iterable[int]]) -> Elimination:
-    """`pattern` has each row's columns. Each step takes the pivot that changes the fewest entries.
+def plan_elimination(pattern: Sequence[Iterable[int]]) -> Elimination:
+    """`pattern` lists each row's columns. Each step takes the pivot that changes the fewest entries.
 
     Markowitz, "The elimination form of the inverse and its application to linear programming" (1957).
     """
     size = len(pattern)
-    rows, columns = [0] * size, [0] * size  # sets of bits, without the diagonal and what has been eliminated
+    rows, columns = [0] * size, [0] * size  # sets of bits, without the diagonal and the eliminated unknowns
     for row, own in enumerate(pattern):
         for column in own:
             if column != row:
@@ -31,7 +31,7 @@ def planned_elimination(pattern: Sequence[Iterable[int]]) -> Elimination:
     def cost(unknown: int) -> int:
         return rows[unknown].bit_count() * columns[unknown].bit_count()
 
-    costs = {unknown: cost(unknown) for unknown in range(size)}  # of those that are left
+    costs = {unknown: cost(unknown) for unknown in range(size)}  # only the unknowns that are left
     queue = sorted((own, unknown) for unknown, own in costs.items())
     steps: dict[int, int] = {}
     lower: list[list[int]] = [[] for _ in range(size)]
@@ -42,7 +42,7 @@ def planned_elimination(pattern: Sequence[Iterable[int]]) -> Elimination:
             continue
         del costs[pivot]
         steps[pivot] = len(steps)
-        below, right = list(_members(columns[pivot])), list(_members(rows[pivot]))
+        below, right = list(_set_bits(columns[pivot])), list(_set_bits(rows[pivot]))
         upper.append(right)
         for row in below:
             lower[row].append(pivot)
@@ -60,7 +60,7 @@ def planned_elimination(pattern: Sequence[Iterable[int]]) -> Elimination:
     )
 
 
-def _members(bits: int) -> Iterator[int]:
+def _set_bits(bits: int) -> Iterator[int]:
     while bits:
         lowest = bits & -bits
         yield lowest.bit_length() - 1

@@ -1,4 +1,4 @@
-"""Straight-line code as statements, for Python or C.
+"""Writes straight-line code as statements of Python or C.
 
 Emitted code is made of operators, numbers and indices alone: no text from a model reaches it.
 """
@@ -10,22 +10,38 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from verifier.ir.code import Code, Node, Rounds
+from verifier.ir.operations import ARITHMETIC, COMPARISONS, LOGICAL
 
 _PART_SIZE = 120  # operations in a function: the compilers' time grows faster than a function does
-_DEEPEST = 12
+_DEEPEST = 12  # levels of nesting in one expression
 
 
 class Dialect(Protocol):
+    comment_mark: str
+
     def number(self, value: float) -> str: ...
 
     def operation(self, op: str, args: Sequence[str], all_constant: bool) -> str: ...
 
     def assign(self, target: str, value: str, *, new: bool = False) -> str: ...
 
-    def comment(self, text: str) -> str: ...
-
     def loop(self, limit: int, before: list[str], stop: str, moves: Sequence[tuple[str, str]]) -> list[str]:
-        """Up to `limit` times: `before`, then leave if `stop` is not 0, then assign each target its value."""
+        """Repeats up to `limit` times: run `before`, leave if `stop` is not 0, and assign the `moves`."""
+
+
+def operator_forms(to_number: str, zero: str) -> dict[str, str]:
+    """Returns a template for each operator that C and Python share. `to_number` makes a truth 1 or 0."""
+    return {
+        **{op: f"({{}} {sign} {{}})" for op, sign in ARITHMETIC.items()},
+        **{op: f"{to_number}({{}} {sign} {{}})" for op, sign in COMPARISONS.items()},
+        **{op: f"{to_number}(({{}} != {zero}) {sign} ({{}} != {zero}))" for op, sign in LOGICAL.items()},
+        "not": f"{to_number}({{}} == {zero})",
+        "neg": "(-{})",
+    }
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
 
 
 class Section(NamedTuple):
@@ -51,7 +67,7 @@ class StatementGroup(NamedTuple):
 
 
 class _Text(NamedTuple):
-    """A value as an expression."""
+    """A value as an expression, with its depth of nesting and its number of operations."""
 
     text: str
     depth: int = 0
@@ -59,17 +75,19 @@ class _Text(NamedTuple):
 
 
 def parts(sections: Iterable[Section], dialect: Dialect) -> Parts:
+    """Writes the sections as functions that are each small enough to compile quickly."""
     writer = Writer(dialect)
     bodies: list[list[str]] = []
     room = 0
     for section in sections:
-        heading = [dialect.comment(section.heading)]
-        for lines, size in writer.pieces(section.code, section.targets):
+        heading = [f"{dialect.comment_mark} {section.heading}"]
+        for lines, size in writer.groups(section.code, section.targets):
             if size > room:
                 bodies.append([])
                 room = _PART_SIZE
             bodies[-1] += [*heading, *lines]
-            heading, room = [], room - size
+            heading = []
+            room -= size
     return Parts(bodies, max(writer.scratch, 1))
 
 
@@ -80,29 +98,24 @@ class Writer:
         self._kept = 0  # entries of `s` that the present code uses
         self.scratch = 0  # the most that any code has used
 
-    def pieces(self, code: Code, targets: Sequence[str]) -> Iterator[StatementGroup]:
-        """Small code is one piece. The pieces of larger code pass their values on in `s`."""
-        size = _operations(code) + len(targets)
+    def groups(self, code: Code, targets: Sequence[str]) -> Iterator[StatementGroup]:
+        """Small code is one group. The groups of larger code pass their values on in `s`."""
+        size = _count_operations(code) + len(targets)
         if size <= _PART_SIZE:
             yield StatementGroup(self.lines(code, targets), size)
         else:
             self._kept = 0
-            yield from self._statements(code, targets, shared=True)
+            yield from self._statements(code, targets, inputs=(), new=False, shared=True)
 
     def lines(
         self, code: Code, targets: Sequence[str], *, inputs: Sequence[str] = (), new: bool = False
     ) -> list[str]:
-        """For one function. `inputs` stand for the leaves "in". With `new`, the targets are declared."""
-        return [line for piece in self._statements(code, targets, inputs, new=new) for line in piece.lines]
+        """Writes the body of one function. `inputs` spell the leaves "in"; `new` declares the targets."""
+        groups = self._statements(code, targets, inputs, new=new, shared=False)
+        return [line for group in groups for line in group.lines]
 
     def _statements(
-        self,
-        code: Code,
-        targets: Sequence[str],
-        inputs: Sequence[str] = (),
-        *,
-        new: bool = False,
-        shared: bool = False,
+        self, code: Code, targets: Sequence[str], inputs: Sequence[str], *, new: bool, shared: bool
     ) -> Iterator[StatementGroup]:
         """A value that is read once is written in place. With `shared`, the others are kept in `s`."""
         uses = Counter([*code.results, *(arg for node in code.nodes for arg in node.args)])
@@ -128,9 +141,8 @@ class Writer:
                     texts.append(_Text(name := self._variable(shared)))
                     yield StatementGroup([self._dialect.assign(name, text, new=not shared)], size)
         for target, result in zip(targets, code.results, strict=True):
-            yield StatementGroup(
-                [self._dialect.assign(target, texts[result].text, new=new)], texts[result].size + 1
-            )
+            value = texts[result]
+            yield StatementGroup([self._dialect.assign(target, value.text, new=new)], value.size + 1)
 
     def _iteration(
         self, rounds: Rounds, args: list[_Text], carried: list[str], shared: bool
@@ -138,12 +150,12 @@ class Writer:
         assign = self._dialect.assign
         starts, given = args[: rounds.carried], args[rounds.carried :]
         fixed = [self._variable() for _ in given]
-        lines = [assign(name, it.text, new=not shared) for name, it in zip(carried, starts, strict=True)]
-        lines += [assign(name, it.text, new=True) for name, it in zip(fixed, given, strict=True)]
+        lines = [assign(name, arg.text, new=not shared) for name, arg in zip(carried, starts, strict=True)]
+        lines += [assign(name, arg.text, new=True) for name, arg in zip(fixed, given, strict=True)]
         stop, *following = (self._variable() for _ in rounds.code.results)
         body = self.lines(rounds.code, [stop, *following], inputs=[*carried, *fixed], new=True)
         lines += self._dialect.loop(rounds.limit, body, stop, list(zip(carried, following, strict=True)))
-        return StatementGroup(lines, sum(arg.size for arg in args) + _operations(rounds.code))
+        return StatementGroup(lines, sum(arg.size for arg in args) + _count_operations(rounds.code))
 
     def _variable(self, shared: bool = False) -> str:
         if not shared:
@@ -154,15 +166,13 @@ class Writer:
         return f"s[{self._kept - 1}]"
 
     def _leaf(self, node: Node, inputs: Sequence[str]) -> str:
-        match node.op:
-            case "const":
-                return self._dialect.number(node.value)
-            case "t":
-                return "t"
-            case "in":
-                return inputs[node.entry]
-        return f"{node.op}[{node.entry}]"
+        if node.op == "const":
+            return self._dialect.number(node.value)
+        if node.op == "in":
+            return inputs[node.entry]
+        return "t" if node.op == "t" else f"{node.op}[{node.entry}]"
 
 
-def _operations(code: Code) -> int:
-    return sum(_operations(node.rounds.code) if node.rounds else bool(node.args) for node in code.nodes)
+def _count_operations(code: Code) -> int:
+    inner = sum(_count_operations(node.rounds.code) for node in code.nodes if node.rounds)
+    return inner + sum(1 for node in code.nodes if node.args and not node.rounds)

@@ -1,4 +1,4 @@
-"""The text of a fused kernel: a model's generated part, between the files of verifier_kernels.fused."""
+"""Joins a model's generated C with the files of verifier_kernels.fused into the source of one kernel."""
 
 from __future__ import annotations
 
@@ -11,39 +11,38 @@ from importlib.resources import files
 from itertools import chain
 from typing import Literal, NamedTuple, TypeAlias
 
-from verifier.codegen.c_dialect import c_number
-from verifier.codegen.c_tables import CTable, c_tables
+from verifier.codegen.c_dialect import CTable, c_number, c_tables
 from verifier.codegen.jacobian import sparse_jacobian
 from verifier.codegen.lu_tables import lu_tables, starts_of
 from verifier.codegen.routines import ZERO_SLOT, Routines
 from verifier.codegen.scalar import scalar_code
-from verifier.codegen.simplifying import Simplifier, hoisted, with_rounded_product
+from verifier.codegen.simplifying import Simplifier, hoist_fixed_values, with_rounded_product
 from verifier.ir.code import Code, Node, pruned
 from verifier.ir.model import Model
 from verifier_kernels.ode import Status, control, dips
 from verifier_kernels.ode.tableaus import RODAS5P, TSIT5
 
-# A member to each lane of the processor's vectors, one member at a time, or a member to each GPU thread.
+# A kernel solves a member in each lane of the CPU's vectors, one member at a time, or one in each GPU thread.
 Layout: TypeAlias = Literal["lanes", "one lane", "threads"]
 
 WARP = 32  # threads of a GPU that read memory together
 
-# Operations up to which a function is straight code, which runs faster than loops and compiles more slowly.
+# Up to this many operations a function is straight code, which runs faster than loops but compiles slowly.
 _MOST_WRITTEN_OUT: dict[Layout, int] = {"lanes": 1200, "one lane": 150, "threads": 400}
-# States up to which the hand-written loops are written out too. A GPU's thread then needs no workspace.
+# Up to this many states the hand-written loops are written out too. A GPU's thread then needs no workspace.
 _MOST_SMALL_STATES: dict[Layout, int] = {"lanes": 6, "one lane": 0, "threads": 8}
-_MOST_UNROLLED_ENTRIES: dict[Layout, int] = {"lanes": 500, "one lane": 0, "threads": 100}  # of an LU
+_MOST_UNROLLED_ENTRIES: dict[Layout, int] = {"lanes": 500, "one lane": 0, "threads": 100}  # in the LU
 _TIME, _STATE = ZERO_SLOT + 1, ZERO_SLOT + 2  # slots; the parameters follow the states
 
 
 class CheckedTerms(NamedTuple):
     variables: tuple[int, ...]
-    weights: tuple[float, ...] | None = None  # None: a sign check
+    weights: tuple[float, ...] | None = None  # None for a sign check
 
 
 @dataclass(frozen=True)
 class KernelChecks:
-    """Finiteness is always checked too."""
+    """What a kernel checks, besides that all values are finite."""
 
     variables: Code
     signs: tuple[CheckedTerms, ...]
@@ -54,10 +53,10 @@ class KernelChecks:
 class KernelChoice:
     is_stiff: bool
     layout: Layout
-    checks: KernelChecks | None = None  # None: it keeps the trajectories
+    checks: KernelChecks | None = None  # without checks, the kernel keeps the trajectories
     pivots: bool = False
     compared: Code | None = None  # an overlay's variables, in place of checks
-    kept: Code | None = None  # the variables of the trajectories; None: the states
+    kept: Code | None = None  # the variables of the trajectories, which are the states by default
 
 
 @lru_cache(maxsize=8)
@@ -68,22 +67,19 @@ def rate_code(model: Model) -> Code:
 def kernel_source(model: Model, choice: KernelChoice) -> str:
     with _without_garbage_collection():
         part = _ModelPart(model, choice)
-    solver = _stiff_solver(choice, part) if choice.is_stiff else ["tsit5.h"]
-    return "\n".join(
-        [
-            _definitions(part.sizes),
-            *map(_hand_written, ["lanes.h", "maths.h", "exponential.h"]),
-            _method_constants(choice.is_stiff),
-            "// The model's tables.\n",
-            c_tables([*part.tables, *part.routines.tables], may_pack=choice.layout != "threads"),
-            _hand_written("job.h"),
-            "// The model's functions.\n",
-            part.routines.text(),
-            *map(
-                _hand_written, ["stepping.h", *solver, *_watcher(choice), "members.h", "driver.h", "entry.h"]
-            ),
-        ]
-    )
+    texts = [
+        _definitions(part.sizes),
+        _hand_written("lanes.h", "maths.h", "exponential.h"),
+        _method_constants(choice.is_stiff),
+        "// The model's tables.\n",
+        c_tables([*part.tables, *part.routines.tables], may_pack=choice.layout != "threads"),
+        _hand_written("job.h"),
+        "// The model's functions.\n",
+        *part.routines.functions,
+        _hand_written("stepping.h", *_solver_files(choice, part), *part.watcher_files),
+        _hand_written("members.h", "driver.h", "entry.h"),
+    ]
+    return "\n".join(texts)
 
 
 @contextmanager
@@ -98,20 +94,14 @@ def _without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _stiff_solver(choice: KernelChoice, part: _ModelPart) -> list[str]:
+def _solver_files(choice: KernelChoice, part: _ModelPart) -> list[str]:
+    if not choice.is_stiff:
+        return ["tsit5.h"]
     if choice.pivots:
         return ["pivoted_lu.h", "rodas5p.h"]
-    return [*(["dense_lu.h"] if part.sizes["DENSE"] else []), "sparse_lu.h", "rodas5p.h"]
-
-
-def _watcher(choice: KernelChoice) -> list[str]:
-    if choice.compared is not None:
-        return ["comparison.h"]
-    return ["store.h"] if choice.checks is None else ["sums.h", "checks.h"]
-
-
-def has_allocated_workspace(model: Model, choice: KernelChoice) -> bool:
-    return choice.layout != "threads" or not _is_small(model, choice)
+    if part.sizes["DENSE"]:
+        return ["dense_lu.h", "sparse_lu.h", "rodas5p.h"]
+    return ["sparse_lu.h", "rodas5p.h"]
 
 
 def _is_small(model: Model, choice: KernelChoice) -> bool:
@@ -143,23 +133,27 @@ class _ModelPart:
             self.sizes["ONE_LANE"] = 1
         if choice.layout == "threads":
             self.sizes["THREADS"] = 1
-            if has_allocated_workspace(model, choice):
+            if not self.sizes["SMALL_MODEL"]:
                 self.sizes["INTERLEAVED"] = WARP
         self._add_rates(rate_code(model), choice.is_stiff)
         if choice.checks is not None:
+            self.watcher_files = ["sums.h", "checks.h"]
             self._add_checks(choice.checks)
         elif choice.compared is not None:
-            self.sizes["COMPARED"] = len(choice.compared.results)
-            slots = self._add_observed(choice.compared)
-            self.tables.append(CTable("int", "COMPARED_SLOTS", slots))
+            self.watcher_files = ["comparison.h"]
+            self._add_variables("COMPARED", choice.compared)
         else:
+            self.watcher_files = ["store.h"]
             states = range(self._states)
             kept = choice.kept or Code(tuple(Node("y", entry=entry) for entry in states), tuple(states))
-            self.sizes["KEPT"] = len(kept.results)
-            self.tables.append(CTable("int", "KEPT_SLOTS", self._add_observed(kept)))
+            self._add_variables("KEPT", kept)
+
+    def _add_variables(self, name: str, code: Code) -> None:
+        self.sizes[name] = len(code.results)
+        self.tables.append(CTable("int", f"{name}_SLOTS", self._add_observed(code)))
 
     def _add_rates(self, code: Code, is_stiff: bool) -> None:
-        """The slots are the time, the states, the parameters, what is fixed, the rates, and their slopes."""
+        """The slots hold, in order: the time, states, parameters, fixed values, rates, and their slopes."""
         builder = Simplifier()
         rates = builder.simplified(code)
         wanted = {"rates": rates}
@@ -169,18 +163,13 @@ class _ModelPart:
             wanted["rates_and_slopes"] = [*rates, *slopes, *(jacobian.by_time or ())]
             self.sizes |= {"SLOPES": len(slopes), "READS_TIME": int(jacobian.by_time is not None)}
             self._add_elimination([list(row) for row in jacobian.rows])
-        fixed, codes = hoisted(builder, list(wanted.values()), self._parameters)
+        fixed, codes = hoist_fixed_values(builder, list(wanted.values()), self._parameters)
         first_fixed = _STATE + self._states + self._parameters
         first_rate = first_fixed + len(fixed.results)
         first_spare = first_rate + max(map(len, wanted.values()))
-        routines = [
-            ("prepare", fixed, first_fixed),
-            *((*it, first_rate) for it in zip(wanted, codes, strict=True)),
-        ]
-        slots = [
-            self.routines.add(name, self._in_slots(own), range(first, first + len(own.results)), first_spare)
-            for name, own, first in routines
-        ]
+        slots = [self.routines.add("prepare", self._in_slots(fixed), first_fixed, first_spare)]
+        for name, routine in zip(wanted, codes, strict=True):
+            slots.append(self.routines.add(name, self._in_slots(routine), first_rate, first_spare))
         self.sizes |= {"RATE": first_rate, "SLOPE": first_rate + self._states, "MODEL_SLOTS": max(slots)}
 
     def _add_elimination(self, pattern: list[list[int]]) -> None:
@@ -200,10 +189,8 @@ class _ModelPart:
         first = _STATE + self._states + len(seen)
         targets = range(first, first + len(computed))
         slots = {place: nodes[place].entry for place in variables} | dict(zip(computed, targets, strict=True))
-        self.sizes |= {
-            "OBSERVED_PARAMETERS": len(seen),
-            "OBSERVED_SLOTS": self.routines.add("observe", pruned(nodes, computed), targets, targets.stop),
-        }
+        slots_needed = self.routines.add("observe", pruned(nodes, computed), first, first_spare=targets.stop)
+        self.sizes |= {"OBSERVED_PARAMETERS": len(seen), "OBSERVED_SLOTS": slots_needed}
         self.tables.append(CTable("int", "PARAMETERS_SEEN", seen))
         return [slots[place] for place in variables]
 
@@ -222,7 +209,10 @@ class _ModelPart:
 
     def _in_slots(self, code: Code) -> Code:
         first = {"t": _TIME, "y": _STATE, "p": _STATE + self._states}
-        nodes = (Node("m", entry=first[it.op] + it.entry) if it.op in first else it for it in code.nodes)
+        nodes = list(code.nodes)
+        for place, node in enumerate(nodes):
+            if node.op in first:
+                nodes[place] = Node("m", entry=first[node.op] + node.entry)
         return Code(tuple(nodes), code.results)
 
 
@@ -231,18 +221,20 @@ def _definitions(values: Mapping[str, object]) -> str:
 
 
 @cache
-def _hand_written(name: str) -> str:
-    return f"// ---- {name}\n" + files("verifier_kernels.fused").joinpath(name).read_text("utf-8")
+def _hand_written(*names: str) -> str:
+    folder = files("verifier_kernels.fused")
+    return "\n".join(f"// ---- {name}\n" + folder.joinpath(name).read_text("utf-8") for name in names)
 
 
 def _method_constants(is_stiff: bool) -> str:
-    """What the engines share, under the names that it has in Python."""
+    """Writes the constants that the kernel shares with diffrax, under the names that they have in Python."""
     rules = {
         name: value for module in (control, dips) for name, value in vars(module).items() if name.isupper()
     }
     rules |= {status.name: status.value for status in Status}
     tables = []
-    for field, numbers in (RODAS5P if is_stiff else TSIT5)._asdict().items():
+    tableau = RODAS5P if is_stiff else TSIT5
+    for field, numbers in tableau._asdict().items():
         if isinstance(numbers, float):
             rules[field.upper()] = numbers
         else:

@@ -1,4 +1,4 @@
-"""The index tables of verifier_kernels/fused/sparse_lu.h, from the matrix's pattern."""
+"""Makes the index tables of verifier_kernels/fused/sparse_lu.h from the matrix's pattern."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, chain
 from typing import NamedTuple
 
-from verifier.codegen.elimination import Elimination, planned_elimination
+from verifier.codegen.elimination import Elimination, plan_elimination
 
-TILE = 3  # of the dense LU: nine sums and their factors fit in sixteen registers
+TILE = 3  # the side of a tile of the dense LU: nine sums and their factors fit in sixteen registers
 
 _FEWEST_DENSE = 4 * TILE
-_SPARSE_COST = 3.5  # of a multiplication through index tables, over one in a tile
-_SUBSTITUTIONS = 9  # for each factorisation
+_SPARSE_COST = 3.5  # a multiplication through index tables costs this many in a tile
+_SUBSTITUTIONS = 9  # linear solves for each factorisation
 
 
 class LuTables(NamedTuple):
@@ -21,7 +21,7 @@ class LuTables(NamedTuple):
 
 
 def lu_tables(pattern: Sequence[Sequence[int]]) -> LuTables:
-    plan = planned_elimination(pattern)
+    plan = plan_elimination(pattern)
     dense = _dense_unknowns(plan)
     sparse_steps = len(pattern) - dense
     step_of = {unknown: step for step, unknown in enumerate(plan.order)}
@@ -57,16 +57,17 @@ def lu_tables(pattern: Sequence[Sequence[int]]) -> LuTables:
 
 
 def starts_of(rows: Iterable[Sequence[int]]) -> list[int]:
-    """Where each row begins when they are laid end to end, and then where the last ends."""
+    """Returns where each row begins when they are laid end to end, and then where the last one ends."""
     return list(accumulate(map(len, rows), initial=0))
 
 
 def _dense_unknowns(plan: Elimination) -> int:
-    """How many of the last unknowns cost least as a full matrix."""
+    """Returns how many of the last unknowns it is cheapest to treat as a full matrix."""
     heights = dict.fromkeys(plan.order, 0)
     for column in chain(*plan.lower):
         heights[column] += 1
-    best, most_saved, saved = 0, 0.0, 0.0
+    best = 0
+    saved = most_saved = 0.0
     for count, (pivot, right) in enumerate(zip(plan.order[::-1], plan.upper[::-1], strict=True), 1):
         saved += _SPARSE_COST * _products(heights[pivot], len(right)) - _products(count - 1, count - 1)
         if count >= _FEWEST_DENSE and count % TILE == 0 and saved > most_saved:
@@ -75,22 +76,21 @@ def _dense_unknowns(plan: Elimination) -> int:
 
 
 def _products(height: int, width: int) -> int:
-    """That one pivot costs in a step of the solver, with so many entries below it and beside it."""
+    """Counts the products that one pivot costs in a solver step, given the entries below and beside it."""
     return height * width + _SUBSTITUTIONS * (height + width)
 
 
 def _updates(rows: Sequence[tuple[int, int, list[int]]]) -> list[tuple[int, int, int]]:
-    """Each (target, entry, source) of a triangular solve, as early as the updates before it allow.
+    """Lists each (target, entry, source) of a triangular solve, as early as the updates before it allow.
 
-    A row is its unknown, the number of its first entry, and its columns.
+    Each of `rows` holds its unknown, the number of its first entry, and its columns.
     """
     last_change: dict[int, int] = {}
     timed = []
     for target, first, columns in rows:
         turn = 0
-        for ready, entry, source in sorted(
-            (last_change.get(column, 0), entry, column) for entry, column in enumerate(columns, first)
-        ):
+        terms = [(last_change.get(column, 0), entry, column) for entry, column in enumerate(columns, first)]
+        for ready, entry, source in sorted(terms):
             turn = max(turn, ready) + 1
             timed.append((turn, target, entry, source))
         last_change[target] = turn

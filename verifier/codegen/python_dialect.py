@@ -6,9 +6,9 @@ import math
 import re
 from collections.abc import Sequence
 
-from verifier.ir.operations import ARITHMETIC, COMPARISONS
+from verifier.codegen.emission import indented, operator_forms
 
-# What emitted code needs before it.
+# Emitted code needs these definitions before it.
 HELPERS = """\
 import math
 
@@ -38,14 +38,7 @@ def gamma(x):
 """
 _NUMBER = re.compile(r"\(?-?(np\.inf|np\.nan|[-+.e\d]+)\)?")
 _FORMS = {
-    **{op: f"({{}} {sign} {{}})" for op, sign in ARITHMETIC.items()},
-    **{op: f"real({{}} {sign} {{}})" for op, sign in COMPARISONS.items()},
-    **{
-        op: f"real(({{}} != 0.0) {sign} ({{}} != 0.0))"
-        for op, sign in (("and", "&"), ("or", "|"), ("xor", "^"))
-    },
-    "not": "real({} == 0.0)",
-    "neg": "(-{})",
+    **operator_forms("real", zero="0.0"),
     "select": "select({}, {}, {})",
     "gamma": "gamma({})",
     "min": "smaller({}, {})",
@@ -57,20 +50,24 @@ _FORMS = {
 
 
 class PythonDialect:
+    comment_mark = "#"
+
     def number(self, value: float) -> str:
         text = repr(abs(value)) if math.isfinite(value) else f"np.{abs(value)}"
         return f"(-{text})" if math.copysign(1, value) < 0 else text
 
     def operation(self, op: str, args: Sequence[str], all_constant: bool) -> str:
-        args = [f"real({arg})" for arg in args] if all_constant else args
-        return _FORMS[op].format(*args) if op in _FORMS else f"np.{op}({', '.join(args)})"
+        if all_constant:
+            args = [f"real({arg})" for arg in args]
+        if op in _FORMS:
+            return _FORMS[op].format(*args)
+        return f"np.{op}({', '.join(args)})"
 
     def assign(self, target: str, value: str, *, new: bool = False) -> str:
-        return f"{target} = real({value})" if _NUMBER.fullmatch(value) and new else f"{target} = {value}"
-
-    def comment(self, text: str) -> str:
-        return f"# {text}"
+        if new and _NUMBER.fullmatch(value):
+            value = f"real({value})"
+        return f"{target} = {value}"
 
     def loop(self, limit: int, before: list[str], stop: str, moves: Sequence[tuple[str, str]]) -> list[str]:
         body = [*before, f"if {stop} != 0.0:", "    break", *(self.assign(*move) for move in moves)]
-        return [f"for _ in range({limit}):", *(f"    {line}" for line in body)]
+        return [f"for _ in range({limit}):", *indented(body)]

@@ -8,20 +8,21 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from verifier.ir.code import Builder, Code, Node
+from verifier.ir.operations import SIGNS
 
 # A tree of operations: (op, *arguments). Its leaves are the number of an input, and None for a constant.
-Shape: TypeAlias = Any
+Shape: TypeAlias = tuple[str, *tuple["Shape", ...]] | int | None
 
 COPY = "copy"
 SUM = ("sum",)  # the shape of every weighted sum
-WRITTEN_OUT = ("written out",)  # in place of a shape that is not worth a loop
+WRITTEN_OUT = ("written out",)  # stands for a shape that is not worth a loop
 
 _LARGEST_TREE = 32  # operations
-_FEWEST_ROWS = 4
-_FEWEST_TERMS = 4  # of a sum that is taken out of a larger formula
+_FEWEST_ROWS = 4  # a shape with fewer statements is rare
+_FEWEST_TERMS = 4  # a sum with this many terms is taken out of a larger formula
 
 
 class Statement(NamedTuple):
@@ -31,6 +32,19 @@ class Statement(NamedTuple):
     constants: list[float]  # in the order of the shape's leaves, or a sum's weights
     size: int  # in operations
 
+    def formula(self) -> Code:
+        """Returns the shape as code. Its leaves are entries of "in": first the constants, then the inputs."""
+        builder = Builder()
+        constants = iter(range(len(self.constants)))
+
+        def build(tree: Shape) -> int:
+            if isinstance(tree, tuple):
+                return builder.apply(tree[0], *map(build, tree[1:]))
+            entry = next(constants) if tree is None else len(self.constants) + tree
+            return builder.add(Node("in", entry=entry))
+
+        return builder.finish([build(self.shape)])
+
 
 class StatementBatch(NamedTuple):
     """Statements that read only leaves and earlier batches."""
@@ -39,8 +53,8 @@ class StatementBatch(NamedTuple):
     statements: list[Statement]
 
 
-def batches(code: Code, most_written_out: int) -> list[StatementBatch]:
-    """Each result is a statement. Rare shapes stay straight code if that has at most so many operations."""
+def roll(code: Code, most_written_out: int) -> list[StatementBatch]:
+    """Cuts code into batches. Rare shapes stay straight code, up to `most_written_out` operations in all."""
     cutter = _Cutter(code)
     statements = cutter.statements()
     counts = Counter(statement.shape for statement in statements)
@@ -48,31 +62,15 @@ def batches(code: Code, most_written_out: int) -> list[StatementBatch]:
     if sum(statement.size for statement in statements if statement.shape in rare) > most_written_out:
         # Single operations have few shapes, whatever the model.
         cutter.cut_to_pieces(statement for statement in statements if statement.shape in rare)
-        statements, rare = cutter.statements(), set()
+        statements = cutter.statements()
+        rare.clear()
     levels: dict[int, int] = {}
     by_level: dict[int, dict[Shape, list[Statement]]] = {}
     for statement in statements:
-        level = levels[statement.place] = 1 + max([levels.get(it, 0) for it in statement.inputs], default=0)
+        level = levels[statement.place] = 1 + max([levels.get(at, 0) for at in statement.inputs], default=0)
         shape = WRITTEN_OUT if statement.shape in rare else statement.shape
         by_level.setdefault(level, {}).setdefault(shape, []).append(statement)
     return [StatementBatch(*item) for level in sorted(by_level) for item in by_level[level].items()]
-
-
-def formula_of(shape: Shape) -> Code:
-    """Its leaves are entries of "in": first the statement's constants, then its inputs."""
-    builder, constants = Builder(), count_constants(shape)
-    taken = iter(range(constants))
-
-    def build(tree: Shape) -> int:
-        if isinstance(tree, tuple):
-            return builder.apply(tree[0], *map(build, tree[1:]))
-        return builder.add(Node("in", entry=next(taken) if tree is None else constants + tree))
-
-    return builder.finish([build(shape)])
-
-
-def count_constants(shape: Shape) -> int:
-    return sum(map(count_constants, shape[1:])) if isinstance(shape, tuple) else int(shape is None)
 
 
 class _Cutter:
@@ -90,8 +88,9 @@ class _Cutter:
         self._made: dict[int, Statement] = {}
 
     def statements(self) -> list[Statement]:
-        """Each after those that it reads."""
-        needed, found = set(self._results), []
+        """Returns the statements, each after those that it reads."""
+        needed = set(self._results)
+        found = []
         for place in reversed(range(len(self._nodes))):
             node = self._nodes[place]
             if place in needed and (node.args or node.op == "const"):
@@ -113,11 +112,11 @@ class _Cutter:
     def _cut_long_sums_and_large_trees(self) -> None:
         inside_sum: set[int] = set()
         for place in reversed(range(len(self._nodes))):
-            if self._nodes[place].op in ("add", "sub") and place not in inside_sum:
-                terms, passed = self._terms(place)
+            if self._nodes[place].op in SIGNS and place not in inside_sum:
+                terms, partial_sums = self._terms(place)
                 if len(terms) >= _FEWEST_TERMS:
                     self._cuts.update([place, *(term for term, _ in terms)])
-                    inside_sum.update(passed)
+                    inside_sum.update(partial_sums)
         sizes: list[int] = []
         for place, node in enumerate(self._nodes):
             size = 1 + sum([sizes[arg] for arg in node.args])
@@ -126,25 +125,28 @@ class _Cutter:
             sizes.append(0 if self._is_leaf(place) or place in inside_sum else size)
 
     def _is_leaf(self, place: int) -> bool:
-        """To the statement that reads it."""
+        """Whether a statement that reads the node treats it as a leaf."""
         return place in self._cuts or not self._nodes[place].args
 
     def _is_input(self, place: int) -> bool:
         return self._is_leaf(place) and self._nodes[place].op != "const"
 
     def _terms(self, place: int) -> tuple[list[tuple[int, float]], list[int]]:
-        """The node as a weighted sum, from left to right, and the partial sums on the way."""
-        terms, passed, rest = [], [], place
-        while (node := self._nodes[rest]).op in ("add", "sub") and (rest == place or rest not in self._cuts):
-            terms.append(self._weighted(node.args[1], 1.0 if node.op == "add" else -1.0))
-            passed.append(rest)
+        """Returns the node's weighted terms, from left to right, and the partial sums on the way."""
+        terms, partial_sums = [], []
+        rest = place
+        while (node := self._nodes[rest]).op in SIGNS and (rest == place or rest not in self._cuts):
+            terms.append(self._weighted(node.args[1], SIGNS[node.op]))
+            partial_sums.append(rest)
             rest = node.args[0]
-        return [self._weighted(rest, 1.0), *reversed(terms)], passed
+        return [self._weighted(rest, 1.0), *reversed(terms)], partial_sums
 
     def _weighted(self, place: int, sign: float) -> tuple[int, float]:
         node = self._nodes[place]
-        if node.op in ("neg", COPY):
-            return node.args[0], sign if node.op == COPY else -sign
+        if node.op == COPY:
+            return node.args[0], sign
+        if node.op == "neg":
+            return node.args[0], -sign
         if node.op == "mul" and (factor := self._nodes[node.args[0]]).op == "const":
             return node.args[1], sign * factor.value
         return place, sign

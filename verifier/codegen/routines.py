@@ -2,26 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
 
-from verifier.codegen.c_dialect import LanesDialect
-from verifier.codegen.c_tables import CTable
-from verifier.codegen.emission import Writer
-from verifier.codegen.rolling import (
-    COPY,
-    SUM,
-    WRITTEN_OUT,
-    Shape,
-    Statement,
-    StatementBatch,
-    batches,
-    count_constants,
-    formula_of,
-)
+from verifier.codegen.c_dialect import CTable, LanesDialect, LanesLoopDialect
+from verifier.codegen.emission import Writer, indented
+from verifier.codegen.rolling import COPY, SUM, WRITTEN_OUT, Shape, Statement, StatementBatch, roll
 from verifier.ir.code import Builder, Code, Node, size_of
 
-ZERO_SLOT = 0  # is kept free for sums
+ZERO_SLOT = 0  # it always holds 0, with which short sums are padded
 
 _OPERATIONS_A_PART = 150  # the compiler's time grows faster than a function does
 _MOST_INLINED = 60  # operations in a function that every stage of a step calls
@@ -31,101 +20,88 @@ class Routines:
     """The generated functions of one kernel. They share their loops, and the tables that those run over."""
 
     def __init__(self, most_written_out: int) -> None:
-        """A routine with more operations than that becomes loops."""
+        """A routine with more than `most_written_out` operations is rolled into loops."""
         self._most_written_out = most_written_out
-        self._functions: list[str] = []
+        self.functions: list[str] = []
         self._loops: dict[Shape, str] = {SUM: "weighted_sums"}
         self._positions: list[int] = []
         self._constants: list[float] = []
 
     @property
     def tables(self) -> list[CTable]:
-        return [
-            CTable("position", "POSITIONS", self._positions),
-            CTable("double", "CONSTANTS", self._constants),
-        ]
+        positions = CTable("position", "POSITIONS", self._positions)
+        return [positions, CTable("double", "CONSTANTS", self._constants)]
 
-    def text(self) -> str:
-        return "\n".join(self._functions)
-
-    def add(self, name: str, code: Code, targets: Sequence[int], first_spare: int) -> int:
-        """The code's leaves are entries of "m", as the targets are. Gives how many slots it needs in all."""
+    def add(self, name: str, code: Code, first_target: int, first_spare: int) -> int:
+        """Adds a function that stores its results from `first_target` on. Returns how many slots it needs."""
+        targets = range(first_target, first_target + len(code.results))
         if size_of(code) <= self._most_written_out:
             self._straight_function(name, code, targets, is_inlined=size_of(code) <= _MOST_INLINED)
             return first_spare
         code = _with_a_node_for_each_result(code)
-        steps = batches(code, self._most_written_out)
+        batches = roll(code, self._most_written_out)
         slots = {place: node.entry for place, node in enumerate(code.nodes) if node.op == "m"}
         slots |= dict(zip(code.results, targets, strict=True))
-        needed = _allot_spare_slots(steps, slots, first_spare)
-        self._function(
-            "LARGE_FUNCTION", name, [call for it in steps for call in self._calls(code, it, slots)]
-        )
+        needed = _allot_spare_slots(batches, slots, first_spare)
+        calls = [call for batch in batches for call in self._calls(code, batch, slots)]
+        self._function("LARGE_FUNCTION", name, calls)
         return needed
 
     def _calls(self, code: Code, batch: StatementBatch, slots: dict[int, int]) -> Iterator[str]:
         if batch.shape == WRITTEN_OUT:
-            for some in _in_parts(batch.statements):
-                name = f"part{len(self._functions)}"
-                targets = [slots[statement.place] for statement in some]
-                self._straight_function(name, _code_of(code, some, slots), targets, is_inlined=False)
+            for part in _in_parts(batch.statements):
+                name = f"part{len(self.functions)}"
+                targets = [slots[statement.place] for statement in part]
+                self._straight_function(name, _code_of(code, part, slots), targets, is_inlined=False)
                 yield f"{name}(m);"
             return
         if batch.shape not in self._loops:
-            self._loop(batch.shape, len(batch.statements[0].inputs))
+            self._add_loop(batch.statements[0])
         tables = f"POSITIONS + {len(self._positions)}, CONSTANTS + {len(self._constants)}"
         rows = batch.statements
         if batch.shape == SUM:
             yield f"weighted_sums(m, {self._add_sums(rows, slots)}, {tables});"
             return
         for statement in rows:
-            self._positions += [slots[statement.place], *[slots[it] for it in statement.inputs]]
+            self._positions += [slots[statement.place], *[slots[place] for place in statement.inputs]]
             self._constants += statement.constants
         yield f"{self._loops[batch.shape]}(m, {len(rows)}, {tables});"
 
     def _add_sums(self, sums: Sequence[Statement], slots: dict[int, int]) -> int:
-        """In fours of like length, as job.h reads them. Gives how many fours there are."""
+        """Adds the sums in fours of similar length, as job.h reads them. Returns the number of fours."""
         rows = sorted(sums, key=lambda statement: -len(statement.inputs))
         rows += [rows[-1]] * (-len(rows) % 4)
         for first in range(0, len(rows), 4):
             four = rows[first : first + 4]
-            sources = zip_longest(*([slots[it] for it in row.inputs] for row in four), fillvalue=ZERO_SLOT)
+            sources = zip_longest(*([slots[at] for at in row.inputs] for row in four), fillvalue=ZERO_SLOT)
             self._positions += [len(four[0].inputs), *(slots[row.place] for row in four), *chain(*sources)]
             # Adding -0 changes no number, not even the sign of a zero.
             self._constants += chain(*zip_longest(*(row.constants for row in four), fillvalue=-0.0))
         return len(rows) // 4
 
-    def _loop(self, shape: Shape, inputs: int) -> None:
-        """Each row has its target and its inputs in `at`, and its constants in `c`."""
-        name = self._loops[shape] = f"loop{len(self._loops)}"
-        constants = count_constants(shape)
-        leaves = [
-            *(f"every(c[{at}])" for at in range(constants)),
-            *(f"m[at[{at + 1}]]" for at in range(inputs)),
-        ]
-        body = Writer(LanesDialect(in_loop=True)).lines(formula_of(shape), ["m[at[0]]"], inputs=leaves)
-        self._function(
-            "LARGE_FUNCTION",
-            name,
-            [f"for (; rows > 0; rows--, at += {inputs + 1}, c += {constants}) {{", *_indented(body), "}"],
-            "slot *m, int rows, const position *at, const double *c",
-        )
+    def _add_loop(self, example: Statement) -> None:
+        """Adds the loop for one shape. A row has its target and inputs in `at`, and its constants in `c`."""
+        name = self._loops[example.shape] = f"loop{len(self._loops)}"
+        constants, inputs = len(example.constants), len(example.inputs)
+        leaves = [f"every(c[{entry}])" for entry in range(constants)]
+        leaves += [f"m[at[{entry + 1}]]" for entry in range(inputs)]
+        body = Writer(LanesLoopDialect()).lines(example.formula(), ["m[at[0]]"], inputs=leaves)
+        loop = [f"for (; rows > 0; rows--, at += {inputs + 1}, c += {constants}) {{", *indented(body), "}"]
+        self._function("LARGE_FUNCTION", name, loop, "slot *m, int rows, const position *at, const double *c")
 
     def _straight_function(self, name: str, code: Code, targets: Sequence[int], *, is_inlined: bool) -> None:
         lines = Writer(LanesDialect()).lines(code, [f"m[{target}]" for target in targets])
-        self._function("FUNCTION" if is_inlined else "MODEL_FUNCTION", name, lines)
+        kind = "FUNCTION" if is_inlined else "MODEL_FUNCTION"
+        self._function(kind, name, lines)
 
     def _function(self, kind: str, name: str, lines: list[str], arguments: str = "slot *m") -> None:
-        self._functions.append("\n".join([f"{kind} void {name}({arguments}) {{", *_indented(lines), "}\n"]))
-
-
-def _indented(lines: Iterable[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
+        self.functions.append("\n".join([f"{kind} void {name}({arguments}) {{", *indented(lines), "}\n"]))
 
 
 def _with_a_node_for_each_result(code: Code) -> Code:
-    """A result that is a leaf, or that another result is too, becomes a copy."""
-    nodes, results = list(code.nodes), dict[int, None]()
+    """Adds a copy for each result that is a leaf, or that is the same node as an earlier result."""
+    nodes = list(code.nodes)
+    results: dict[int, None] = {}
     for result in code.results:
         if result in results or not nodes[result].args:
             nodes.append(Node(COPY, (result,)))
@@ -134,15 +110,15 @@ def _with_a_node_for_each_result(code: Code) -> Code:
     return Code(tuple(nodes), tuple(results))
 
 
-def _allot_spare_slots(steps: Sequence[StatementBatch], slots: dict[int, int], first_spare: int) -> int:
+def _allot_spare_slots(batches: Sequence[StatementBatch], slots: dict[int, int], first_spare: int) -> int:
     """Gives a slot to each statement that has none. A slot is used again once its last reader has run."""
-    last_read = {
-        it: number for number, batch in enumerate(steps) for own in batch.statements for it in own.inputs
-    }
-    freed: list[list[int]] = [[] for _ in steps]
+    last_read: dict[int, int] = {}
+    for number, batch in enumerate(batches):
+        last_read |= {place: number for statement in batch.statements for place in statement.inputs}
+    freed: list[list[int]] = [[] for _ in batches]
     free: list[int] = []
     end = first_spare
-    for number, batch in enumerate(steps):
+    for number, batch in enumerate(batches):
         for statement in batch.statements:
             if statement.place not in slots:
                 if not free:
@@ -167,9 +143,9 @@ def _in_parts(statements: Sequence[Statement]) -> Iterator[list[Statement]]:
 
 
 def _code_of(code: Code, statements: Sequence[Statement], slots: dict[int, int]) -> Code:
-    """The statements alone, reading their inputs from slots."""
+    """Returns code for these statements alone, which reads their inputs from slots."""
     builder = Builder()
-    inputs = {it for statement in statements for it in statement.inputs}
+    inputs = {place for statement in statements for place in statement.inputs}
 
     def build(place: int) -> int:
         if place in inputs:

@@ -12,7 +12,7 @@ from verifier.ir.tape import array_code
 
 
 def scalar_code(model: Model, exprs: Sequence[Expr]) -> Code:
-    """Code for the expressions, whose leaves are "const", "t" and the entries of "y" and "p".
+    """Returns code for the expressions. Its leaves are "const", "t" and the entries of "y" and "p".
 
     The name of a table stands for all its rows, so `model.rate_exprs` gives a result for each state. Only a
     user's function needs JAX; it raises VerifierError if that cannot be written out.

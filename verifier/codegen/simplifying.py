@@ -7,13 +7,13 @@ import operator
 from collections.abc import Sequence
 
 from verifier.ir.code import Builder, Code, Node, pruned
-from verifier.ir.operations import STEPWISE
+from verifier.ir.operations import SIGNS, STEPWISE
 
 ROUNDED_PRODUCT = "rounded_mul"  # a product that the compiler may not fuse with a sum
 
-_ON_CONSTANTS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "neg": operator.neg}
+_ON_CONSTANTS = {name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")}
 _HIGHEST_WHOLE_POWER = 16
-_WITH_EDGES = ("rem", "arcsin", "arccos", "arccosh")
+_WITH_EDGES = ("rem", "arcsin", "arccos", "arccosh")  # they jump, or their domain ends
 
 
 class Simplifier(Builder):
@@ -27,17 +27,14 @@ class Simplifier(Builder):
         """Whether the node is the same throughout a member's solve."""
         known = self._is_fixed
         for node in self.nodes[len(known) : place + 1]:
-            known.append(all(known[arg] for arg in node.args) if node.args else node.op in ("const", "p"))
+            is_varying_leaf = not node.args and node.op not in ("const", "p")
+            known.append(not is_varying_leaf and all(known[arg] for arg in node.args))
         return known[place]
-
-    def value(self, place: int) -> float | None:
-        node = self.nodes[place]
-        return node.value if node.op == "const" else None
 
     def apply(self, op: str, *args: int) -> int:
         values = [self.value(arg) for arg in args]
         if op in _ON_CONSTANTS and None not in values:
-            return self.constant(_ON_CONSTANTS[op](*values))  # type: ignore[operator]
+            return self.constant(_ON_CONSTANTS[op](*values))
         if op == "mul" and 1 in values:
             return args[1 - values.index(1)]
         if op == "div" and values[1] == 1:
@@ -49,31 +46,25 @@ class Simplifier(Builder):
                 return self.apply("sqrt", args[0])
             if exponent.is_integer():
                 return self._whole_power(args[0], int(exponent))
-        if op in ("add", "mul"):
-            return self.add(Node(op, self._in_usual_order(op, *args)))
+        if op == "mul" and values[1] is not None:
+            args = args[::-1]  # a constant factor comes first, so that similar products have one shape
         return self.add(Node(op, args))
 
     def simplified(self, code: Code) -> list[int]:
-        """Adds the code, and gives its results.
+        """Adds the code in its cheaper form, and returns the places of its results.
 
         What decides a switch stays as written. The host has located one in time to the last bit, and a state
         may rest exactly on a threshold: 49 * (1 / 49) is less than 1.
         """
-        as_written = _deciding_switches(code) | _ratios_less_one(code)
+        as_written = _inputs_of_switches(code) | _ratios_less_one(code)
         places: list[int] = []
         for place, node in enumerate(code.nodes):
             args = tuple([places[arg] for arg in node.args])
-            if place in as_written:
-                places.append(self.add(with_rounded_product(node._replace(args=args))))
-            elif not args or node.op in ("iterate", "carried"):
-                places.append(self.add(node._replace(args=args)))
+            if place in as_written or not args or node.op in ("iterate", "carried"):
+                places.append(self.add(with_rounded_product(Node(node.op, args, *node[2:]))))
             else:
                 places.append(self.apply(node.op, *args))
         return [places[result] for result in code.results]
-
-    def _in_usual_order(self, op: str, left: int, right: int) -> tuple[int, int]:
-        """A constant factor comes first, so that like products have one shape."""
-        return (right, left) if op == "mul" and self.value(right) is not None else (left, right)
 
     def _reciprocal(self, place: int) -> int:
         value = self.value(place)
@@ -95,33 +86,33 @@ def with_rounded_product(node: Node) -> Node:
     return node._replace(op=ROUNDED_PRODUCT) if node.op == "mul" else node
 
 
-def _deciding_switches(code: Code) -> set[int]:
-    """The nodes that a comparison, a rounding, or the edge of a function's domain depends on."""
+def _inputs_of_switches(code: Code) -> set[int]:
+    """Finds the nodes that a comparison, a rounding, or the edge of a function's domain depends on."""
     reads_state: list[bool] = []
     for node in code.nodes:
         reads_state.append(node.op == "y" or any(reads_state[arg] for arg in node.args))
-    deciding: set[int] = set()
-    signed: set[int] = set()  # whose sign decides whether a root is defined, as in sqrt(2 * (1 - y / full))
+    inputs: set[int] = set()
+    signed: set[int] = set()  # their sign decides whether a root exists, as in sqrt(2 * (1 - y / full))
     for place in reversed(range(len(code.nodes))):
         node = code.nodes[place]
         if place in signed and node.op == "sub":
-            deciding.add(place)
-        if place in deciding or node.op in STEPWISE or node.op in _WITH_EDGES:
-            deciding.update(node.args)
+            inputs.add(place)
+        if place in inputs or node.op in STEPWISE or node.op in _WITH_EDGES:
+            inputs.update(node.args)
         elif place in signed and node.op in ("mul", "div", "neg"):
             signed.update(node.args)
         elif node.op == "sqrt" or (node.op == "pow" and not _is_whole(code.nodes[node.args[1]])):
             signed.add(node.args[0])
     # Multiplying out is at least as exact as `pow`.
-    return {place for place in deciding if code.nodes[place].op != "pow" or not reads_state[place]}
+    return {place for place in inputs if code.nodes[place].op != "pow" or not reads_state[place]}
 
 
 def _ratios_less_one(code: Code) -> set[int]:
-    """The quotients in y / K - 1 and 1 - y / K. A state may rest at K, and run off if that is not quite 0."""
+    """Finds the quotients in y / K - 1 and 1 - y / K. A state at K stays there only if that is exactly 0."""
     ratios: set[int] = set()
     for node in code.nodes:
-        if node.op in ("add", "sub"):
-            cancelling = Node("const", value=1.0 if node.op == "sub" else -1.0)
+        if node.op in SIGNS:
+            cancelling = Node("const", value=-SIGNS[node.op])
             if any(code.nodes[arg] == cancelling for arg in node.args):
                 ratios.update(arg for arg in node.args if code.nodes[arg].op == "div")
     return ratios
@@ -131,12 +122,12 @@ def _is_whole(node: Node) -> bool:
     return node.op == "const" and node.value.is_integer()
 
 
-def hoisted(
+def hoist_fixed_values(
     simplifier: Simplifier, routines: Sequence[Sequence[int]], parameters: int
 ) -> tuple[Code, list[Code]]:
-    """Takes what is fixed out of the routines, each of which is given by its results.
+    """Takes the values that stay fixed during a solve out of the routines, each given by its results.
 
-    Gives the code of those values, and the routines, which read them as further entries of "p".
+    Returns the code of those values, and the routines, which read them as further entries of "p".
     """
     nodes = list(simplifier.nodes)
     needed = {result for results in routines for result in results}

@@ -21,10 +21,11 @@ from verifier.ir.lowering import ArrayCode
 from verifier.ir.tables import Column, Gather, Lookup, RangeConstants, RangeStarts, Stack, Total, WeightedSums
 
 Value: TypeAlias = int | list[int]  # the place of a scalar, or that of each row of a table
+_Rules: TypeAlias = dict[str, Callable[..., int]]  # how to make the node of one row, by operation
 
 
 def unrolled(source: ArrayCode, tables: Sequence[Sequence[Node]]) -> Code:
-    """`tables` has the rows of each leaf "table". A result that is a table becomes one for each row."""
+    """`tables` has the rows of each "table" leaf. A result that is a table becomes a result for each row."""
     rows = _RowBuilder()
     values: list[Value] = []
     for node in source.code.nodes:
@@ -54,12 +55,7 @@ class _RowBuilder(Builder):
         self._constants = {0.0: self._zero}  # so -0 in a column counts as 0
 
     def each(self, op: str, args: Sequence[Value]) -> list[int]:
-        rules: dict[str, Callable[..., int]] = {
-            "add": self._plus,
-            "sub": self._minus,
-            "mul": self._times,
-            "exp": self._exp,
-        }
+        rules: _Rules = {"add": self._plus, "sub": self._minus, "mul": self._times, "exp": self._exp}
         rule = rules.get(op, partial(self.apply, op))
         return list(map(rule, *(repeat(arg) if isinstance(arg, int) else arg for arg in args)))
 
@@ -77,9 +73,9 @@ class _RowBuilder(Builder):
             case WeightedSums():
                 return self._weighted_sums(operation, table)
             case Lookup(starts, options):
-                return self._looked_up(table[0], starts, options)
+                return self._look_up(table[0], starts, options)
         assert isinstance(operation, Function)
-        return self._traced(operation, args)
+        return self._trace(operation, args)
 
     def _number(self, value: float) -> int:
         if value not in self._constants:
@@ -116,8 +112,8 @@ class _RowBuilder(Builder):
                 totals[target] = self._plus(totals[target], self._times(self._number(weight), table[source]))
         return totals
 
-    def _looked_up(self, value: int, starts: RangeStarts, options: RangeConstants) -> list[int]:
-        """A chain of selects for each constant that differs between ranges."""
+    def _look_up(self, value: int, starts: RangeStarts, options: RangeConstants) -> list[int]:
+        """Makes a chain of selects for each constant that differs between the ranges."""
         tests = [
             [self.apply("le", self._number(start), value) for start in row if start < math.inf]
             for row in starts.T.tolist()
@@ -132,10 +128,10 @@ class _RowBuilder(Builder):
                 places.append(place)
         return places
 
-    def _traced(self, function: Function, args: Sequence[Value]) -> list[int]:
+    def _trace(self, function: Function, args: Sequence[Value]) -> list[int]:
         from verifier.codegen.scalarise import scalarised
 
         stand_ins = {place: Node("in", entry=place) for arg in args for place in _rows(arg)}
-        inputs = [stand_ins[arg] if isinstance(arg, int) else [stand_ins[it] for it in arg] for arg in args]
+        inputs = [stand_ins[arg] if isinstance(arg, int) else [stand_ins[at] for at in arg] for arg in args]
         code, _ = scalarised(function, inputs)
         return self.include(code, {leaf: place for place, leaf in stand_ins.items()})

@@ -1,1 +1,1 @@
-"""The one form that every model format is lowered to."""
+"""The intermediate representation (IR): the one form into which every model format is translated."""

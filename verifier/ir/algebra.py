@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from verifier.ir.expr import Call, Expr, Name, Number, call, walk
 from verifier.ir.operations import STEPWISE
@@ -17,29 +17,39 @@ def is_number(expr: Expr, value: float) -> bool:
     return isinstance(expr, Number) and expr.value == value
 
 
-# These five drop zeros and ones, so they are for terms that we make, not for what a user wrote.
+# The next five functions drop zeros and ones. Use them for terms that we make, not for what a user wrote.
 def negated(expr: Expr) -> Expr:
     if isinstance(expr, Number):
         return Number(-expr.value) if expr.value else ZERO
-    return expr.args[0] if isinstance(expr, Call) and expr.op == "neg" else call("neg", expr)
+    if isinstance(expr, Call) and expr.op == "neg":
+        return expr.args[0]
+    return call("neg", expr)
 
 
 def plus(left: Expr, right: Expr) -> Expr:
     if isinstance(left, Number) and isinstance(right, Number):
         return Number(left.value + right.value)
-    return right if is_number(left, 0) else left if is_number(right, 0) else call("add", left, right)
+    if is_number(left, 0):
+        return right
+    return left if is_number(right, 0) else call("add", left, right)
 
 
 def minus(left: Expr, right: Expr) -> Expr:
     if isinstance(left, Number) and isinstance(right, Number):
         return Number(left.value - right.value)
-    return negated(right) if is_number(left, 0) else left if is_number(right, 0) else call("sub", left, right)
+    if is_number(left, 0):
+        return negated(right)
+    return left if is_number(right, 0) else call("sub", left, right)
 
 
 def times(left: Expr, right: Expr) -> Expr:
     for factor, other in ((left, right), (right, left)):
-        if isinstance(factor, Number) and factor.value in (0, 1, -1):
-            return ZERO if not factor.value else other if factor.value == 1 else negated(other)
+        if is_number(factor, 0):
+            return ZERO
+        if is_number(factor, 1):
+            return other
+        if is_number(factor, -1):
+            return negated(other)
     return call("mul", left, right)
 
 
@@ -50,33 +60,34 @@ def over(left: Expr, right: Expr) -> Expr:
 
 
 def choice(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
-    is_same = then is otherwise or (isinstance(then, Number) and is_number(otherwise, then.value))
-    return then if is_same else call("select", condition, then, otherwise)
+    if then is otherwise or (isinstance(then, Number) and is_number(otherwise, then.value)):
+        return then
+    return call("select", condition, then, otherwise)
 
 
-def substituted(exprs: Sequence[Expr], values: Mapping[str, Expr]) -> list[Expr]:
-    """Shared nodes stay shared, and so does all that reads none of the names."""
+def substitute(exprs: Sequence[Expr], values: Mapping[str, Expr]) -> list[Expr]:
+    """Replaces names by `values`. Shared nodes stay shared, and a node without those names is not copied."""
     done: dict[int, Expr] = {}
     for node in walk(*exprs):
-        result = values.get(node.name, node) if isinstance(node, Name) else node
-        if isinstance(node, Call) and any(done[id(arg)] is not arg for arg in node.args):
-            result = Call(node.op, tuple(done[id(arg)] for arg in node.args))
-        done[id(node)] = result
-    return [done[id(expr)] for expr in exprs]
+        if isinstance(node, Name) and values.get(node.name, node) is not node:
+            done[id(node)] = values[node.name]
+        elif isinstance(node, Call) and any(id(arg) in done for arg in node.args):
+            done[id(node)] = Call(node.op, tuple(done.get(id(arg), arg) for arg in node.args))
+    return [done.get(id(expr), expr) for expr in exprs]
 
 
 def derivatives(exprs: Sequence[Expr], slopes: Mapping[str, Expr]) -> list[Expr]:
-    """By the chain rule, from the derivative of each name that has one. Steps count as flat."""
+    """Differentiates by the chain rule. `slopes` has the names' own derivatives, and steps count as flat."""
     done: dict[int, Expr] = {}
     for node in walk(*exprs):
-        result = slopes.get(node.name, ZERO) if isinstance(node, Name) else ZERO
-        if isinstance(node, Call):
-            result = _chained(node, [done[id(arg)] for arg in node.args])
-        done[id(node)] = result
-    return [done[id(expr)] for expr in exprs]
+        if isinstance(node, Name):
+            done[id(node)] = slopes.get(node.name, ZERO)
+        elif isinstance(node, Call):
+            done[id(node)] = _chain_rule(node, [done.get(id(arg), ZERO) for arg in node.args])
+    return [done.get(id(expr), ZERO) for expr in exprs]
 
 
-def _chained(node: Call, slopes: list[Expr]) -> Expr:
+def _chain_rule(node: Call, slopes: list[Expr]) -> Expr:
     if node.op in STEPWISE or all(is_number(slope, 0) for slope in slopes):
         return ZERO
     if node.op == "select":
@@ -92,9 +103,11 @@ def _chained(node: Call, slopes: list[Expr]) -> Expr:
 
 
 def partial_derivative(node: Call, index: int) -> Expr:
-    """Of any operation, by one of its arguments. Steps count as flat."""
+    """Differentiates one operation by its argument number `index`. Steps count as flat."""
     if node.op in (*STEPWISE, "select", "min", "max"):
-        return _chained(node, [ONE if at == index else ZERO for at in range(len(node.args))])
+        slopes: list[Expr] = [ZERO] * len(node.args)
+        slopes[index] = ONE
+        return _chain_rule(node, slopes)
     first, last = node.args[0], node.args[-1]
     match node.op, index:
         case ("add", _) | ("sub" | "rem", 0):
@@ -103,16 +116,21 @@ def partial_derivative(node: Call, index: int) -> Expr:
             return Number(-1.0)
         case ("mul", _):
             return reduce(times, [ONE, *node.args[:index], *node.args[index + 1 :]])
+        case ("div", 0):
+            return over(ONE, last)
         case ("div", _):
-            return negated(over(node, last)) if index else over(ONE, last)
+            return negated(over(node, last))
         case ("rem", _):
             return negated(call("trunc", call("div", first, last)))
+        case ("pow", 0) if is_number(last, 2):
+            return times(last, first)
         case ("pow", 0):
-            return times(last, first if is_number(last, 2) else call("pow", first, minus(last, ONE)))
+            return times(last, call("pow", first, minus(last, ONE)))
         case ("pow", _):
             return times(node, call("log", first))
         case ("arctan2", _):
-            return over(negated(first) if index else last, call("add", _square(first), _square(last)))
+            numerator = negated(first) if index else last
+            return over(numerator, call("add", _square(first), _square(last)))
     return _SLOPES[node.op](first, node)
 
 
@@ -121,16 +139,15 @@ def _square(expr: Expr) -> Expr:
 
 
 def _gamma_slope(x: Expr) -> Expr:
-    """A central difference, good to about nine digits. Its step shrinks towards the poles."""
-    to_pole = call(
-        "select", call("gt", x, 0), call("min", x, 1), call("abs", call("sub", x, call("rint", x)))
-    )
+    """Takes a central difference, which is good to about nine digits. Its step shrinks towards the poles."""
+    to_whole_number = call("abs", call("sub", x, call("rint", x)))
+    to_pole = call("select", call("gt", x, 0), call("min", x, 1), to_whole_number)
     step = call("mul", _DIFFERENCE_STEP, to_pole)
     above, below = call("add", x, step), call("sub", x, step)
     return call("div", call("sub", call("gamma", above), call("gamma", below)), call("sub", above, below))
 
 
-_SLOPES: dict[str, Callable[[Expr, Expr], Expr]] = {  # from the argument and the value
+_SLOPES: dict[str, Callable[[Expr, Expr], Expr]] = {  # in terms of the argument x and the result y
     "abs": lambda x, _: call("select", call("lt", x, 0), -1, 1),
     "sqrt": lambda _, y: call("div", 0.5, y),
     "cbrt": lambda _, y: call("div", 1 / 3, _square(y)),
@@ -158,9 +175,9 @@ _SLOPES: dict[str, Callable[[Expr, Expr], Expr]] = {  # from the argument and th
 
 
 def linear_form(expr: Expr, unknowns: Collection[str]) -> dict[str | None, Expr] | None:
-    """Each unknown's coefficient, and the rest under None; or None if `expr` is not linear in them.
+    """Maps each unknown to its coefficient, and None to the rest. Returns None if `expr` is not linear.
 
-    Judged by form, not by derivatives: `floor(x)` and `x > 0` have no slope, and are not constant.
+    This goes by form and not by derivatives, because `floor(x)` and `x > 0` have no slope but do vary.
     """
     done: dict[int, dict[str | None, Expr]] = {}
     for node in walk(expr):
@@ -170,27 +187,28 @@ def linear_form(expr: Expr, unknowns: Collection[str]) -> dict[str | None, Expr]
         elif isinstance(node, Call):
             parts = [done[id(arg)] for arg in node.args]
             varying = [index for index, part in enumerate(parts) if part.keys() != {None}]
-            if varying and not _is_linear(node.op, varying):
-                return None
             if varying:
+                if (rule := _linear_rule(node, varying)) is None:
+                    return None
                 keys = dict.fromkeys(key for part in parts for key in part)
-                form = {key: _term(node, [part.get(key, ZERO) for part in parts], varying) for key in keys}
+                form = {key: rule([part.get(key, ZERO) for part in parts]) for key in keys}
         done[id(node)] = form
     return done[id(expr)]
 
 
-def _is_linear(op: str, varying: list[int]) -> bool:
-    others = {"mul": len(varying) == 1, "div": varying == [0], "select": 0 not in varying}
-    return op in ("add", "sub", "neg") or others.get(op, False)
-
-
-def _term(node: Call, terms: list[Expr], varying: list[int]) -> Expr:
-    match node.op:
-        case "neg":
-            return negated(terms[0])
-        case "add" | "sub":
-            return reduce(plus if node.op == "add" else minus, terms)
-        case "select":
-            return choice(node.args[0], *terms[1:])
-    factors = [terms[index] if index in varying else arg for index, arg in enumerate(node.args)]
-    return reduce(times if node.op == "mul" else over, factors)
+def _linear_rule(node: Call, varying: list[int]) -> Callable[[list[Expr]], Expr] | None:
+    """Returns how a coefficient follows from the arguments' own, or None if the operation is not linear."""
+    match node.op, varying:
+        case "neg", _:
+            return lambda terms: negated(terms[0])
+        case "add", _:
+            return partial(reduce, plus)
+        case "sub", _:
+            return partial(reduce, minus)
+        case "select", _ if 0 not in varying:
+            return lambda terms: choice(node.args[0], *terms[1:])
+        case "div", [0]:
+            return lambda terms: over(terms[0], node.args[1])
+        case "mul", [index]:
+            return lambda terms: reduce(times, [*node.args[:index], terms[index], *node.args[index + 1 :]])
+    return None

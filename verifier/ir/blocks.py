@@ -22,8 +22,16 @@ class Origin(NamedTuple):
     column: int | None = None
 
 
+class _SingleOutput:
+    output: str
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return (self.output,)
+
+
 @dataclass(frozen=True)
-class Assignment:
+class Assignment(_SingleOutput):
     output: str
     expr: Expr
     origin: Origin
@@ -32,14 +40,10 @@ class Assignment:
     def inputs(self) -> Iterable[str]:
         return sorted(names_in(self.expr))
 
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        return (self.output,)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Table:
-    """Many like equations as one formula, which compiles far faster than as many scalars."""
+class Table(_SingleOutput):
+    """Many equations of the same form as one formula, which compiles far faster than separate equations."""
 
     output: str
     formula: Expr  # see `verifier.ir.tables`
@@ -49,23 +53,15 @@ class Table:
     def inputs(self) -> tuple[str, ...]:
         return tuple(sorted(names_in(self.formula)))
 
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        return (self.output,)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Function:
+class Function(_SingleOutput):
     """A user's Python function, whose output is a table. Only tracing it shows what it computes."""
 
     output: str
     inputs: tuple[str, ...]
-    compute: Callable[..., Array]  # (xp, *inputs)
+    compute: Callable[..., Array]  # takes the array library, and then the inputs
     rows: Sequence[Origin]  # one for each row of the output
-
-    @property
-    def outputs(self) -> tuple[str, ...]:
-        return (self.output,)
 
     def on_arrays(self, xp: ModuleType, members: tuple[int, ...], *inputs: Array) -> Array:
         return self.compute(xp, *inputs)
@@ -73,9 +69,9 @@ class Function:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Iteration:
-    """Means `carried = start`, then at most `limit` times: `if stop: break`, `carried = step` all at once."""
+    """Sets `carried = start`, then up to `limit` times runs `if stop: break` and `carried = step`."""
 
-    carried: tuple[str, ...]  # known only inside their loop
+    carried: tuple[str, ...]  # the loop's own variables, which each round replaces all at once
     start: tuple[Expr, ...]
     stop: Expr
     step: tuple[Expr, ...]
@@ -86,35 +82,33 @@ class Iteration:
 class Loop:
     """Equations that are solved together. `verifier.ir.loops` makes these.
 
-    The method is spelt out as expressions, so whatever evaluates them in order gets the same bits. They
-    share nodes heavily: go through them with `walk`.
+    The method of solution is spelt out as expressions, so every evaluator gets the same bits. They share
+    many nodes, so go through them with `walk` and not by recursion.
     """
 
     outputs: tuple[str, ...]
     origins: tuple[Origin, ...]  # for each output, the equation that is matched to it
-    residuals: tuple[Expr, ...]  # likewise, its left side minus its right. For analysis: they read `outputs`
+    residuals: tuple[Expr, ...]  # each equation's left side minus its right. Only analysis reads these
     iteration: Iteration | None  # None if the equations are linear
-    # For each output, from the inputs and the last carried values; NaN if no solution was found. They take
-    # one more Newton step, so their derivatives are right with the carried values held constant.
+    # Each output in terms of the inputs and the last carried values, or NaN if no solution was found. They
+    # take one more Newton step, so their derivatives are right with the carried values held constant.
     results: tuple[Expr, ...]
 
     @cached_property
-    def exprs(self) -> tuple[Expr, ...]:
-        """All that is evaluated."""
-        inner = self.iteration
-        return self.results if inner is None else (*inner.start, inner.stop, *inner.step, *self.results)
-
-    @cached_property
     def inputs(self) -> tuple[str, ...]:
-        return tuple(sorted(names_in(*self.exprs) - {*(self.iteration.carried if self.iteration else ())}))
+        if (inner := self.iteration) is None:
+            return tuple(sorted(names_in(*self.results)))
+        names = names_in(*inner.start, inner.stop, *inner.step, *self.results)
+        return tuple(sorted(names - {*inner.carried}))
 
 
 Block: TypeAlias = Assignment | Loop | Table | Function
 
 
 def needed_for(names: Iterable[str], blocks: Sequence[Block]) -> list[Block]:
-    """Those of the ordered blocks that the names depend on."""
-    wanted, kept = set(names), []
+    """Returns the blocks that the names depend on. `blocks` must be in the order of evaluation."""
+    wanted = set(names)
+    kept = []
     for block in reversed(blocks):
         if not wanted.isdisjoint(block.outputs):
             wanted.update(block.inputs)
@@ -123,7 +117,7 @@ def needed_for(names: Iterable[str], blocks: Sequence[Block]) -> list[Block]:
 
 
 def in_order(assignments: Iterable[Assignment]) -> tuple[Assignment, ...]:
-    """Each after those that it reads."""
+    """Sorts the assignments so that each comes after those that it reads."""
     by_output = {assignment.output: assignment for assignment in assignments}
     graph = {name: [read for read in block.inputs if read in by_output] for name, block in by_output.items()}
     try:
@@ -131,9 +125,5 @@ def in_order(assignments: Iterable[Assignment]) -> tuple[Assignment, ...]:
     except CycleError as problem:
         cycle = problem.args[1][1:]
         origin = by_output[cycle[0]].origin
-        raise VerifierError(
-            f"{listed(cycle)} depend on each other" if len(cycle) > 1 else f"{cycle[0]} depends on itself",
-            "break the loop",
-            path=origin.path,
-            line=origin.line,
-        ) from None
+        cause = f"{listed(cycle)} depend on each other" if len(cycle) > 1 else f"{cycle[0]} depends on itself"
+        raise VerifierError(cause, "break the loop", path=origin.path, line=origin.line) from None

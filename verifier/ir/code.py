@@ -1,4 +1,7 @@
-"""Straight-line code: operations on doubles, in the one order that every evaluator and emitter follows."""
+"""Straight-line code: operations on doubles, in the one order that every evaluator and emitter follows.
+
+Code is a list of nodes. A node's index in that list is called its place, and nodes refer to each other by it.
+"""
 
 from __future__ import annotations
 
@@ -14,12 +17,12 @@ class Node(NamedTuple):
     """A leaf, or an operation on earlier nodes.
 
     - The leaves are "const", "t", and an `entry` of an array such as "y" or "p".
-    - Any key of `OPERATIONS` but "factorial". Those that fold, such as "add", have two arguments here.
+    - An operation is any key of `OPERATIONS` but "factorial". Those in `FOLDED` have two arguments here.
     - "iterate" runs `rounds`. Its arguments are the carried values' starts and then the fixed inputs.
     - "carried" is the last carried value number `entry` of its argument, which is an "iterate". To a
       derivative it is a constant.
 
-    Code that still holds whole tables has three more: see `verifier.ir.lowering.ArrayCode`.
+    Code that still holds whole tables has three more kinds: see `verifier.ir.lowering.ArrayCode`.
     """
 
     op: str
@@ -43,16 +46,16 @@ class Rounds:
     """
 
     code: Code
-    carried: int  # how many
+    carried: int  # how many values are carried
     limit: int
 
 
 class Builder:
-    """Equal nodes are made once. Nothing is reordered or simplified."""
+    """Collects nodes and returns their places. Equal nodes are made once, and nothing is reordered."""
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
-        self.operations: dict[RowOperation, int] = {}  # the entries of its nodes "across"
+        self.operations: dict[RowOperation, int] = {}  # each with the `entry` of its "across" nodes
         self._known: dict[object, int] = {}
 
     def add(self, node: Node) -> int:
@@ -64,7 +67,14 @@ class Builder:
         return place
 
     def constant(self, value: float) -> int:
-        return self.add(Node("const", value=float(value) if value == value else math.nan))
+        if value != value:
+            value = math.nan  # NaNs are equal as keys only if they are the same object
+        return self.add(Node("const", value=float(value)))
+
+    def value(self, place: int) -> float | None:
+        """Returns the node's value if it is a constant."""
+        node = self.nodes[place]
+        return node.value if node.op == "const" else None
 
     def apply(self, op: str, *args: int) -> int:
         return self.add(Node(op, args))
@@ -73,13 +83,13 @@ class Builder:
         return self.add(Node("across", args, self.operations.setdefault(operation, len(self.operations))))
 
     def include(self, code: Code, known: Mapping[Node, int]) -> list[int]:
-        """Its results. `known` holds what stands for some of its leaves."""
+        """Adds the code and returns the places of its results. `known` replaces some of its leaves."""
         places: list[int] = []
         for node in code.nodes:
-            if node.args:
-                places.append(self.add(_moved(node, places)))
+            if not node.args and node in known:
+                places.append(known[node])
             else:
-                places.append(known[node] if node in known else self.add(node))
+                places.append(self.add(_renumber(node, places)))
         return [places[result] for result in code.results]
 
     def finish(self, results: Iterable[int]) -> Code:
@@ -87,7 +97,7 @@ class Builder:
 
 
 def pruned(nodes: Sequence[Node], results: Sequence[int]) -> Code:
-    """Without the nodes that the results do not need."""
+    """Returns code without the nodes that the results do not need."""
     needed = set(results)
     for place in range(max(results, default=-1), -1, -1):
         if place in needed:
@@ -95,22 +105,23 @@ def pruned(nodes: Sequence[Node], results: Sequence[int]) -> Code:
     if len(needed) == len(nodes):
         return Code(tuple(nodes), tuple(results))
     moved = {old: new for new, old in enumerate(sorted(needed))}
-    return Code(tuple([_moved(nodes[old], moved) for old in moved]), tuple([moved[old] for old in results]))
+    kept = [_renumber(nodes[old], moved) for old in moved]
+    return Code(tuple(kept), tuple([moved[old] for old in results]))
 
 
-def _moved(node: Node, places: Sequence[int] | Mapping[int, int]) -> Node:
+def _renumber(node: Node, places: Sequence[int] | Mapping[int, int]) -> Node:
     if not node.args:
         return node
     return Node(node.op, tuple([places[arg] for arg in node.args]), *node[2:])
 
 
 def size_of(code: Code) -> int:
-    """Its nodes, with those of its iterations."""
+    """Counts the nodes, those of its iterations included."""
     return len(code.nodes) + sum(size_of(node.rounds.code) for node in code.nodes if node.rounds)
 
 
 class Split(NamedTuple):
-    """Code with one iteration, as three parts that have none."""
+    """Code with one iteration, cut into three parts that have none."""
 
     before: Code  # gives the iteration's arguments
     rounds: Rounds
@@ -118,7 +129,7 @@ class Split(NamedTuple):
 
 
 def split_at_iteration(code: Code) -> Split | None:
-    """For the code of one block, which has one iteration at most. None if it has none."""
+    """Splits the code of one block, which has one iteration at most. Returns None if it has none."""
     for node in code.nodes:
         if node.rounds is not None:
             cut = [each._replace(args=()) if each.op == "carried" else each for each in code.nodes]

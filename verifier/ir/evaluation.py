@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,11 +17,11 @@ from verifier.ir.lowering import Lowering
 from verifier.ir.operations import OPERATIONS
 from verifier_kernels.arrays import Array, SameArray
 
-Leaves: TypeAlias = Mapping[str, Any]  # the time as "t", and for each other kind of leaf its entries
-Step: TypeAlias = tuple[int, Callable[..., Any], tuple[int, ...]]  # a slot, a function, its arguments' slots
+Leaves: TypeAlias = Mapping[str, Any]  # "t" gives the time, and each other kind of leaf gives its entries
+_Step: TypeAlias = tuple[int, Callable[..., Any], tuple[int, ...]]  # result's slot, function, argument slots
 
 # On NumPy's scalars these are many times as fast as its functions, and they give the same bits.
-_OPERATORS = {
+_OPERATORS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
@@ -32,17 +32,18 @@ _MEMBERS = 0  # the slot that holds the members' shape
 
 
 class Evaluator:
-    """Prepared once, so that each evaluation is a plain loop. A value is dropped after its last use."""
+    """Prepares code once, so that each evaluation is a plain loop. A value is dropped after its last use."""
 
     def __init__(self, code: Code, operations: Sequence[RowOperation] = ()) -> None:
-        self._code, self._operations = code, operations
+        self._code = code
+        self._operations = operations
         self._slots, self._size = _slots_for(code)
         self._computed = [place for place, node in enumerate(code.nodes) if not _is_leaf(node)]
         leaves = [(slot, node) for slot, node in zip(self._slots, code.nodes, strict=True) if _is_leaf(node)]
         self._constants = [(slot, node.value) for slot, node in leaves if node.op == "const"]
         self._read = [(slot, node) for slot, node in leaves if node.op != "const"]
         self._results = [self._slots[result] for result in code.results]
-        self._prepared: dict[str, tuple[list[Any], list[Step]]] = {}  # by library
+        self._prepared: dict[str, tuple[list[Any], list[_Step]]] = {}  # by library
 
     def __len__(self) -> int:
         """How many calls an evaluation makes, apart from the rounds of iterations."""
@@ -55,9 +56,9 @@ class Evaluator:
         members: tuple[int, ...] = (),
         after: Callable[[int, SameArray], SameArray] | None = None,
     ) -> list[SameArray]:
-        """A constant comes back as a plain number. Only tables need `members`, the shape of a scalar.
+        """Returns the results, a constant as a plain number. Only tables need `members`, a scalar's shape.
 
-        `after` gets each node's place and value, and gives the value to go on with.
+        `after` is called with each node's place and value, and returns the value to use in its stead.
         """
         if xp.__name__ not in self._prepared:
             self._prepared[xp.__name__] = self._prepare(xp)
@@ -66,8 +67,9 @@ class Evaluator:
         values[_MEMBERS] = members
         for slot, node in self._read:
             value = leaf_value(node, leaves)
-            # Python's own numbers would raise where NumPy's give inf.
-            values[slot] = np.float64(value) if xp is np and type(value) in (float, int) else value
+            if xp is np and type(value) in (float, int):
+                value = np.float64(value)  # Python's own numbers would raise where NumPy's give inf
+            values[slot] = value
         if after is None:
             for slot, function, arguments in steps:
                 values[slot] = function(*[values[argument] for argument in arguments])
@@ -79,11 +81,11 @@ class Evaluator:
                 values[slot] = after(place, function(*[values[argument] for argument in arguments]))
         return [values[slot] for slot in self._results]
 
-    def _prepare(self, xp: ModuleType) -> tuple[list[Any], list[Step]]:
+    def _prepare(self, xp: ModuleType) -> tuple[list[Any], list[_Step]]:
         blank: list[Any] = [None] * self._size
         for slot, value in self._constants:
             blank[slot] = np.float64(value) if xp is np else value
-        steps: list[Step] = []
+        steps: list[_Step] = []
         for place in self._computed:
             node = self._code.nodes[place]
             arguments = tuple(self._slots[arg] for arg in node.args)
@@ -101,7 +103,7 @@ class Evaluator:
         if node.op == "across":
             return partial(self._operations[node.entry].on_arrays, xp)
         if xp is np and node.op in _OPERATORS:
-            return _OPERATORS[node.op]  # type: ignore[return-value]
+            return _OPERATORS[node.op]
         return partial(OPERATIONS[node.op], xp)
 
 
@@ -110,7 +112,7 @@ def _is_leaf(node: Node) -> bool:
 
 
 def _slots_for(code: Code) -> tuple[list[int], int]:
-    """Where each node's value is kept, and how many slots that takes. Leaves have slots of their own."""
+    """Returns the slot for each node's value, and the number of slots. A leaf never takes a used slot."""
     last_use = {arg: place for place, node in enumerate(code.nodes) for arg in node.args}
     kept = set(code.results)
     slots: list[int] = []
@@ -127,49 +129,51 @@ def _slots_for(code: Code) -> tuple[list[int], int]:
 
 
 def leaf_value(node: Node, leaves: Leaves) -> Any:
-    """Of a leaf that is not a constant."""
+    """Returns the value of a leaf that is not a constant."""
     return leaves["t"] if node.op == "t" else leaves[node.op][node.entry]
 
 
+class _RoundState(NamedTuple):
+    rounds_done: Array | int
+    is_unfinished: Array | bool
+    carried: list[Any]
+
+
 def iterated(
-    xp: ModuleType, rounds: Rounds, args: Sequence[SameArray], one_round: Callable[[Leaves], Sequence[Array]]
+    xp: ModuleType, rounds: Rounds, args: Sequence[SameArray], one_round: Callable[[Leaves], Iterable[Array]]
 ) -> list[SameArray]:
-    """The last carried values, where `one_round` runs `rounds.code`. Each member stops by itself."""
+    """Returns the last carried values. `one_round` runs `rounds.code`, and each member stops by itself."""
     if xp is not np:
         from jax import lax
 
         args = lax.stop_gradient(list(args))
-    starts, fixed = args[: rounds.carried], args[rounds.carried :]
     shape = xp.broadcast_shapes(*map(xp.shape, args))
+    starts = [xp.broadcast_to(xp.asarray(value, "float64"), shape) for value in args[: rounds.carried]]
 
-    def goes_on(state: tuple[Any, Any, list[Array]]) -> Any:
-        count, is_unfinished, _ = state
-        return (count < rounds.limit) & is_unfinished
+    def should_continue(state: _RoundState) -> Array | bool:
+        return (state.rounds_done < rounds.limit) & state.is_unfinished
 
-    def advance(state: tuple[Any, Any, list[Array]]) -> tuple[Any, Any, list[Array]]:
-        count, _, old = state
-        stop, *new = one_round({"in": [*old, *fixed]})
-        kept = [xp.where(stop != 0, *pair) for pair in zip(old, new, strict=True)]
-        return count + 1, xp.any(stop == 0), kept
+    def advance(state: _RoundState) -> _RoundState:
+        results = list(one_round({"in": [*state.carried, *args[rounds.carried :]]}))
+        stop = results[0]
+        kept = [xp.where(stop != 0, *pair) for pair in zip(state.carried, results[1:], strict=True)]
+        return _RoundState(state.rounds_done + 1, xp.any(stop == 0), kept)
 
-    state = 0, True, [xp.broadcast_to(xp.asarray(value, "float64"), shape) for value in starts]
-    if xp is np:
-        while goes_on(state):
-            state = advance(state)
-    else:
-        state = lax.while_loop(goes_on, advance, state)
-    return state[2]
+    state = _RoundState(rounds_done=0, is_unfinished=True, carried=starts)
+    if xp is not np:
+        return lax.while_loop(should_continue, advance, state).carried
+    while should_continue(state):
+        state = advance(state)
+    return state.carried
 
 
 class Calculation:
-    """Expressions after some blocks, from values that are given by name."""
+    """Evaluates expressions from named values. The expressions may also read the outputs of `blocks`."""
 
     def __init__(self, exprs: Sequence[Expr], blocks: Sequence[Block] = ()) -> None:
         self._inputs: dict[Name | Row, int] = {}
-        lowering = Lowering(lambda it: Node("in", entry=self._inputs.setdefault(it, len(self._inputs))))
-        for block in blocks:
-            lowering.block(block)
-        self._evaluator = Evaluator(*lowering.finish(lowering.expressions(exprs)))
+        lowering = Lowering(lambda leaf: Node("in", entry=self._inputs.setdefault(leaf, len(self._inputs))))
+        self._evaluator = Evaluator(*lowering.code_for(exprs, blocks))
 
     def __call__(
         self, xp: ModuleType, values: Mapping[str, SameArray | float], members: tuple[int, ...] = ()
@@ -185,12 +189,12 @@ def _value_of(variable: Name | Row, values: Mapping[str, Any]) -> Any:
 
 
 def evaluate(expr: Expr, values: Mapping[str, SameArray | float], xp: ModuleType) -> SameArray:
-    """For a value that is needed once."""
+    """Evaluates an expression that is needed only once."""
     return Calculation([expr])(xp, values)[0]
 
 
 class BlockValues:
-    """The outputs of some blocks, from values that are given by name."""
+    """Evaluates all outputs of some blocks from named values."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
         self._names = [name for block in blocks for name in block.outputs]

@@ -32,11 +32,11 @@ class Call:
 
 
 class RowOperation(Protocol):
-    """What takes or makes whole tables. `verifier.ir.tables` has these."""
+    """An operation that takes or makes whole tables. They are defined in `verifier.ir.tables`."""
 
     @property
     def on_arrays(self) -> Callable[..., Any]:
-        """Takes `xp`, the shape of a scalar, and the arguments."""
+        """Runs the operation, given the array library, the shape of a scalar, and the arguments."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,10 +52,10 @@ class Across(Call):
 
 Expr: TypeAlias = Number | Name | Row | Call
 
-# No format allows these characters in a name.
+# No model format allows angle brackets in a name, so these cannot clash with a user's names.
 TIME = Name("<time>")
-STATES = Name("<states>")  # all of them as one table, for table blocks
-PARAMETERS = Name("<parameters>")  # likewise
+STATES = Name("<states>")  # all states as one table, which table blocks read
+PARAMETERS = Name("<parameters>")  # all parameters as one table
 GIVEN = Name("<given>")  # the value that a user sets
 
 
@@ -64,12 +64,12 @@ def call(op: str, *args: Expr | float) -> Call:
 
 
 def walk(*exprs: Expr) -> Iterator[Expr]:
-    """Each node once, after its arguments. Shared nodes stay shared, and depth costs no recursion."""
+    """Yields each node once, after its arguments. It does not recurse, so any depth is safe."""
     seen: set[int] = set()
     stack: list[tuple[Expr, bool]] = [(expr, False) for expr in reversed(exprs)]
     while stack:
-        node, expanded = stack.pop()
-        if expanded:
+        node, has_args_done = stack.pop()
+        if has_args_done:
             yield node
         elif id(node) not in seen:
             seen.add(id(node))

@@ -9,40 +9,45 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial, reduce
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from verifier.ir.blocks import Array
-from verifier.ir.operations import OPERATIONS
+from verifier.ir.operations import LOGICAL, OPERATIONS, ROUNDINGS
+from verifier_kernels.arrays import Flags, Floats
 
-TURNS = "turns"  # how many times `rem` has wrapped round
+TURNS = "turns"  # an operation of our own: how many times `rem` has wrapped round
+_OPERATIONS: dict[str, Callable[..., Floats]] = OPERATIONS.copy()
+_OPERATIONS[TURNS] = lambda xp, left, right: xp.rint((left - xp.fmod(left, right)) / right)
 
 
 class Interval(NamedTuple):
-    low: Array
-    high: Array
+    low: Floats
+    high: Floats
 
     @property
-    def is_point(self) -> Array:
-        return (self.low == self.high) | np.isnan(self.low)
+    def is_point(self) -> Flags:
+        return np.equal(self.low, self.high) | np.isnan(self.low)
 
     @property
-    def is_unknown(self) -> Array:
-        return (self.low == -np.inf) & (self.high == np.inf)
+    def is_unknown(self) -> Flags:
+        return np.equal(self.low, -np.inf) & np.equal(self.high, np.inf)
 
-    def holds(self, value: float) -> Array:
+    def holds(self, value: float) -> Flags:
         return (self.low <= value) & (value <= self.high)
 
 
-_UNKNOWN = Interval(-np.inf, np.inf)
-_NAN = Interval(np.nan, np.nan)
+def _constant(low: float, high: float) -> Interval:
+    return Interval(np.array(low), np.array(high))
 
 
-def exactly(op: str, *args: Array) -> Array:
-    if op == TURNS:
-        return np.rint((args[0] - np.fmod(*args)) / args[1])
-    return OPERATIONS[op](np, *args)
+_UNKNOWN = _constant(-np.inf, np.inf)
+_NAN = _constant(np.nan, np.nan)
+
+
+def value_of(op: str, *args: Floats | float) -> Floats:
+    return _OPERATIONS[op](np, *args)
 
 
 def bounds(op: str, *args: Interval) -> Interval:
@@ -52,14 +57,15 @@ def bounds(op: str, *args: Interval) -> Interval:
         return _DECISIONS[op](*args)
     found = _ARITHMETIC[op](*args) if op in _ARITHMETIC else _UNKNOWN
     is_unknown = np.isnan(found.low) | np.isnan(found.high)
-    is_nan, is_point = np.False_, np.True_
+    is_nan, is_point = np.array(False), np.array(True)
     for arg in args:
         is_unknown = is_unknown | arg.is_unknown
-        is_nan, is_point = is_nan | np.isnan(arg.low), is_point & arg.is_point
+        is_nan = is_nan | np.isnan(arg.low)
+        is_point = is_point & arg.is_point
     if op in _DOMAINS:
         least, most = _DOMAINS[op]
         is_nan = is_nan | (args[0].high < least) | (args[0].low > most)
-    elif op == "pow":  # of NaN, it can be 1
+    elif op == "pow":  # pow(1, NaN) and pow(NaN, 0) are 1
         base, exponent = args
         is_nan = is_nan & ~base.holds(1) & ~exponent.holds(0)
         is_nan = is_nan | (-np.inf < base.low) & (base.high < 0) & exponent.is_point & (exponent.low % 1 > 0)
@@ -68,38 +74,36 @@ def bounds(op: str, *args: Interval) -> Interval:
     found = _where(is_nan, _NAN, _where(is_unknown, _UNKNOWN, found))
     if not is_point.any():
         return found
-    value = exactly(op, *(arg.low for arg in args))
+    value = value_of(op, *(arg.low for arg in args))
     return _where(is_point, Interval(value, value), found)
 
 
-def _where(condition: Array, then: Interval, otherwise: Interval) -> Interval:
+def _where(condition: Flags, then: Interval, otherwise: Interval) -> Interval:
     if not np.any(condition):
         return otherwise
-    return Interval(
-        np.where(condition, then.low, otherwise.low), np.where(condition, then.high, otherwise.high)
-    )
+    low = np.where(condition, then.low, otherwise.low)
+    return Interval(low, np.where(condition, then.high, otherwise.high))
 
 
-def _hull(*values: Array) -> Interval:
+def _hull(*values: Floats) -> Interval:
     return Interval(reduce(np.minimum, values), reduce(np.maximum, values))
 
 
 def _corners(op: str, *args: Interval) -> Interval:
-    """For an operation that is monotone in each argument."""
-    if len(args) == 1:
-        return _hull(*(exactly(op, end) for end in args[0]))
-    return _hull(*(exactly(op, left, right) for left in args[0] for right in args[1]))
+    """Bounds an operation that is monotone in each argument."""
+    return _hull(*(value_of(op, *corner) for corner in product(*args)))
 
 
 def _valley(op: str, bottom: float, value: Interval) -> Interval:
+    """Bounds a function that falls until its argument reaches `bottom`, and then rises."""
     ends = _corners(op, value)
-    return Interval(np.where(value.holds(bottom), exactly(op, bottom), ends.low), ends.high)
+    return Interval(np.where(value.holds(bottom), value_of(op, bottom), ends.low), ends.high)
 
 
-def _reaches(value: Interval, phase: float, period: float) -> Array:
+def _reaches(value: Interval, phase: float, period: float) -> Flags:
     # The division rounds, so a near miss counts: otherwise a pole between two doubles could be overlooked.
     low, high = ((end - phase) / period for end in value)
-    slack = 4 * np.finfo(float).eps * (1 + np.abs(high))
+    slack: Floats = 4 * np.finfo(float).eps * (1 + np.abs(high))
     return np.ceil(low - slack) <= high + slack
 
 
@@ -126,30 +130,29 @@ def _power(base: Interval, exponent: Interval) -> Interval:
     ends = _corners("pow", base, exponent)
     is_whole = exponent.is_point & (exponent.low % 1 == 0)
     spans_zero = (base.low < 0) & (base.high >= 0)
-    ends = _where(spans_zero & (exponent.low > 0), _hull(*ends, 0.0), ends)
+    ends = _where(spans_zero & (exponent.low > 0), _hull(*ends, np.array(0.0)), ends)
     return _where((base.low < 0) & ~is_whole | spans_zero & (exponent.low < 0), _UNKNOWN, ends)
 
 
 def _angle(y: Interval, x: Interval) -> Interval:
     meets_the_cut = y.holds(0) & (x.low <= 0)
-    return _where(meets_the_cut, Interval(-np.pi, np.pi), _corners("arctan2", y, x))
+    return _where(meets_the_cut, _constant(-np.pi, np.pi), _corners("arctan2", y, x))
 
 
 def _gamma(op: str, bottom: float, value: Interval) -> Interval:
     return _where(value.low < 0, _UNKNOWN, _valley(op, bottom, value))
 
 
-def _truth(always: Array, never: Array) -> Interval:
+def _truth(always: Flags, never: Flags) -> Interval:
     return Interval(np.where(always, 1.0, 0.0), np.where(never, 0.0, 1.0))
 
 
-def _compared(op: str, left: Interval, right: Interval) -> Interval:
-    if op in ("gt", "ge"):
-        return _compared({"gt": "lt", "ge": "le"}[op], right, left)
-    if op == "eq":
-        always = (left.low == right.high) & (left.high == right.low)
-        return _truth(always, ~((left.low <= right.high) & (right.low <= left.high)))
-    test = np.less if op == "lt" else np.less_equal
+def _equal(left: Interval, right: Interval) -> Interval:
+    always = (left.low == right.high) & (left.high == right.low)
+    return _truth(always, ~((left.low <= right.high) & (right.low <= left.high)))
+
+
+def _below(test: np.ufunc, left: Interval, right: Interval) -> Interval:
     always = test(left.high, right.low) & ~left.is_unknown & ~right.is_unknown
     return _truth(always, ~test(left.low, right.high))
 
@@ -160,11 +163,11 @@ def _negation(value: Interval) -> Interval:
 
 def _logic(op: str, *args: Interval) -> Interval:
     lows, highs = zip(*(_negation(_negation(arg)) for arg in args), strict=True)
-    found = Interval(exactly(op, *lows), exactly(op, *highs))
+    found = Interval(value_of(op, *lows), value_of(op, *highs))
     if op != "xor":
         return found
     is_open = reduce(np.logical_or, map(np.not_equal, lows, highs))
-    return _where(is_open, Interval(0.0, 1.0), found)
+    return _where(is_open, _constant(0.0, 1.0), found)
 
 
 def _select(condition: Interval, then: Interval, otherwise: Interval) -> Interval:
@@ -174,12 +177,10 @@ def _select(condition: Interval, then: Interval, otherwise: Interval) -> Interva
     return _where(is_false.low == 1, otherwise, _where(is_false.high == 0, then, either))
 
 
-_GAMMA_BOTTOM = 1.4616321449683623
-_MONOTONE = (
-    *("neg", "add", "sub", "mul", "min", "max", "floor", "ceil", "trunc", "sqrt", "exp", "log", "log10"),
-    *("arcsin", "arccos", "arctan", "sinh", "tanh", "arcsinh", "arccosh", "arctanh"),
-    *("rint", "cbrt", "expm1", "log1p", "erf"),
-)
+_GAMMA_BOTTOM = 1.4616321449683623  # where gamma is least among positive numbers
+_MONOTONE = ["neg", "add", "sub", "mul", "min", "max", *ROUNDINGS, "sqrt", "cbrt", "erf"]
+_MONOTONE += ["exp", "expm1", "log", "log1p", "log10"]
+_MONOTONE += ["arcsin", "arccos", "arctan", "sinh", "tanh", "arcsinh", "arccosh", "arctanh"]
 _DOMAINS = {
     **dict.fromkeys(("sqrt", "log", "log10", "factorial"), (0.0, np.inf)),
     **dict.fromkeys(("arcsin", "arccos", "arctanh"), (-1.0, 1.0)),
@@ -200,9 +201,13 @@ _ARITHMETIC: dict[str, Callable[..., Interval]] = {
     "factorial": partial(_gamma, "factorial", _GAMMA_BOTTOM - 1),
 }
 _DECISIONS: dict[str, Callable[..., Interval]] = {
-    **{op: partial(_compared, op) for op in ("lt", "le", "gt", "ge", "eq")},
-    **{op: partial(_logic, op) for op in ("and", "or", "xor")},
-    "ne": lambda left, right: _negation(_compared("eq", left, right)),
+    **{op: partial(_logic, op) for op in LOGICAL},
+    "lt": partial(_below, np.less),
+    "le": partial(_below, np.less_equal),
+    "gt": lambda left, right: _below(np.less, right, left),
+    "ge": lambda left, right: _below(np.less_equal, right, left),
+    "eq": _equal,
+    "ne": lambda left, right: _negation(_equal(left, right)),
     "not": _negation,
     "select": _select,
 }

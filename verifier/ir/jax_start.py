@@ -28,17 +28,16 @@ _lock = threading.Lock()
 
 
 def local_devices(platform: str) -> list[jax.Device]:
-    """This process's devices of "cpu" or "gpu": at least one, and never one kind for the other."""
+    """Returns this process's devices for "cpu" or "gpu": at least one, and never one of the other kind."""
     trouble = start_jax()
     try:
         devices: list[jax.Device] = jax.local_devices(backend=platform)
     except (RuntimeError, AssertionError) as problem:
-        chosen = jax.config.values["jax_platforms"]
-        why = trouble or (f"JAX_PLATFORMS is {chosen}, and none came" if chosen else first_line(problem))
-        raise VerifierError(
-            f"JAX has no {platform.upper()} to run on ({why})",
-            f"see `verifier doctor`, or choose another --backend; for a GPU, {install_remedy('cuda')}",
-        ) from None
+        if not trouble and (chosen := jax.config.values["jax_platforms"]):
+            trouble = f"JAX_PLATFORMS is {chosen}, and none came"
+        cause = f"JAX has no {platform.upper()} to run on ({trouble or first_line(problem)})"
+        remedy = f"see `verifier doctor`, or choose another --backend; for a GPU, {install_remedy('cuda')}"
+        raise VerifierError(cause, remedy) from None
     if any((device.platform == "cpu") != (platform == "cpu") for device in devices):
         raise VerifierError(f"JAX gave a {devices[0].platform} for {platform}", "check JAX_PLATFORMS")
     return devices
@@ -46,7 +45,7 @@ def local_devices(platform: str) -> list[jax.Device]:
 
 @cache
 def host_device() -> jax.Device | None:
-    """For `jax.default_device` around small work that belongs on the CPU. None where JAX may not use it."""
+    """Returns the CPU as a default device for small work, or None where JAX may not use the CPU."""
     with suppress(VerifierError):
         return local_devices("cpu")[0]
     return None
@@ -54,7 +53,7 @@ def host_device() -> jax.Device | None:
 
 @contextmanager
 def jax_settings(handle: jax.Device | None) -> Iterator[None]:
-    """JAX's settings are per thread, so the caller's stay as they are."""
+    """Applies the settings that our numbers rely on. They hold for this thread only, until the block ends."""
     with (
         jax.enable_x64(True),
         jax.default_device(handle),
@@ -69,7 +68,7 @@ def jax_settings(handle: jax.Device | None) -> Iterator[None]:
 
 
 def start_jax() -> str | None:
-    """Why a platform did not start, if one did not. JAX says so only once, so it is kept."""
+    """Starts JAX, and returns why a platform failed if one did. JAX says that only once, so it is kept."""
     with _lock:
         return _start()
 
@@ -86,7 +85,7 @@ def _start() -> str | None:
         except (RuntimeError, AssertionError, ValueError) as problem:
             logged.append(first_line(problem) if str(problem) else "no platform in JAX_PLATFORMS is here")
             _start_cpu_alone()
-    return logged[0] if logged else None
+    return next(iter(logged), None)
 
 
 def _start_cpu_alone() -> None:
@@ -107,7 +106,8 @@ def _memory_on_demand() -> Iterator[None]:
     if any(os.environ.get(name) for name in _MEMORY_SETTINGS):
         yield
         return
-    before, os.environ[_PREALLOCATE] = os.environ.get(_PREALLOCATE), "false"
+    before = os.environ.get(_PREALLOCATE)
+    os.environ[_PREALLOCATE] = "false"
     try:
         yield
     finally:
@@ -119,7 +119,7 @@ def _memory_on_demand() -> Iterator[None]:
 
 @contextmanager
 def _plugin_errors() -> Iterator[list[str]]:
-    """A plugin that cannot load its driver is only logged, with a traceback, and then counts as absent."""
+    """Collects why plugins could not load their drivers. JAX would only log that, with a traceback."""
     reasons: list[str] = []
 
     def keep(record: logging.LogRecord) -> bool:

@@ -13,25 +13,27 @@ from verifier.ir.start import Start
 
 
 class Species(NamedTuple):
-    """Something that cannot be negative."""
+    """A quantity that cannot be negative."""
 
-    name: str  # a variable
+    name: str  # the name of one of the model's variables
     amount: str  # the variable that holds its amount; `name` itself unless that is a concentration
     size: Expr | None = None  # amount / value, from parameters alone; None if that changes with time
 
 
 class Law(NamedTuple):
+    """A weighted sum of variables that the model conserves."""
+
     name: str
     weights: Mapping[str, float]  # by variable
     array: str | None = None  # "conc" or "counts", if it holds for that one only
 
 
 class Running(NamedTuple):
-    """What helps to run a model, and says nothing of its equations."""
+    """Aids for running a model. They say nothing about its equations."""
 
-    linearize: Callable[..., Any] | None = None  # a faster one than autodiff: verifier_kernels.ode.Linearize
-    lanes: int | None = None  # members a call of the diffrax engine on the CPU, where the default is not best
-    workspace: Callable[..., Any] | None = None  # (t, y, p) to the `w` that its own compiler's kernels expect
+    linearize: Callable[..., Any] | None = None  # a verifier_kernels.ode.Linearize that beats autodiff
+    lanes: int | None = None  # members in each call of diffrax on the CPU, where the default is not best
+    workspace: Callable[..., Any] | None = None  # maps (t, y, p) to the `w` of Modelica's own kernels
     # load_model's source and options, with which a cluster's worker loads it again
     recipe: tuple[Any, Mapping[str, Any]] = (None, {})
 
@@ -48,8 +50,8 @@ class Model:
     parameters: tuple[str, ...]  # constant in time
     start: Start
     blocks: tuple[Block, ...]  # in order; they read the time, states, parameters and earlier outputs
-    # d(state)/dt: one for each state, or a table of all. With a table, expressions read states and parameters
-    # as rows of STATES and PARAMETERS, not by name.
+    # d(state)/dt, as an expression for each state or as one table. With a table, expressions read the states
+    # and parameters as rows of STATES and PARAMETERS, not by name.
     rates: tuple[Expr, ...] | Name
     outputs: Mapping[str, Expr]  # every variable that a user may ask for
     default_outputs: tuple[str, ...]
@@ -59,7 +61,7 @@ class Model:
     reactions: tuple[Mapping[str, Expr], ...] = ()
     closed: tuple[str, ...] = ()
     laws: tuple[Law, ...] | None = None
-    stiff: bool = False  # known to be
+    stiff: bool = False  # True if the model is known to be stiff
     atol_scale: float | None = None  # the default atol over rtol, where the states' scale is known
     jumps: tuple[float, ...] = ()  # times at which a table's rates jump, where the user states them
     needs_numpy: bool = False  # JAX cannot trace its blocks
@@ -88,8 +90,8 @@ class Model:
 
     @cached_property
     def reads_time(self) -> bool:
-        inputs = [*(block.inputs for block in self.rate_blocks), *map(names_in, self.rate_exprs)]
-        return any(TIME.name in names for names in inputs)
+        is_read_by_block = any(TIME.name in block.inputs for block in self.rate_blocks)
+        return is_read_by_block or TIME.name in names_in(*self.rate_exprs)
 
     def blocks_for(self, exprs: Sequence[Expr]) -> list[Block]:
-        return needed_for((name for expr in exprs for name in names_in(expr)), self.blocks)
+        return needed_for(names_in(*exprs), self.blocks)

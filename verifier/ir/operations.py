@@ -1,6 +1,6 @@
 """The one table of operations: what each means, for NumPy or `jax.numpy` given as `xp`, and its kind.
 
-Their slopes are in `algebra`, and their bounds in `intervals`.
+Their derivatives are in `algebra`, and their bounds in `intervals`.
 """
 
 from __future__ import annotations
@@ -9,13 +9,18 @@ import operator
 from collections.abc import Callable
 from functools import reduce
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
 COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
-FOLDED = ("add", "mul", "min", "max", "and", "or", "xor")  # in expressions, of any number of arguments
-STEPWISE = ("floor", "ceil", "trunc", "rint", *COMPARISONS, "and", "or", "xor", "not")  # flat between jumps
-# IEEE 754 does not fix their results. With each, how many ULPs apart common libraries can be.
+SIGNS = {"add": 1.0, "sub": -1.0}  # the sign of the second argument
+LOGICAL = {"and": "&", "or": "|", "xor": "^"}
+LOGIC = (*LOGICAL, "not")
+ROUNDINGS = ("floor", "ceil", "trunc", "rint")
+FOLDED = ("add", "mul", "min", "max", *LOGICAL)  # in an expression, these take any number of arguments
+STEPWISE = (*ROUNDINGS, *COMPARISONS, *LOGIC)  # these are flat between their jumps
+# The functions whose results IEEE 754 does not fix, and how many ULPs apart common libraries can be for each.
 LIBRARY_FUNCTIONS = {
     **dict.fromkeys(("exp", "log", "log10", "pow", "cbrt", "sin", "cos", "tan", "tanh", "erf"), 16),
     **dict.fromkeys(("arcsin", "arccos", "arctan", "arctan2", "expm1"), 16),
@@ -29,7 +34,7 @@ def _named(name: str) -> Callable[..., Any]:
 
 
 def _folded(name: str) -> Callable[..., Any]:
-    """Any number of arguments, taken from left to right."""
+    """The operation takes any number of arguments, and combines them from left to right."""
     return lambda xp, *args: reduce(getattr(xp, name), args)
 
 
@@ -47,25 +52,23 @@ def _extreme(beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
 
 
 def _special(name: str) -> Callable[..., Any]:
-    def apply(xp: Any, value: Any) -> Any:
-        library = import_module("scipy.special" if xp.__name__ == "numpy" else "jax.scipy.special")
-        return getattr(library, name)(value)
+    def apply(xp: ModuleType, value: Any) -> Any:
+        library = "scipy.special" if xp.__name__ == "numpy" else "jax.scipy.special"
+        return getattr(import_module(library), name)(value)
 
     return apply
 
 
-def _factorial(xp: Any, value: Any) -> Any:
-    """Rounded at whole numbers, where JAX's gamma is a few ULPs off."""
+def _factorial(xp: ModuleType, value: Any) -> Any:
+    """The result is rounded at whole numbers, where JAX's gamma is a few ULPs off."""
     result = _special("gamma")(xp, xp.add(value, 1.0))
     return xp.where(value < 0, xp.nan, xp.where(value == xp.floor(value), xp.round(result), result))
 
 
-_UNARY = (
-    *("abs", "floor", "ceil", "trunc", "rint", "sqrt", "cbrt"),
-    *("exp", "expm1", "log", "log1p", "log10"),
-    *("sin", "cos", "tan", "arcsin", "arccos", "arctan"),
-    *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
-)
+_EXPONENTIAL = ("exp", "expm1", "log", "log1p", "log10")
+_CIRCULAR = ("sin", "cos", "tan", "arcsin", "arccos", "arctan")
+_HYPERBOLIC = ("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh")
+_UNARY = ("abs", *ROUNDINGS, "sqrt", "cbrt", *_EXPONENTIAL, *_CIRCULAR, *_HYPERBOLIC)
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: _named(name) for name in _UNARY},

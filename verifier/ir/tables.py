@@ -1,7 +1,7 @@
-"""What a table's formula has beyond scalar operations: constant columns, index arrays and sums of rows.
+"""The operations that only a table's formula has: constant columns, index arrays and sums of rows.
 
-A formula is an expression whose value has a row for each of many like equations. The operations of
-`OPERATIONS` work row by row, and a scalar stands for itself in every row. Those here are plain data, so NumPy
+A formula is an expression whose value has a row for each of many similar equations. Ordinary operations
+work row by row, and a scalar stands for itself in every row. The operations here are plain data, so NumPy
 and JAX run them on whole arrays, and `verifier.codegen.unrolling` writes them out as scalars.
 
 As arrays, a scalar has the shape `members` and a table has `(rows, *members)`. Either may have the length 1
@@ -30,6 +30,7 @@ _MOST_DENSE_WEIGHTS = 100_000  # up to here a matrix product beats a sparse one,
 
 
 def _for_members(constants: HostArray, members: Shape) -> HostArray:
+    """Adds axes of length 1, so that the constants broadcast over the members."""
     return constants.reshape(constants.shape + (1,) * len(members)) if members else constants
 
 
@@ -64,15 +65,17 @@ class Total:
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """Tables one after another."""
+    """Tables and scalars joined into one table, one after another."""
 
-    counts: tuple[int | None, ...]  # of each part's rows; None for a scalar, which becomes one row
+    counts: tuple[int | None, ...]  # how many rows each part has; None for a scalar, which becomes one row
 
     def on_arrays(self, xp: ModuleType, members: Shape, *parts: Array) -> Array:
         tables = []
         for count, part in zip(self.counts, parts, strict=True):
             shape = (1 if count is None else count, *members)
-            tables.append(part if getattr(part, "shape", None) == shape else xp.full(shape, part, "float64"))
+            if getattr(part, "shape", None) != shape:
+                part = xp.full(shape, part, "float64")
+            tables.append(part)
         joined: Array = xp.concatenate(tables)
         return joined
 
@@ -81,15 +84,15 @@ class Stack:
 class WeightedSums:
     """A sparse matrix times a table. Term k adds `weights[k] * table[sources[k]]` to the row `targets[k]`."""
 
-    count: int  # of the result's rows
-    width: int  # of the table's rows
+    count: int  # how many rows the result has
+    width: int  # how many rows the table has
     targets: NDArray[np.int32]
     sources: NDArray[np.int32]
     weights: Floats
 
     @classmethod
     def of(cls, rows: Sequence[Mapping[int, float]], width: int) -> WeightedSums:
-        """From each row's weights by source, in the order in which they are to be added."""
+        """Each of `rows` maps sources to weights, in the order in which the terms are to be added."""
         terms = [(target, *term) for target, row in enumerate(rows) for term in row.items() if term[1]]
         targets, sources, weights = np.array(terms, np.float64).reshape(-1, 3).T
         return cls(len(rows), width, targets.astype(np.int32), sources.astype(np.int32), weights.copy())
@@ -98,19 +101,20 @@ class WeightedSums:
         return WeightedSums(self.width, self.count, self.sources, self.targets, self.weights)
 
     def on_arrays(self, xp: ModuleType, members: Shape, table: SameArray) -> SameArray:
-        flat = table.reshape(self.width, -1) if table.ndim > 2 else table
-        sums: SameArray
+        if table.ndim > 2:
+            flat: SameArray = table.reshape(self.width, -1)
+            return self.on_arrays(xp, members, flat).reshape(self.count, *table.shape[1:])
         if self.count * self.width <= _MOST_DENSE_WEIGHTS:
-            sums = self._dense @ flat
+            sums: SameArray = self._dense @ table
         elif xp is np:
-            sums = self._sparse @ flat
+            sums = self._sparse @ table
         else:
-            terms = _for_members(self.weights, flat.shape[1:]) * flat[self.sources]
-            sums = xp.zeros((self.count, *flat.shape[1:]), flat.dtype).at[self.targets].add(terms)
-        return sums.reshape(self.count, *table.shape[1:]) if table.ndim > 2 else sums
+            terms = _for_members(self.weights, table.shape[1:]) * table[self.sources]
+            sums = xp.zeros((self.count, *table.shape[1:]), table.dtype).at[self.targets].add(terms)
+        return sums
 
     @cached_property
-    def _dense(self) -> Floats:
+    def _dense(self) -> Any:
         matrix = np.zeros((self.count, self.width))
         np.add.at(matrix, (self.targets, self.sources), self.weights)
         return matrix
@@ -124,21 +128,21 @@ class WeightedSums:
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """Columns whose constants depend on the range that a scalar lies in, one column after another."""
+    """Columns whose constants depend on which range a scalar lies in. The result is all columns, stacked."""
 
-    starts: RangeStarts  # where each later range starts, rising; inf for one that a row lacks
+    starts: RangeStarts  # where each later range starts, in rising order; inf for a range that a row lacks
     options: RangeConstants  # a range that a row lacks repeats its last one
 
     def on_arrays(self, xp: ModuleType, members: Shape, value: Array) -> Array:
         ranges, columns, rows = self.options.shape
         has_started = _for_members(self.starts, members) <= value
-        found: Array
         if ranges == 2:
             found = xp.where(has_started, *_for_members(self.options[::-1], members))
         else:
             places = has_started.sum(axis=0) * rows + _for_members(np.arange(rows), members)
             found = xp.asarray(self.options.swapaxes(0, 1).reshape(columns, -1))[:, places]
-        return found.reshape(columns * rows, *found.shape[2:])
+        joined: Array = found.reshape(columns * rows, *found.shape[2:])
+        return joined
 
 
 def column(values: ArrayLike) -> Expr:
@@ -159,7 +163,7 @@ def stacked(*parts: tuple[Expr, int | None]) -> Expr:
 
 
 def looked_up(value: Expr, starts: RangeStarts, options: RangeConstants) -> list[Expr]:
-    """The columns of a `Lookup`."""
+    """Returns an expression for each column of a `Lookup`."""
     _, columns, rows = options.shape
     together = Across.of(Lookup(starts, options), value)
     return [gathered(together, slice(number * rows, (number + 1) * rows)) for number in range(columns)]

@@ -14,7 +14,7 @@ from verifier_kernels.arrays import Array, SameArray
 
 
 class Tape:
-    """Evaluates on NumPy or JAX. `y` and `p` have a row for each state and parameter."""
+    """Evaluates expressions with NumPy or JAX. `y` has a row for each state, and `p` for each parameter."""
 
     def __init__(self, model: Model, exprs: Sequence[Expr]) -> None:
         self._evaluator = Evaluator(*array_code(model, exprs))
@@ -24,32 +24,28 @@ class Tape:
         return len(self._evaluator)
 
     def __call__(self, xp: ModuleType, t: SameArray | float, y: SameArray, p: SameArray) -> list[SameArray]:
-        """A constant comes back as a plain number."""
+        """Returns the value of each expression. A constant comes back as a plain number."""
         return self._evaluator(xp, model_leaves(t, y, p), y.shape[1:])
 
     def rates(self, xp: ModuleType, t: SameArray | float, y: SameArray, p: SameArray) -> SameArray:
-        """For a tape of the model's rates: an array shaped like `y`."""
+        """Returns the values as one array shaped like `y`. The tape must be that of the model's rates."""
         results = self(xp, t, y, p)
         if self._is_table:
             return results[0]
-        rates: SameArray
         if y.ndim == 1:
-            rates = xp.array(results, y.dtype)
+            rates: SameArray = xp.array(results, y.dtype)
         else:
             rates = xp.stack([xp.broadcast_to(xp.asarray(rate, y.dtype), y.shape[1:]) for rate in results])
         return rates
 
 
 def array_code(model: Model, exprs: Sequence[Expr]) -> ArrayCode:
-    """For the expressions, with the blocks that they need."""
-    lowering = model_lowering(model)
-    for block in model.blocks_for(exprs):
-        lowering.block(block)
-    return lowering.finish(lowering.expressions(exprs))
+    """Lowers the expressions, with the blocks of the model that they need."""
+    return model_lowering(model).code_for(exprs, model.blocks_for(exprs))
 
 
 def model_lowering(model: Model) -> Lowering:
-    """Its leaves are "t", "y" and "p", and the tables 0 and 1 of all states and all parameters."""
+    """Starts code with the leaves "t", "y" and "p". Its table 0 holds all states, and 1 all parameters."""
     leaves: dict[Name | Row, Node] = {TIME: Node("t")}
     inputs = (STATES, "y", model.states), (PARAMETERS, "p", model.parameters)
     for number, (table, op, names) in enumerate(inputs):
@@ -60,5 +56,5 @@ def model_lowering(model: Model) -> Lowering:
 
 
 def model_leaves(t: Array | float, y: Array, p: Array) -> Leaves:
-    """For code from `model_lowering`."""
+    """Returns the values of the leaves that code from `model_lowering` reads."""
     return {"t": t, "y": y, "p": p, "table": (y, p)}
