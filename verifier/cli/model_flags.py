@@ -110,10 +110,9 @@ def _times(options: argparse.Namespace) -> Floats:
         return times
     if options.t_end is None or options.points is None:
         raise VerifierError("the output times are not fully defined", remedy)
-    start: float = options.t_start or 0.0
-    end: float = options.t_end
-    points: int = options.points
-    if not (0 < end - start < math.inf and 2 <= points <= _MOST_POINTS):
+    start = options.t_start or 0.0
+    if not (0 < options.t_end - start < math.inf and 2 <= options.points <= _MOST_POINTS):
         remedy = "give a --t-end after the start, and 2 or more --points"
         raise VerifierError("the output times are unusable", remedy)
-    return np.linspace(start, end, points)
+    grid: Floats = np.linspace(start, options.t_end, options.points)
+    return grid

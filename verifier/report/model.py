@@ -6,15 +6,19 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from verifier.report import json_report, junit, page, text
+from verifier.report import json_report, text
 from verifier.report.parts import CheckReport, FailedMember, FileReport, MemberReport, ReportData, Trace
+
+if TYPE_CHECKING:
+    from verifier.report.junit import JUnitCase
+    from verifier.report.page import PageContent
 
 __all__ = ["CheckReport", "FailedMember", "FileReport", "MemberReport", "Report", "Trace"]
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)  # it adds no fields
 class Report(ReportData):
     """The outcome of a run. It is true only for a pass, so `assert report` cannot pass by accident."""
 
@@ -33,10 +37,14 @@ class Report(ReportData):
         return parsed
 
     def write_junit(self, path: str | os.PathLike[str]) -> None:
-        junit.write_junit(self, self._junit_cases(), path)
+        from verifier.report.junit import write_junit
+
+        write_junit(self, self._junit_cases(), path)
 
     def write_html(self, path: str | os.PathLike[str]) -> None:
-        page.write_html(self, self._page_content(), path)
+        from verifier.report.page import write_html
+
+        write_html(self, self._page_content(), path)
 
     def _text(self, colour: bool) -> str:
         return text.render(self._paragraphs(), colour=colour)
@@ -52,10 +60,12 @@ class Report(ReportData):
     def _extra_json(self) -> dict[str, object]:
         return {}
 
-    def _junit_cases(self) -> Iterable[junit.JUnitCase]:
-        return junit.file_cases(self)
+    def _junit_cases(self) -> Iterable[JUnitCase]:
+        from verifier.report.junit import file_cases
 
-    def _page_content(self) -> page.PageContent:
+        return file_cases(self)
+
+    def _page_content(self) -> PageContent:
         from verifier.report.results_page import results_content
 
         return results_content(self)
