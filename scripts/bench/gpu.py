@@ -40,7 +40,8 @@ class Bench:
 
     def gpu(self) -> Any:
         if self.rehearse:
-            return JaxBackend([Device(local_devices("cpu")[0], True, 1 << 30)], "a rehearsal")
+            device = Device(local_devices("cpu")[0], accelerated=True, memory=1 << 30)
+            return JaxBackend([device], "a rehearsal")
         return choose_backend("gpu")
 
     def compare(self, title: str, unit: str, job: Job, peer: str, size: int, peer_size: int = 0) -> None:
@@ -77,13 +78,15 @@ def shipped(name: str) -> Any:
 def sir(bench: Bench) -> None:
     vary = {"beta": (1.5e-4, 6e-4), "gamma": (0.05, 0.2)}
     job = sweep_of(shipped("sir"), np.linspace(0, 160, 201), vary, solver_rtol=5e-8)
-    bench.compare("sweep SIR", "members", job, "cpu", bench.size(1 << 19), bench.size(1 << 17))
+    bench.compare("sweep SIR", "members", job, "cpu", bench.size(1 << 19), peer_size=bench.size(1 << 17))
 
 
 def robertson(bench: Bench) -> None:
     vary = {"k1": (0.02, 0.08), "k2": (1.5e7, 6e7), "k3": (5e3, 2e4)}
     job = sweep_of(shipped("robertson"), np.r_[0, np.logspace(-5, 5, 200)], vary, solver_rtol=2e-7)
-    bench.compare("sweep Robertson", "members", job, "cpu", bench.size(1 << 19), bench.size(1 << 17))
+    bench.compare(
+        "sweep Robertson", "members", job, "cpu", bench.size(1 << 19), peer_size=bench.size(1 << 17)
+    )
 
 
 def files(bench: Bench) -> None:
@@ -120,7 +123,7 @@ def gri(bench: Bench) -> None:
     # The sums of the elements hold to the solver's tolerance, and a radical may dip below 0 by as much.
     checks = {"conserve": "Y_*=1", "rtol": 1e-4, "variables": "T,Y_*", "solver_rtol": 2e-5}
     job = sweep_of(model, np.linspace(0, 5e-3, 2001), {"T": (1400, 1800)}, set=mixture, **checks)
-    bench.compare("sweep GRI-Mech", "members", job, "cpu", bench.size(4096), bench.size(512))
+    bench.compare("sweep GRI-Mech", "members", job, "cpu", bench.size(4096), peer_size=bench.size(512))
 
 
 PARTS = {part.__name__: part for part in (sir, robertson, files, arrays, gri)}

@@ -68,25 +68,27 @@ class Work(NamedTuple):
 
 
 class Rates(NamedTuple):
-    """Members a second."""
+    """Each rate is in members a second."""
 
     kernel: float
     whole: float  # from the members' settings on the host to the results there
 
 
 def work_of(name: str, count: int, folder: Path) -> Work:
-    (rtol, atol, _), random = SIZES[name], np.random.default_rng(0)
-    options = {"solver_rtol": rtol, "solver_atol": atol, "method": "explicit" if name == "sir" else "stiff"}
+    rtol, atol, _ = SIZES[name]
+    random = np.random.default_rng(0)
+    method = "explicit" if name == "sir" else "stiff"
+    options = {"solver_rtol": rtol, "solver_atol": atol, "method": method}
     if name == "gri":
         model = verifier.load_model("gri30.yaml", reactor="constant-volume")
         members, fixed = {"T": random.uniform(1400, 1800, count)}, {"P": 101325, "X": "CH4:1,O2:2,N2:7.52"}
         times, variables = np.linspace(0, 5e-3, 2001), chosen_variables(model, "T,Y_*")
-        return Work(model, times, members, fixed, variables, variables[1:], options)
+        return Work(model, times, members, fixed, variables, conserved=variables[1:], options=options)
     network = NETWORKS[name]
     model = verifier.load_model(network.write_model(folder / f"{name}.model.json"))
     members = {setting: rate * random.uniform(0.5, 2, count) for setting, rate in network.rates.items()}
     conserved = ("signal", "bound0") if name.startswith("cascade") else model.states
-    return Work(model, network.times, members, {}, model.states, conserved, options)
+    return Work(model, network.times, members, {}, model.states, conserved=conserved, options=options)
 
 
 def median_of(measure: Callable[[], float]) -> float:
@@ -108,10 +110,10 @@ def sweep_seconds(work: Work, count: int) -> float:
 
 
 def kernel_seconds(work: Work, count: int) -> float:
-    """Of the sweep's kernel, with every member in one launch. A sweep's launches are shorter, and overlap."""
+    """Times the sweep's kernel with every member in one launch. A sweep's own are shorter, and overlap."""
     device, model = working_gpus(), work.model
     options: Any = {**work.options, "backend": FusedBackend(device, "a benchmark")}
-    solver = EnsembleSolver(model, work.variables, count, len(work.times), 0, options)
+    solver = EnsembleSolver(model, work.variables, count, len(work.times), default_rtol=0, options=options)
     summed = tuple(map(work.variables.index, work.conserved))
     checks = KernelChecks(
         variables=scalar_code(model, [model.outputs[name] for name in work.variables]),
@@ -158,7 +160,9 @@ def compare(name: str, rehearse: bool) -> None:
         print(f"{'':<11} {title:<12} {rate:>13,.0f} members a second", flush=True)
     if trial := trial_rates(name, rehearse):
         for title, ratio in zip(("kernel alone", "whole sweep"), np.divide(ours, trial), strict=True):
-            verdict = "a rehearsal" if rehearse else "meets the aim" if ratio >= AIM else "misses the aim"
+            verdict = "meets the aim" if ratio >= AIM else "misses the aim"
+            if rehearse:
+                verdict = "a rehearsal"
             print(f"{'':<11} {title:<12} {ratio:>13.3f} of the trial's rate: {verdict}", flush=True)
 
 
@@ -183,7 +187,8 @@ def main() -> None:
             except verifier.VerifierError as error:  # the other models may still have figures to give
                 print(f"{name:<11} error: {error}", flush=True)
                 failed.append(name)
-    sys.exit(f"error: no figures for {', '.join(failed)}" if failed else 0)
+    if failed:
+        sys.exit(f"error: no figures for {', '.join(failed)}")
 
 
 if __name__ == "__main__":

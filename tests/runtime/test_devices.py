@@ -14,8 +14,8 @@ from verifier.checking import shard_checks
 from verifier.runtime import backend as backends
 from verifier.runtime import devices, jax_batch
 from verifier.runtime.resident import Resident
-from verifier.solving import backends as solving_backends
-from verifier.solving import known_solve
+from verifier.solving import jax_solver, known_solve
+from verifier.solving.backends import solver_on
 from verifier.solving.interface import Settings
 
 HAS_PLUGINS = find_spec("jax_plugins") is not None
@@ -162,12 +162,10 @@ def test_one_broken_gpu_is_left_out_and_the_result_names_what_really_ran(listed_
 
 @pytest.mark.slow
 def test_diffrax_solves_on_a_gpu_only_after_a_known_solve_came_out_right(monkeypatch):
-    monkeypatch.setattr(
-        solving_backends, "_wrong_known_solve", solving_backends._wrong_known_solve.__wrapped__
-    )
+    monkeypatch.setattr(jax_solver, "_wrong_known_solve", jax_solver._wrong_known_solve.__wrapped__)
     backend, exact = stand_in(), known_solve._exact
     backend.pool.devices[0].is_gpu = True
-    assert solving_backends.solver_on(backend, verifier.load_model(SIR), Settings("auto", 1e-8, 10), 1, 2)
+    assert solver_on(backend, verifier.load_model(SIR), Settings("auto", 1e-8, 10), 1, 2)
     assert backend.device == "none"
     monkeypatch.setattr(known_solve, "_exact", lambda states: exact(states) + 1e-6)
     with pytest.raises(verifier.VerifierError, match="cpu:0 is unfit: diffrax gets a known solve wrong"):

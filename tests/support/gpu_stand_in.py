@@ -13,7 +13,8 @@ H100 = 60 << 30  # what JAX may take of its 80 GB
 
 
 def stand_in(memory=H100):
-    return JaxBackend([Device(handle, True, memory) for handle in jax.devices("cpu")], "as asked")
+    devices = [Device(handle, accelerated=True, memory=memory) for handle in jax.devices("cpu")]
+    return JaxBackend(devices, "as asked")
 
 
 def in_process_of_its_own(code, path=SUPPORT, **settings):

@@ -1,1 +1,1 @@
-"""Where kernels run: the choice of backend, and threads."""
+"""Where work runs: backends, devices, threads and clusters, with the compile cache and the resume state."""

@@ -1,4 +1,4 @@
-"""The choice of backend, and what a job may ask of one."""
+"""What a job may ask of a backend, which runs its check kernels, and how one is chosen."""
 
 from __future__ import annotations
 
@@ -6,16 +6,22 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Literal, Protocol, TypeAlias, get_args, runtime_checkable
+from typing import TYPE_CHECKING, Annotated, Literal, Protocol, TypeAlias, Union, get_args, runtime_checkable
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import quoted
 from verifier.checks.weighted_sum import KernelCall
-from verifier.runtime.numpy_backend import NumpyBackend
+from verifier.runtime.numpy_backend import ByColumn, NumpyBackend
+from verifier_kernels.arrays import Array, HostArray, Ints
 from verifier_kernels.checks import Extremes
-from verifier_kernels.ops import Array
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from verifier.runtime.resident import Resident
 
 BackendName: TypeAlias = Literal["auto", "gpu", "cpu", "numpy"]
+Trajectories: TypeAlias = Annotated[Union[HostArray, "Resident"], "members times columns"]
 
 # Seconds to load JAX and to compile a job's kernels. The GPU's figure is a guess; the others were measured.
 _JAX_IMPORT, _JAX_COMPILE, _GPU_START = 0.6, 0.8, 2.0
@@ -23,30 +29,28 @@ _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 
 
 class PlacedBatch(Protocol):
-    """Values with their segments, where the backend wants them."""
+    """Values that a backend is ready to check. Their rows are cut into segments, one for each member."""
 
+    dtype: np.dtype[np.generic]
     fell_back: bool  # whether NumPy has stood in for the backend's own kernel
 
     @property
-    def dtype(self) -> Any: ...
-
-    @property
-    def take(self) -> Callable[[Array], Array]:
-        """Some rows, as NumPy (columns, rows)."""
+    def take(self) -> Callable[[Ints], ByColumn]:
+        """A function that brings the given rows to the host."""
 
     def run(self, call: KernelCall) -> Extremes:
-        """The kernel's answer in NumPy, with nothing left in doubt."""
+        """Gives the kernel's answer in NumPy, with nothing left in doubt."""
 
     def submit(self, call: KernelCall) -> Callable[[], Extremes]:
-        """`run` in two steps, between which a GPU works while the thread goes on."""
+        """Starts `run`, and gives a function that waits for it. A GPU works while the thread goes on."""
 
 
 @runtime_checkable
 class Backend(Protocol):
-    """For one job. Read its name, device, reason and notes after the work: they then say what happened."""
+    """Serves one job. Read its name, device, reason and notes after the work: they then say what happened."""
 
     accelerators: int  # how many of its devices are GPUs
-    engine: str  # what solves on it: "scipy", "diffrax" or "fused"
+    engine: str  # what solves on it, such as "scipy", "diffrax" or "fused"
     engine_reason: str
 
     @property
@@ -63,19 +67,19 @@ class Backend(Protocol):
 
     @property
     def cells_per_chunk(self) -> int:
-        """It falls when a device runs out of memory."""
+        """How many values to check in one call. The number falls when a device runs out of memory."""
 
     def scope(self) -> AbstractContextManager[object]:
-        """Entered by each thread around its use of batches."""
+        """Each thread must enter this around its use of batches."""
 
-    def held(self, array: Array) -> Array:
-        """A caller's array, in the form that is cheapest to slice and to give to `dense`."""
+    def held(self, array: Array) -> Trajectories:
+        """Gives a caller's array in the form that is cheapest to slice and to pass to `dense`."""
 
-    def ragged(self, values: Array, starts: Array, capacity: int) -> PlacedBatch:
-        """(columns, rows) in NumPy, with each segment's first row and a bound on the rows."""
+    def ragged(self, values: ByColumn, starts: Ints, capacity: int) -> PlacedBatch:
+        """Places segments of any lengths. `starts` has their first rows, and `capacity` bounds the rows."""
 
-    def dense(self, values: Array) -> PlacedBatch:
-        """(members, times, columns), on the host or on a device. Each member is a segment."""
+    def dense(self, values: Trajectories) -> PlacedBatch:
+        """Places members of equal length, from the host or from a device. Each member is a segment."""
 
     def add_note(self, note: str) -> None: ...
 
@@ -91,7 +95,7 @@ def choose_backend(
 ) -> Backend:
     """`auto` weighs the kernels' estimated time in NumPy against their time in JAX and its start-up.
 
-    A backend stands for itself, so that the parts of one job can share it.
+    A backend given in place of a name is returned as it is, so that the parts of one job can share it.
     """
     if not isinstance(name, str) and isinstance(name, Backend):
         return name
@@ -101,7 +105,8 @@ def choose_backend(
         return NumpyBackend("as asked")
     if name != "auto":
         return jax_backend(name, "as asked")
-    start_up = compile_seconds + (0 if "jax" in sys.modules else _JAX_IMPORT)
+    import_seconds = 0 if "jax" in sys.modules else _JAX_IMPORT
+    start_up = compile_seconds + import_seconds
     if numpy_seconds <= start_up:
         return NumpyBackend("the job takes less time than loading JAX and compiling")
     notes: tuple[str, ...] = ()
@@ -124,7 +129,7 @@ def choose_backend(
 
 
 def may_have_gpu() -> bool:
-    """Whether there is one that the user has not hidden. Answers without importing JAX."""
+    """Whether there is a GPU driver and the user has not hidden the GPUs. This does not import JAX."""
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or os.environ.get("JAX_PLATFORMS") == "cpu"
     return not hidden and any(map(os.path.exists, _GPU_DRIVERS))
 
@@ -138,5 +143,5 @@ def jax_backend(platform: str, reason: str, notes: tuple[str, ...] = ()) -> Back
 
 
 def rows_per_chunk(backend: Backend, width: int, asked: int | None) -> int:
-    """By default an odd number of cache lines a column, so a row's cells fall in different cache sets."""
+    """By default a column fills an odd number of cache lines, so a row's cells fall in different sets."""
     return asked or 8 * (backend.cells_per_chunk // (8 * (width + 1)) | 1)

@@ -12,7 +12,7 @@ from verifier.base.errors import VerifierError
 
 
 def words_of(variable: str) -> list[str]:
-    """An environment variable, split as a shell would."""
+    """Splits an environment variable as a shell would."""
     try:
         return shlex.split(os.environ.get(variable, ""))
     except ValueError as problem:
@@ -20,14 +20,15 @@ def words_of(variable: str) -> list[str]:
 
 
 def find_compiler(user: str) -> list[str]:
-    """`user` is what needs it."""
-    chosen = words_of("CC")
-    for command in [chosen] if chosen else (["cc"], ["gcc"], ["clang"]):
+    """Gives the command in CC, or else a usual one. `user` says in the error what needs a compiler."""
+    commands, missing = [["cc"], ["gcc"], ["clang"]], "none"
+    if chosen := words_of("CC"):
+        commands, missing = [chosen], f"no {chosen[0]}"
+    for command in commands:
         if shutil.which(command[0]):
             return command
     raise VerifierError(
-        f"{user} needs a C compiler, and there is {f'no {chosen[0]}' if chosen else 'none'}",
-        "install GCC or Clang, or name one in CC",
+        f"{user} needs a C compiler, and there is {missing}", "install GCC or Clang, or name one in CC"
     )
 
 

@@ -1,7 +1,7 @@
 """The compile cache's folder, which holds JAX's programs and the fused kernels.
 
-An entry is its own SHA-256, then its content. Entries appear atomically, so runs can share the folder. One
-that is damaged counts as absent. Whatever goes wrong here costs only time.
+An entry is a SHA-256 of its name and content, and then the content. Entries appear atomically, so runs can
+share the folder. A damaged entry counts as absent, and whatever else goes wrong here costs only time.
 """
 
 from __future__ import annotations
@@ -24,13 +24,12 @@ def cache_folder() -> Path | None:
     chosen = os.environ.get("VERIFIER_CACHE")
     if chosen == "off":
         return None
-    return Path(
-        chosen or Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "verifier")
-    )
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "verifier")
+    return Path(chosen or usual)
 
 
 def own_folder() -> Path | None:
-    """Entries are code, so a folder that someone else can write is not used."""
+    """Gives the cache's folder, unless someone else can write to it: its entries are code that we run."""
     with suppress(OSError):
         if folder := cache_folder():
             folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -41,7 +40,7 @@ def own_folder() -> Path | None:
 
 
 def entry_path(key: object, ending: str) -> Path | None:
-    """The text of `key` must hold all that decides the content. None if there is no cache."""
+    """Gives None if there is no cache. The `repr` of `key` must hold all that decides the content."""
     folder = own_folder()
     return folder and folder / (hashlib.sha256(repr(key).encode()).hexdigest() + ending)
 
@@ -53,11 +52,12 @@ def read_entry(path: Path | None) -> bytes | None:
         data = path.read_bytes()
     except OSError:
         return None
-    if _seal(path, data[32:]) != data[:32]:
+    seal, content = data[:32], data[32:]
+    if seal != _seal(path, content):
         return None
     with suppress(OSError):
-        path.touch()
-    return data[32:]
+        path.touch()  # which marks it as lately used
+    return content
 
 
 def write_entry(path: Path | None, content: bytes) -> None:
@@ -66,10 +66,11 @@ def write_entry(path: Path | None, content: bytes) -> None:
     with suppress(VerifierError, OSError):
         with atomic_file(path) as stream:
             stream.write(_seal(path, content) + content)
-        ours = (entry for entry in path.parent.iterdir() if entry.suffix in _ENDINGS)
+        entries = {entry: entry.stat() for entry in path.parent.iterdir() if entry.suffix in _ENDINGS}
         total = 0
-        for _, size, entry in sorted((-(status := it.stat()).st_mtime, status.st_size, it) for it in ours):
-            if (total := total + size) > _MOST_BYTES:  # the longest unused go first
+        for entry in sorted(entries, key=lambda entry: -entries[entry].st_mtime):
+            total += entries[entry].st_size
+            if total > _MOST_BYTES:  # the longest unused are deleted
                 entry.unlink()
 
 
@@ -79,7 +80,7 @@ def _seal(path: Path, content: bytes) -> bytes:
 
 @cache
 def processor() -> str:
-    """What machine code depends on. The nodes of a cluster may differ in it, and share one cache."""
+    """Describes the processor, for the keys of machine code: unlike nodes of a cluster may share a cache."""
     features = ""
     with suppress(OSError), open("/proc/cpuinfo") as lines:
         features = next((line for line in lines if line.startswith(("flags", "Features"))), "")

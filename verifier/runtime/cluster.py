@@ -1,4 +1,4 @@
-"""Work spread over a Dask cluster, with results in order and a record of who computed them."""
+"""Spreads work over a Dask cluster. It gives the results in order, and records who computed them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import pickle
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -22,18 +22,18 @@ CONNECTING_SECONDS = 10
 SECONDS_WITHOUT_WORKERS = 600  # a queue such as Slurm's may be slow to give some
 
 
-class Worker(Protocol):
+class HasBackend(Protocol):
     @property
     def backend(self) -> Backend: ...
 
 
-Started = TypeVar("Started", bound=Worker)
+Started = TypeVar("Started", bound=HasBackend)  # what a worker keeps for all its items of one job
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 class Maker(NamedTuple):
-    """What computed a result."""
+    """Describes the backend that computed a result. The resume state stores it."""
 
     backend: str
     reason: str
@@ -45,7 +45,12 @@ class Maker(NamedTuple):
     @classmethod
     def of(cls, backend: Backend) -> Maker:
         return cls(
-            backend.name, backend.reason, backend.device, backend.notes, backend.engine, backend.engine_reason
+            backend=backend.name,
+            reason=backend.reason,
+            device=backend.device,
+            notes=backend.notes,
+            engine=backend.engine,
+            engine_reason=backend.engine_reason,
         )
 
 
@@ -56,7 +61,7 @@ class Cluster:
         with missing_extra("distributed", "cluster", "--scheduler"):
             from distributed import Client
 
-        # Dask takes no address as a wish for a new cluster, and for inproc it probes a public one.
+        # Given an empty address, Dask starts a new cluster. Given inproc, it probes a public address.
         if not address.strip() or address.startswith("inproc:"):
             raise VerifierError(f"--scheduler is {quoted(address)}", "give an address: tcp://HOST:8786")
         self._address = address
@@ -67,7 +72,7 @@ class Cluster:
                 f"cannot reach a scheduler at {quoted(address)} ({problem})",
                 "start one with `dask scheduler`, and give its address as tcp://HOST:PORT",
             ) from None
-        self.runtimes: dict[str, dict[str, str]] = {}  # by worker
+        self.runtimes: dict[str, dict[str, str]] = {}  # each worker's versions, by its name
         self.makers: dict[str, Maker] = {}
         self.shards: Counter[str] = Counter()
         try:
@@ -81,11 +86,13 @@ class Cluster:
     def _meet_workers(self) -> None:
         if not self._client.nthreads():
             logging.getLogger("verifier").warning("waiting for a worker to join %s", printable(self._address))
-        self._wait(lambda: bool(self._client.nthreads()))
+        for _ in self._attempts():
+            if self._client.nthreads():
+                break
         self.threads = max(1, sum(self._client.nthreads().values()))
         answers = self._client.run(_introduction, on_error="return")
         self.runtimes = dict(answer for answer in answers.values() if isinstance(answer, tuple))
-        # A worker that has just died has no say; one that cannot import us has.
+        # A worker that has just died answers with an OSError, and is ignored. Any other error makes it unfit.
         unfit = [name for name, answer in answers.items() if not isinstance(answer, tuple | OSError)]
         ours = runtime()["verifier"]
         unfit += [name for name, theirs in self.runtimes.items() if theirs["verifier"] != ours]
@@ -101,28 +108,24 @@ class Cluster:
         return dict(usual)
 
     def workers(self) -> list[dict[str, object]]:
-        """For a report's provenance."""
-        idle = Maker("none", "", "none", ())
-        return [
-            {
-                "name": name,
-                "shards": self.shards[name],
-                "backend": maker.backend,
-                "device": maker.device,
-                **own,
-            }
-            for name, own in sorted(self.runtimes.items())
-            for maker in [self.makers.get(name, idle)]
-        ]
+        """Describes each worker, for a report's provenance."""
+        idle, described = Maker(backend="none", reason="", device="none", notes=()), []
+        for name, versions in sorted(self.runtimes.items()):
+            maker = self.makers.get(name, idle)
+            work = {"shards": self.shards[name], "backend": maker.backend, "device": maker.device}
+            described.append({"name": name, **work, **versions})
+        return described
 
     def skew(self) -> str | None:
-        """Names the workers of each runtime, if there are several."""
+        """If the workers' versions differ, says which workers have which."""
         runtimes = list(self.runtimes.values())
         differing = [key for key in runtimes[0] if any(one.get(key) != runtimes[0][key] for one in runtimes)]
+        if not differing:
+            return None
         groups: dict[str, list[str]] = {}
         for name, own in sorted(self.runtimes.items()):
             groups.setdefault(", ".join(f"{key} {own.get(key)}" for key in differing), []).append(name)
-        return "; ".join(f"{key} on {listed(names)}" for key, names in groups.items()) if differing else None
+        return "; ".join(f"{key} on {listed(names)}" for key, names in groups.items())
 
     def map(
         self,
@@ -131,20 +134,20 @@ class Cluster:
         items: Iterable[Item],
         counts: bool = True,
     ) -> Generator[Result, None, None]:
-        """Each worker calls `start` once. Dask redoes the items of one that dies, and each is given once.
+        """Yields `work(started, item)` once for each item. A worker calls `start` once, to get `started`.
 
-        `counts` is whether the items are shards of the job, and not questions about it.
+        Dask redoes the items of a worker that dies. `counts` is false for items that are only questions
+        about the job, which the workers' counts of shards leave out.
         """
         import cloudpickle
 
         job, client = f"verifier-{os.urandom(8).hex()}", self._client
-        # A task and not scattered data, so that it outlives the worker that holds it.
+        # The plan is a task and not scattered data, so that it outlives the worker that holds it.
         plan = client.submit(bytes, cloudpickle.dumps(start), key=f"plan-{job}")
         waiting: deque[Any] = deque()
         try:
             for number, item in enumerate(items):
-                # Pickled here, or Dask would search the item for tasks.
-                task = pickle.dumps((work, item))
+                task = pickle.dumps((work, item))  # or Dask would search the item for tasks
                 waiting.append(client.submit(_run, job, plan, task, key=(job, number), priority=-number))
                 if len(waiting) > 8 * self.threads:
                     yield self._result(waiting.popleft(), counts)
@@ -163,22 +166,17 @@ class Cluster:
 
         from distributed import KilledWorker
 
-        found = []
-
-        def is_ready() -> bool:
-            with suppress(TimeoutError):
-                found.append(future.result(timeout=2))
-            return bool(found)
-
         try:
-            self._wait(is_ready)
+            for _ in self._attempts():
+                with suppress(TimeoutError):
+                    (name, theirs), maker, result = future.result(timeout=2)
+                    break
         except KilledWorker:
             raise VerifierError(
                 "one shard has ended every worker that took it", "give the workers more memory"
             ) from None
         except CancelledError:
             raise self._lost() from None
-        (name, theirs), maker, result = found[0]
         if self.runtimes.setdefault(name, theirs) != theirs:
             name += " (restarted)"
             self.runtimes[name] = theirs
@@ -187,9 +185,11 @@ class Cluster:
             self.shards[name] += 1
         return pickle.loads(result)
 
-    def _wait(self, is_ready: Callable[[], bool]) -> None:
+    def _attempts(self) -> Iterator[None]:
+        """Lets a loop try again and again. Raises if the scheduler is lost, or long has no worker."""
         alone_since = time.monotonic()
-        while not is_ready():
+        while True:
+            yield
             if self._client.status != "running":
                 raise self._lost()
             if self._client.nthreads():

@@ -8,10 +8,10 @@ import re
 import sys
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import cache
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -20,26 +20,26 @@ from jax.experimental import serialize_executable
 from verifier.base.provenance import source_digest
 from verifier.runtime.cache_entries import entry_path, processor, read_entry, write_entry
 
+Build: TypeAlias = Callable[[], Callable[..., Any]]  # makes the function to trace, if that is needed
+
 FORMAT = 1
 _MOST_IN_MEMORY = 256
 # Whatever XLA_FLAGS says, sums are not reordered and NaN is not dropped.
 _CPU_OPTIONS = {"xla_cpu_enable_fast_math": False}
 _GPU_OPTIONS = {"xla_gpu_enable_fast_min_max": False, "xla_gpu_ftz": False}
-# With vectors of 512 bits, jaxlib 0.10 and 0.11 give 0 for half of all arctangents. The others build on it.
+# With vectors of 512 bits, jaxlib 0.10 and 0.11 give 0 for half of all arctangents. asin and acos use atan.
 _NEEDS_NARROW_VECTORS = re.compile(r"hlo\.a(tan|sin|cos)")
 
-_loaded: OrderedDict[object, Any] = OrderedDict()
-_lock = threading.Lock()  # for tracing, which imports; and for the books
-_compiling: dict[Any, threading.Lock] = {}  # by device: each needs a program of its own, and none need wait
+_loaded: OrderedDict[object, jax.stages.Compiled] = OrderedDict()
+_lock = threading.Lock()  # held while tracing, which imports modules, and while `_loaded` changes
+_compiling: dict[jax.Device, threading.Lock] = {}  # each device needs its own program, and none need wait
 compilations = 0  # by this process
 
 
-def run_compiled(
-    name: Hashable, build: Callable[[], Callable[..., Any]], device: Any, *arguments: Any
-) -> Any:
-    """Calls the function that `build` makes. `name` must identify it, our own source apart.
+def run_compiled(name: Hashable, build: Build, device: jax.Device, *arguments: object) -> Any:
+    """Calls the function that `build` makes. For one version of our source, `name` must identify it.
 
-    Only text can do so in another process, so a program with any other name is not stored.
+    Only a string can do so in another process, so a program with any other name is not stored.
     """
     leaves, structure = jax.tree.flatten(arguments)
     signature = name, device, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
@@ -54,16 +54,16 @@ def run_compiled(
     return program(*leaves)
 
 
-def flat_program(function: Callable[..., Any], structure: Any) -> Any:
-    """It takes and gives flat tuples of arrays, so that loading it imports none of the code that made it."""
+def flat_program(function: Callable[..., Any], structure: jax.tree_util.PyTreeDef) -> jax.stages.Wrapped:
+    """The program takes and gives flat tuples, so that loading it imports none of the code that made it."""
     return jax.jit(lambda *leaves: tuple(function(*jax.tree.unflatten(structure, leaves))))
 
 
 def _program(
-    signature: tuple[Any, ...], build: Callable[[], Callable[..., Any]], device: Any, arguments: Any
-) -> Any:
+    signature: tuple[Hashable, ...], build: Build, device: jax.Device, arguments: Sequence[object]
+) -> jax.stages.Compiled:
     global compilations
-    key = signature, device.device_kind, device.client.platform_version, _setting()
+    key = signature, device.device_kind, device.client.platform_version, _environment()
     path = entry_path(key, ".xla") if isinstance(signature[0], str) else None
     if (stored := read_entry(path)) is not None and (program := _load(stored, device)) is not None:
         return program
@@ -74,41 +74,35 @@ def _program(
     text = lowered.as_text()
     program = lowered.compile(_options(device, text))
     if path:
-        _store(path, program, "lapack" in text)
+        with suppress(Exception):  # a host callback in a user's function cannot be stored
+            write_entry(path, pickle.dumps((serialize_executable.serialize(program), "lapack" in text)))
     return program
 
 
-def _options(device: Any, text: str) -> dict[str, Any]:
+def _options(device: jax.Device, text: str) -> dict[str, Any]:
     if device.platform != "cpu":
         return _GPU_OPTIONS
-    return {**_CPU_OPTIONS, "xla_cpu_prefer_vector_width": 256 if _NEEDS_NARROW_VECTORS.search(text) else 512}
+    bits = 256 if _NEEDS_NARROW_VECTORS.search(text) else 512
+    return {**_CPU_OPTIONS, "xla_cpu_prefer_vector_width": bits}
 
 
-def _load(stored: bytes, device: Any) -> Any:
-    """None if it will not load."""
+def _load(stored: bytes, device: jax.Device) -> jax.stages.Compiled | None:
     try:
         serialized, needs_lapack = pickle.loads(stored)
         if needs_lapack:  # JAX binds LAPACK's routines when it first lowers one
             jax.jit(jax.lax.linalg.lu).lower(np.eye(2))
         code, takes, gives = serialized
-        return serialize_executable.deserialize_and_load(
+        program: jax.stages.Compiled = serialize_executable.deserialize_and_load(
             code, takes, gives, backend=device.client, execution_devices=[device]
         )
     except Exception:
         return None
-
-
-def _store(path: Path, program: Any, needs_lapack: bool) -> None:
-    try:
-        data = pickle.dumps((serialize_executable.serialize(program), needs_lapack))
-    except Exception:  # a host callback in a user's function cannot be stored
-        return
-    write_entry(path, data)
+    return program
 
 
 @cache
-def _setting() -> tuple[object, ...]:
-    """Everything outside a program's own name and shapes that can change its machine code."""
+def _environment() -> tuple[object, ...]:
+    """Lists everything outside a program's own name and shapes that can change its machine code."""
     from importlib import metadata
 
     versions = [metadata.version(name) for name in ("jax", "jaxlib", "diffrax")]

@@ -1,12 +1,11 @@
-"""A job's devices: which thread uses which, and which really did the work."""
+"""A job's JAX devices: which thread uses which, and which really did the work."""
 
 from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
 
 import jax
 import numpy as np
@@ -15,25 +14,26 @@ from verifier.base.errors import VerifierError
 from verifier.ir.jax_start import first_line, jax_settings, local_devices
 from verifier.runtime.compile_cache import run_compiled
 from verifier.runtime.memory import SOLVES_IN_FLIGHT, Budget, free_bytes
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import HostArray
 
-NUMPY = "numpy"
+NUMPY = "numpy"  # stands for the device where NumPy did the work
 
 
 class Device:
-    """`accelerated` chooses the shapes and transfers that suit a GPU, which a CPU can rehearse."""
+    """`accelerated` chooses the shapes and transfers that suit a GPU. Tests set it on a CPU to try those."""
 
-    def __init__(self, handle: Any, accelerated: bool | None = None, memory: int | None = None) -> None:
+    def __init__(self, handle: jax.Device, accelerated: bool = False, memory: int | None = None) -> None:
         self.handle, self.label = handle, label_of(handle)
         self.is_gpu: bool = handle.platform != "cpu"
-        self.accelerated = self.is_gpu if accelerated is None else accelerated
-        self.budget = Budget(self.label, (memory or free_bytes(handle)) if self.accelerated else None)
-        self.turn_to_solve: AbstractContextManager[object] = (
-            threading.Semaphore(SOLVES_IN_FLIGHT) if self.accelerated else nullcontext()
-        )
+        self.accelerated = accelerated or self.is_gpu
+        self.budget = Budget(self.label, memory=None)
+        self.turn_to_solve: AbstractContextManager[object] = nullcontext()
+        if self.accelerated:
+            self.budget = Budget(self.label, memory or free_bytes(handle))
+            self.turn_to_solve = threading.Semaphore(SOLVES_IN_FLIGHT)
 
-    def put(self, array: Array) -> jax.Array:
-        """Returns at once, while a GPU's transfer goes on."""
+    def put(self, array: HostArray) -> jax.Array:
+        """Sends an array to the device. It returns at once, while a GPU's transfer goes on."""
         placed: jax.Array = jax.device_put(array, self.handle)
         if placed.dtype != array.dtype:
             raise TypeError(
@@ -43,55 +43,56 @@ class Device:
 
 
 class DevicePool:
-    """Gives each thread the least busy device. One that would add nothing stays unused, sparing a compile."""
+    """Gives each thread the least busy device. A device that is not needed stays unused, and uncompiled."""
 
     def __init__(self, devices: Sequence[Device]) -> None:
         self.devices = tuple(devices)
         self._users = dict.fromkeys(devices, 0)
-        self._lock, self._local = threading.Lock(), threading.local()
-        self._calls: Counter[Any] = Counter()
+        self._lock = threading.Lock()
+        self._local = threading.local()
+        self._calls: Counter[jax.Device] = Counter()
 
     @property
     def current(self) -> Device:
-        device: Device | None = getattr(self._local, "device", None)
-        return device or self.devices[0]
+        return getattr(self._local, "device", None) or self.devices[0]
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """A scope inside another keeps its device."""
+        """Gives this thread a device. A scope inside another keeps the device of the outer one."""
         outer = getattr(self._local, "device", None)
+        new_users = 1 if outer is None else 0
         with self._lock:
             device = self._local.device = outer or min(self._users, key=self._users.__getitem__)
-            self._users[device] += outer is None
+            self._users[device] += new_users
         try:
             with jax_settings(device.handle):
                 yield
         finally:
             with self._lock:
-                self._users[device] -= outer is None
+                self._users[device] -= new_users
             self._local.device = outer
 
     def holding(self, array: jax.Array) -> Device | None:
         handles = array.devices()
         return next((device for device in self.devices if {device.handle} == handles), None)
 
-    def record(self, output: jax.Array | None) -> None:
-        """Counts a result for the device that it lies on, or for NumPy."""
+    def record(self, handles: Iterable[jax.Device]) -> None:
+        """Counts a result for the devices that it lies on, or for `NUMPY`."""
         with self._lock:
-            self._calls.update([NUMPY] if output is None else output.devices())
+            self._calls.update(handles)
 
-    def work(self) -> dict[Any, int]:
-        """Results by JAX's device, and by `NUMPY`."""
+    def work(self) -> dict[jax.Device, int]:
+        """How many results each device gave."""
         with self._lock:
             return dict(self._calls)
 
 
-def label_of(handle: Any) -> str:
+def label_of(handle: jax.Device) -> str:
     return f"{handle.platform}:{handle.id}"
 
 
 def working_devices(platform: str) -> tuple[list[Device], list[str]]:
-    """The devices of "cpu" or "gpu" that can compute, and what is wrong with each of the others."""
+    """Gives the devices of "cpu" or "gpu" that can compute, and what is wrong with each of the others."""
     devices, troubles = [], []
     for handle in local_devices(platform):
         if platform != "cpu" and (trouble := trial(handle)):
@@ -103,16 +104,12 @@ def working_devices(platform: str) -> tuple[list[Device], list[str]]:
     return devices, troubles
 
 
-def trial(handle: Any) -> str | None:
-    """A GPU may be listed and yet be full, or lack its assembler or its library of functions."""
-
-    def build() -> Callable[[Array], tuple[Array]]:
-        return lambda x: (jax.numpy.exp(x),)
-
+def trial(handle: jax.Device) -> str | None:
+    """Says why a device cannot compute. A listed GPU may be full, or lack its assembler or maths library."""
     points = np.linspace(0, 1, 8)
     try:
-        with jax_settings(handle):
-            [found] = run_compiled(("trial",), build, handle, points)  # not stored, so it is compiled
+        with jax_settings(handle):  # a name that is no string is not stored, so this always compiles
+            [found] = run_compiled(("trial",), lambda: lambda x: (jax.numpy.exp(x),), handle, points)
             error = abs(np.asarray(found) - np.exp(points)).max()
     except (RuntimeError, ValueError) as problem:
         return first_line(problem)

@@ -1,32 +1,36 @@
-"""The jitted kernels on JAX's devices of one kind."""
+"""Runs the jitted check kernels on JAX's CPU, or on its GPUs."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import jax
 import numpy as np
 
+from verifier.runtime.backend import Trajectories
 from verifier.runtime.devices import NUMPY, Device, DevicePool, label_of
 from verifier.runtime.jax_batch import JaxBatch, Placed, place_ragged
 from verifier.runtime.memory import power_above
-from verifier.runtime.numpy_backend import NumpyBatch, dense_batch, host_arithmetic, keep_freed_memory
+from verifier.runtime.numpy_backend import (
+    ByColumn,
+    NumpyBatch,
+    dense_batch,
+    host_arithmetic,
+    keep_freed_memory,
+)
 from verifier.runtime.resident import Resident
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Array, Ints
 
-_CELLS_WORTH_A_SHAPE = 1 << 19  # of padding: more takes longer to send, chunk after chunk, than a compile
+_CELLS_WORTH_A_SHAPE = 1 << 19  # sending more padding, chunk after chunk, takes longer than another compile
 
 
 class JaxBackend:
-    """Once there are results, `name` and `device` say where those lay, and no longer what was asked for."""
+    """Once there are results, `name` and `device` say what computed them, and not what was asked for."""
 
     engine, engine_reason = "diffrax", "as asked"
 
-    def __init__(self, devices: Sequence[Device] | Any, reason: str, notes: Sequence[str] = ()) -> None:
-        """`devices` may also be one of JAX's own."""
-        devices = devices if isinstance(devices, Sequence) else [Device(devices)]
+    def __init__(self, devices: Sequence[Device], reason: str, notes: Sequence[str] = ()) -> None:
         self.pool = DevicePool(devices)
         self.accelerators = sum(device.accelerated for device in devices)
         self._reason, self._notes = reason, tuple(notes)
@@ -36,7 +40,9 @@ class JaxBackend:
     def name(self) -> str:
         used = self.pool.work().keys() or {self.pool.devices[0].handle}
         platforms = {handle.platform for handle in used - {NUMPY}}
-        return "numpy" if not platforms else "cpu" if "cpu" in platforms else "gpu"
+        if not platforms:
+            return "numpy"
+        return "cpu" if "cpu" in platforms else "gpu"
 
     @property
     def device(self) -> str:
@@ -47,7 +53,9 @@ class JaxBackend:
         text = ", ".join(dict.fromkeys(str(handle.device_kind) for handle in used))
         if len(self.pool.devices) > 1:
             text += f" ({', '.join(map(label_of, used))})"
-        return text + " and NumPy" * (NUMPY in work)
+        if NUMPY in work:
+            text += " and NumPy"
+        return text
 
     @property
     def reason(self) -> str:
@@ -69,51 +77,61 @@ class JaxBackend:
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """Each thread must enter it, and gets a device by doing so."""
         with host_arithmetic(), self.pool.scope():
             yield
 
-    def held(self, array: Array) -> Array:
-        device = self.pool.holding(array) if isinstance(array, jax.Array) else None
-        if device is None or not device.accelerated or array.ndim != 3:
-            return np.asarray(array)  # for a JAX array on the CPU, a view
-        return Resident.of(array)
+    def held(self, array: Array | Resident) -> Trajectories:
+        """Trajectories that lie on one of our GPUs stay there, and are checked there."""
+        if isinstance(array, Resident) and self.pool.holding(array.store):
+            return array
+        if isinstance(array, jax.Array) and array.ndim == 3:
+            device = self.pool.holding(array)
+            if device is not None and device.accelerated:
+                return Resident.of(array)
+        return np.asarray(array)  # for a JAX array on the CPU, a view
 
-    def ragged(self, values: Array, starts: Array, capacity: int) -> JaxBatch:
-        device, (width, rows) = self.pool.current, values.shape
+    def ragged(self, values: ByColumn, starts: Ints, capacity: int) -> JaxBatch:
+        device = self.pool.current
+        width, rows = values.shape
         while device.accelerated and capacity >= 4 * rows and capacity * width >= _CELLS_WORTH_A_SHAPE:
             capacity //= 4
         return JaxBatch(
-            self.pool,
-            device,
-            values.dtype,
-            (capacity, width),
-            lambda: place_ragged(device, values, starts, capacity),
-            lambda: NumpyBatch(values, starts),
-            lambda rows: values[:, rows],
+            pool=self.pool,
+            device=device,
+            dtype=values.dtype,
+            shape=(capacity, width),
+            place=lambda: place_ragged(device, values, starts, capacity),
+            on_host=lambda: NumpyBatch(values, starts),
+            take=lambda rows: values[:, rows],
         )
 
-    def dense(self, values: Array) -> JaxBatch:
-        """Values that lie on one of our devices are checked there."""
-        if not isinstance(values, Resident) or self.pool.holding(values.store) is None:
-            values = self.held(values)
+    def dense(self, values: Trajectories) -> JaxBatch:
+        values, device = self.held(values), self.pool.current
+        if isinstance(values, Resident):
+            device = self.pool.holding(values.store) or device
         members, times, width = values.shape
-        count = power_above(2, members)  # padded with copies, for few shapes
-        is_resident = isinstance(values, Resident)
-        device = (is_resident and self.pool.holding(values.store)) or self.pool.current
+        count = power_above(2, members)  # the members are padded with copies, so that few shapes are compiled
 
         def place() -> Placed:
-            if is_resident:
-                return Placed(values.gathered(count), None, count)
-            padded = values if count == members else values[np.arange(count) % members]
-            return Placed(device.put(padded), None, count)
+            if isinstance(values, Resident):
+                return Placed(values.gathered(count), count)
+            if count == members:
+                return Placed(device.put(values), count)
+            return Placed(device.put(values[np.arange(count) % members]), count)
 
-        def take(rows: Array) -> Array:
-            places = np.divmod(rows, times)
-            return (values.cells(*places) if is_resident else values[places]).T
+        def take(rows: Ints) -> ByColumn:
+            if isinstance(values, Resident):
+                return values.cells(*np.divmod(rows, times)).T
+            return values[np.divmod(rows, times)].T
 
         return JaxBatch(
-            self.pool, device, values.dtype, (count * times, width), place, lambda: dense_batch(values), take
+            pool=self.pool,
+            device=device,
+            dtype=values.dtype,
+            shape=(count * times, width),
+            place=place,
+            on_host=lambda: dense_batch(values),
+            take=take,
         )
 
     def add_note(self, note: str) -> None:

@@ -1,4 +1,4 @@
-"""The resume state: finished work in an SQLite file, each record with the stamps of what it was made from."""
+"""The resume state: an SQLite file of finished work. A record has stamps that show if its inputs changed."""
 
 from __future__ import annotations
 
@@ -39,12 +39,12 @@ _RECORD_CLASSES = {
 }
 
 
-def _as_builtin(scalar: Any) -> tuple[Any, ...]:
+def _as_builtin(scalar: np.generic) -> tuple[type, tuple[object]]:
     return type(scalar.item()), (scalar.item(),)
 
 
 class _Pickler(pickle.Pickler):
-    """NumPy's scalars pass for Python's everywhere else, but would name a function of NumPy's here."""
+    """Stores NumPy's scalars as Python's. Their own pickles name a function that `_Unpickler` refuses."""
 
     dispatch_table = dict.fromkeys((np.bool_, np.float64, np.int32, np.int64, np.str_), _as_builtin)
 
@@ -57,7 +57,7 @@ class _Unpickler(pickle.Unpickler):
 
 
 class Journal:
-    """A job is a digest of all that decides its results, our own code included. Jobs can share a file."""
+    """Jobs can share a file. Each is named by a digest of all that decides its results, our code included."""
 
     def __init__(self, path: str) -> None:
         self.path = path
@@ -89,7 +89,7 @@ class Journal:
             )
 
     def records(self, job: str) -> Iterator[tuple[int, dict[str, str]]]:
-        """The number and stamps of each undamaged one, the latest first."""
+        """Yields the number and the stamps of each undamaged record, the latest first."""
         query = "SELECT id, stamps, value, checksum FROM records WHERE job = ? ORDER BY id DESC"
         with self._guarded():
             for number, stamps, value, checksum in self._base.execute(query, (job,)):
@@ -105,8 +105,8 @@ class Journal:
             return _Unpickler(io.BytesIO(row[1])).load()
 
     def save(self, job: str, stamps: Mapping[str, str], value: object) -> None:
-        """It lasts from the next `commit`."""
-        _Pickler(stream := io.BytesIO(), 5).dump(value)
+        """Adds a record, which reaches the file at the next `commit`."""
+        _Pickler(stream := io.BytesIO(), protocol=5).dump(value)
         parts = json.dumps(stamps).encode(), stream.getvalue()
         with self._guarded():
             self._base.execute(

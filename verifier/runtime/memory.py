@@ -7,10 +7,13 @@ import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import counted
+
+if TYPE_CHECKING:
+    import jax
 
 T = TypeVar("T")
 
@@ -29,35 +32,39 @@ _OUT_OF_MEMORY = re.compile(
 
 
 class Budget:
-    """For one device and one job. `memory` is its free bytes, or None for the CPU."""
+    """The sizes that one job may use on one device. `memory` is its free bytes, or None for the CPU."""
 
     def __init__(self, label: str, memory: int | None) -> None:
-        self._label, self._lock = label, threading.Lock()
+        self._label = label
+        self._lock = threading.Lock()
         self._chunk_cells, self.solve_cells = _CPU_CHUNK, _CPU_SOLVE
         if memory is not None:
             share = power_of_two_below(int(memory * _CHUNK_SHARE / 8))
             self._chunk_cells = min(max(share, _LEAST_CHUNK), _MOST_CHUNK)
             self.solve_cells = min(int(memory * _SOLVE_SHARE / 8), _MOST_SOLVE)
-        self.most_cells = self.most_lanes = math.inf  # of one call, since memory ran out
-        self.ran_out = False
+        self.most_cells = self.most_lanes = math.inf  # limits on one call, set when memory runs out
+
+    @property
+    def ran_out(self) -> bool:
+        return min(self.most_cells, self.most_lanes) < math.inf
 
     @property
     def chunk_cells(self) -> int:
-        """A sweep checks two chunks' worth in one call."""
+        """A chunk gets half of a call's limit, since a sweep checks two chunks' worth in one call."""
         return int(min(self._chunk_cells, self.most_cells / 2))
 
     def halve_rows(self, rows: int, width: int) -> None:
-        """From the size that failed, so that threads which fail together halve it once."""
+        """Halves the size that failed and not the limit, so threads that fail together halve it once."""
         if rows <= FEWEST_ROWS:
             raise self._exhausted(f"{counted(rows, 'row')} of {counted(width, 'value')}")
         with self._lock:
-            self.most_cells, self.ran_out = min(self.most_cells, rows // 2 * width), True
+            self.most_cells = min(self.most_cells, rows // 2 * width)
 
     def halve_lanes(self, lanes: int) -> None:
         if lanes == 1:
             raise self._exhausted("one member's solve")
         with self._lock:
-            self.most_lanes, self.ran_out = min(self.most_lanes, lanes // 2), True
+            self.most_lanes = min(self.most_lanes, lanes // 2)
 
     def _exhausted(self, what: str) -> VerifierError:
         other = "numpy" if self._label.startswith("cpu") else "cpu"
@@ -67,8 +74,8 @@ class Budget:
         )
 
 
-def free_bytes(handle: Any) -> int:
-    """What JAX may still take. It does not know what other processes hold."""
+def free_bytes(handle: jax.Device) -> int:
+    """How much JAX may still take on a device. JAX does not know what other processes hold."""
     with suppress(RuntimeError, KeyError, TypeError):
         statistics = handle.memory_stats()
         if statistics["bytes_limit"] > 0:
@@ -77,7 +84,7 @@ def free_bytes(handle: Any) -> int:
 
 
 def unless_out_of_memory(compute: Callable[[], T]) -> T | None:
-    """None if the device's memory ran out. The error is gone by then, and so are its frames' buffers."""
+    """Gives None if the device's memory ran out. Dropping the error frees the buffers in its traceback."""
     try:
         return compute()
     except (RuntimeError, ValueError) as problem:  # JAX raises either, by the path that the call took
@@ -87,12 +94,16 @@ def unless_out_of_memory(compute: Callable[[], T]) -> T | None:
 
 
 def power_of_two_below(number: int) -> int:
-    """The largest that is at most `number`, and at least 1."""
+    """The largest power of two that is at most `number`, or else 1."""
     return 1 << max(number.bit_length() - 1, 0)
 
 
 def power_above(base: int, number: int, least: int = 1) -> int:
-    """`least` times the smallest power of `base` that reaches `number`: few sizes, so few compiles."""
+    """Multiplies `least` by `base` until it reaches `number`. Padding to so few sizes means few compiles."""
     while least < number:
         least *= base
     return least
+
+
+def round_up(number: int, multiple: int) -> int:
+    return number + -number % multiple

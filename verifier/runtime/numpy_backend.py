@@ -1,4 +1,4 @@
-"""The kernels in NumPy: no compile, and the last word on whatever JAX leaves in doubt."""
+"""Runs the check kernels in NumPy. That needs no compiling, and settles whatever JAX leaves in doubt."""
 
 from __future__ import annotations
 
@@ -6,19 +6,24 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
+from typing import Annotated, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from verifier.base.errors import VerifierError
 from verifier.checks.weighted_sum import KernelCall
+from verifier_kernels.arrays import HostArray, Ints
 from verifier_kernels.checks import Extremes
-from verifier_kernels.ops import Array, NumpyOps
+from verifier_kernels.ops import NumpyOps
+
+ByColumn: TypeAlias = Annotated[HostArray, "columns rows"]
 
 
 class NumpyBatch:
     fell_back = False
 
-    def __init__(self, values: Array, starts: Array) -> None:
+    def __init__(self, values: ByColumn, starts: Ints) -> None:
         self.dtype = values.dtype
         self.values, self.starts = values, starts
         self._ops = NumpyOps(starts, values.shape[1])
@@ -29,7 +34,7 @@ class NumpyBatch:
     def submit(self, call: KernelCall) -> Callable[[], Extremes]:
         return partial(self.run, call)
 
-    def take(self, rows: Array) -> Array:
+    def take(self, rows: Ints) -> ByColumn:
         return self.values[:, rows]
 
 
@@ -47,24 +52,24 @@ class NumpyBackend:
     def scope(self) -> AbstractContextManager[object]:
         return host_arithmetic()
 
-    def held(self, array: Array) -> Array:
+    def held(self, array: ArrayLike) -> HostArray:
         return np.asarray(array)
 
-    def ragged(self, values: Array, starts: Array, capacity: int) -> NumpyBatch:
+    def ragged(self, values: ByColumn, starts: Ints, capacity: int) -> NumpyBatch:
         return NumpyBatch(values, starts)
 
-    def dense(self, values: Array) -> NumpyBatch:
+    def dense(self, values: ArrayLike) -> NumpyBatch:
         return dense_batch(values)
 
     def add_note(self, note: str) -> None:
         self.notes += (note,)
 
     def stop(self) -> None:
-        """SciPy runs where Ctrl-C reaches it."""
+        """There is nothing to stop: SciPy runs in the thread that Ctrl-C reaches."""
 
 
-def dense_batch(values: Array) -> NumpyBatch:
-    members, times, columns = values.shape
+def dense_batch(values: Annotated[ArrayLike, "members times columns"]) -> NumpyBatch:
+    members, times, columns = np.shape(values)
     by_column = np.ascontiguousarray(np.moveaxis(np.asarray(values), 2, 0)).reshape(columns, -1)
     return NumpyBatch(by_column, np.arange(members) * times)
 
@@ -75,7 +80,7 @@ def keep_freed_memory() -> None:
 
 
 def host_arithmetic() -> AbstractContextManager[object]:
-    """NaN and overflow are results here, not warnings. Refuses to run where subnormals read as zero."""
+    """Makes NaN and overflow results, not warnings. Refuses a process that reads subnormals as zero."""
     if not math.ulp(0.0) * 2 > 0:
         raise VerifierError(
             "this process reads subnormal numbers as zero, so signs and sums cannot be trusted",

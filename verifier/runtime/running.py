@@ -21,10 +21,11 @@ DEFAULT_STATE = ".verifier-resume"
 
 
 def abandonable(results: Generator[Result, None, None]) -> Generator[Result, None, None]:
-    """Ctrl-C does not wait for the next one. That ends in the background, or when it is stopped."""
+    """Computes each result in another thread, so that Ctrl-C need not wait for the one that is under way."""
     from concurrent.futures import ThreadPoolExecutor
 
-    pool, is_abandoned = ThreadPoolExecutor(1, "verifier"), False
+    pool = ThreadPoolExecutor(1, "verifier")
+    is_abandoned = False
     try:
         while (result := pool.submit(next, results, None).result()) is not None:
             yield result
@@ -37,26 +38,26 @@ def abandonable(results: Generator[Result, None, None]) -> Generator[Result, Non
 
 
 def hearing_ctrl_c(results: Generator[Result, None, None], backend: Backend) -> Generator[Result, None, None]:
-    """SciPy hears it by itself, in the caller's thread."""
+    """Lets Ctrl-C interrupt a solver's results. SciPy needs no help, since it runs in the caller's thread."""
     return results if backend.engine == "scipy" else abandonable(results)
 
 
 class Finished:
-    """The records of one job that still hold. With no journal there are none, and none are kept."""
+    """A job's records of earlier work whose inputs have not changed. Without a journal it keeps nothing."""
 
     def __init__(self, runner: Runner, job: str, stamps: Mapping[str, str | None]) -> None:
         self._runner, self.job, self._stamps = runner, job, stamps
-        self.records: dict[int, list[str]] = {}  # each with the names of its inputs
-        self.names: set[str] = set()
+        self.records: dict[int, list[str]] = {}  # the names of each record's inputs, by its number
+        self.names: set[str] = set()  # all the inputs that are done
         if runner.journal is None:
             return
         stale = []
-        for number, then in runner.journal.records(job):
-            if any(stamps.get(name, stamp) != stamp for name, stamp in then.items()):
+        for number, stored in runner.journal.records(job):
+            if any(stamps.get(name, stamp) != stamp for name, stamp in stored.items()):
                 stale.append(number)
-            elif then.keys() <= stamps.keys() and self.names.isdisjoint(then):
-                self.records[number] = list(then)
-                self.names.update(then)
+            elif stored.keys() <= stamps.keys() and self.names.isdisjoint(stored):
+                self.records[number] = list(stored)
+                self.names.update(stored)
         runner.journal.discard(stale)
 
     def load(self, number: int) -> Any:
@@ -66,6 +67,7 @@ class Finished:
         return value
 
     def save(self, names: list[str], value: object) -> None:
+        """Keeps a result, unless one of its inputs has no stamp or the workers' versions differ."""
         runner = self._runner
         stamps = {name: stamp for name in names if (stamp := self._stamps.get(name)) is not None}
         if runner.journal is not None and names and len(stamps) == len(names) and not runner.skew():
@@ -73,20 +75,23 @@ class Finished:
 
 
 class Runner(ExitStack):
+    """Holds a job's resume state, its cluster and its backend, and closes them when the job ends."""
+
     def __init__(self, scheduler: str | None, resume: Resume) -> None:
         super().__init__()
         self.cluster: Cluster | None = None
         self.journal: Journal | None = None
         self.backend: Backend | None = None  # set by a job that computes here
-        self.earlier_makers: dict[Maker, None] = {}
-        self.resumed = 0  # files or members
+        self.earlier_makers: dict[Maker, None] = {}  # of the resumed results, as an ordered set
+        self.resumed = 0  # how many files or members an earlier run had done
         self.interrupted = False
         self.callback(self.stop_solving)
         try:
             if resume:
                 from verifier.runtime import journal
 
-                self.journal = journal.Journal(DEFAULT_STATE if resume is True else os.fspath(resume))
+                path = DEFAULT_STATE if resume is True else os.fspath(resume)
+                self.journal = journal.Journal(path)
                 self.callback(self.journal.close)
             if scheduler is not None:
                 from verifier.runtime import cluster
@@ -98,16 +103,16 @@ class Runner(ExitStack):
             raise
 
     def finished(self, job: object, stamps: Mapping[str, str | None]) -> Finished:
-        """The text of `job` holds all that decides the results, apart from the inputs that have stamps."""
+        """The `repr` of `job` must hold all that decides the results, apart from the inputs with stamps."""
         if self.journal is None:
             return Finished(self, "", {})
         import hashlib
 
-        computing = runtime() if self.cluster is None else self.cluster.usual_runtime
-        return Finished(self, hashlib.sha256(ascii((job, computing)).encode()).hexdigest(), stamps)
+        versions = runtime() if self.cluster is None else self.cluster.usual_runtime
+        return Finished(self, hashlib.sha256(ascii((job, versions)).encode()).hexdigest(), stamps)
 
     def settled(self, job: object, choice: int) -> int:
-        """The choice that the job's first run made, so that later ones cut the work alike."""
+        """Gives the choice that the job's first run made, so that later runs cut the work alike."""
         finished = self.finished((job, "choice"), {"choice": ""})
         if finished.records:
             assert self.journal is not None
@@ -136,12 +141,14 @@ class Runner(ExitStack):
     def makers(self) -> list[Maker]:
         if self.cluster is not None:
             return sorted(set(self.cluster.makers.values()))
+        if self.backend is None:
+            return []
         from verifier.runtime.cluster import Maker
 
-        return [] if self.backend is None else [Maker.of(self.backend)]
+        return [Maker.of(self.backend)]
 
     def origin(self) -> tuple[str, str, str]:
-        """The backend, why it was chosen, and the devices that computed the results."""
+        """Names the backend, why it was chosen, and the devices that computed the results."""
         if self.backend is not None and not self.earlier_makers:
             return self.backend.name, self.backend.reason, self.backend.device
         makers = [*self.earlier_makers, *self.makers()]
@@ -152,9 +159,9 @@ class Runner(ExitStack):
         return named.backend, named.reason, "; ".join(devices) or "none"
 
     def engine(self) -> dict[str, str]:
-        """For the provenance of a job that solves: the engines that computed the results, and why."""
+        """Names the engines that computed the results, and why, for a report's provenance."""
         makers = [*self.earlier_makers, *self.makers()]
-        return {
-            "engine": "; ".join(sorted({one.engine for one in makers})) or "none",
-            "engine_reason": makers[-1].engine_reason if makers else "nothing was solved",
-        }
+        if not makers:
+            return {"engine": "none", "engine_reason": "nothing was solved"}
+        engines = "; ".join(sorted({one.engine for one in makers}))
+        return {"engine": engines, "engine_reason": makers[-1].engine_reason}

@@ -1,4 +1,4 @@
-"""Whether a file is still the one that was checked, or the one that another machine sees."""
+"""Tells whether a file is still the one that was checked, and whether a worker sees the same file."""
 
 from __future__ import annotations
 
@@ -11,31 +11,30 @@ from typing import TypeAlias
 from verifier.base.errors import VerifierError, unreadable
 from verifier.results.inputs import InputFile
 
-Sent: TypeAlias = tuple[InputFile, tuple[int, int] | None]  # with its size and time of writing
+Sent: TypeAlias = tuple[InputFile, tuple[int, int] | None]  # for a worker, with the file's size and mtime
 
 _SECOND = 10**9  # ns
 _TICK = _SECOND // 50  # the clock that dates files is coarser than its unit
 
 
 def stamp(source: InputFile) -> str | None:
-    """It has the inode's change time, which no program can set back. None where a change could hide."""
+    """Gives a text that changes whenever the file does, or None if a change could go unnoticed."""
     if source.size is None or source.error is not None:
         return None
     try:
         status = os.stat(source.path)
     except OSError:
         return None
-    changed = status.st_ctime_ns
-    # Another write in the same tick would leave the same stamp.
-    if abs(time.time_ns() - changed) < (_TICK if changed % _SECOND else 2 * _SECOND):
-        return None
-    if status.st_size != source.size:
+    changed = status.st_ctime_ns  # unlike the mtime, no program can set this back
+    tick = _TICK if changed % _SECOND else 2 * _SECOND  # some file systems keep only whole seconds
+    is_recent = abs(time.time_ns() - changed) < tick  # another write in this tick would leave the same stamp
+    if is_recent or status.st_size != source.size:
         return None
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {changed}"
 
 
 def names(sources: Iterable[InputFile]) -> list[str]:
-    """One for each, though a path be given twice."""
+    """Gives each input a name of its own, even if a path is given twice."""
     seen: Counter[str] = Counter()
     found = []
     for source in sources:
@@ -45,7 +44,7 @@ def names(sources: Iterable[InputFile]) -> list[str]:
 
 
 def for_workers(sources: Mapping[int, InputFile]) -> dict[int, Sent]:
-    """With absolute paths, since a worker has a current folder of its own."""
+    """Describes the inputs for workers. Paths become absolute, since a worker has its own current folder."""
     here = os.getcwd()
     sent: dict[int, Sent] = {}
     for index, source in sources.items():
@@ -55,7 +54,7 @@ def for_workers(sources: Mapping[int, InputFile]) -> dict[int, Sent]:
             source = source._replace(error=error.at(source.path))
         elif source.error is None:
             try:
-                written = _written(source.path)
+                written = _size_and_mtime(source.path)
             except OSError as problem:
                 source = source._replace(error=unreadable(source.path, problem))
         sent[index] = source._replace(path=os.path.join(here, source.path), shown=source.name), written
@@ -63,22 +62,21 @@ def for_workers(sources: Mapping[int, InputFile]) -> dict[int, Sent]:
 
 
 def as_seen_here(sent: Mapping[int, Sent]) -> dict[int, InputFile]:
-    """A worker with another file at that path must not pass it for the user's."""
+    """Runs on a worker. A file there that is not the user's becomes an error, so that it cannot pass."""
     sources = {}
     for index, (source, written) in sent.items():
-        try:
-            cause = "another file" if written and written != _written(source.path) else None
-        except OSError as problem:
-            cause = f"no readable file ({problem.strerror})"
-        if cause is not None:
-            remedy = "keep finished results on storage that every worker has at the same path"
-            source = source._replace(
-                error=VerifierError(f"a worker sees {cause} there", remedy).at(source.name)
-            )
         sources[index] = source
+        try:
+            if written is None or written == _size_and_mtime(source.path):
+                continue
+            cause = "a worker sees another file there"
+        except OSError as problem:
+            cause = f"a worker sees no readable file ({problem.strerror}) there"
+        remedy = "keep finished results on storage that every worker has at the same path"
+        sources[index] = source._replace(error=VerifierError(cause, remedy, path=source.name))
     return sources
 
 
-def _written(path: str) -> tuple[int, int]:
+def _size_and_mtime(path: str) -> tuple[int, int]:
     status = os.stat(path)
     return status.st_size, status.st_mtime_ns

@@ -1,4 +1,4 @@
-"""Work spread over threads, with results in order and few of them waiting."""
+"""Spreads work over threads. Results come in order, and few of them wait in memory."""
 
 from __future__ import annotations
 
@@ -19,7 +19,9 @@ _MOST_DEFAULT_THREADS = 16  # beyond that the interpreter's lock is the limit, a
 
 
 def thread_count(asked: int | None) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):  # the process may be confined to some of them
+        cores = len(os.sched_getaffinity(0))
     return positive_count(asked, "--threads", 1024) or min(cores, _MOST_DEFAULT_THREADS)
 
 
@@ -39,7 +41,7 @@ def ordered_map(
     may_block: Callable[[Item], bool] = lambda item: False,
     on_exit: Callable[[], None] = lambda: None,
 ) -> Generator[Result, None, None]:
-    """Items start in order, so one may wait for an earlier one.
+    """Yields `work(item)` for each item. Items start in order, so one may safely wait for an earlier one.
 
     An item that may block runs in the calling thread, where Ctrl-C reaches it. `on_exit` tells running items
     to stop before they are waited for.
@@ -53,7 +55,10 @@ def ordered_map(
     waiting: deque[Callable[[], Result]] = deque()
     try:
         for item in items:
-            waiting.append(partial(work, item) if may_block(item) else pool.submit(work, item).result)
+            if may_block(item):
+                waiting.append(partial(work, item))
+            else:
+                waiting.append(pool.submit(work, item).result)
             if len(waiting) > 4 * threads:
                 yield waiting.popleft()()
         while waiting:

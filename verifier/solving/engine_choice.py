@@ -1,11 +1,11 @@
-"""Which engine solves a job, and where: the one that was asked for, or the one expected to finish first."""
+"""Chooses the engine that solves a job, and where: the one asked for, or that expected to finish first."""
 
 from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias, get_args
+from typing import get_args
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import quoted
@@ -14,32 +14,29 @@ from verifier.ir.code import size_of
 from verifier.ir.model import Model
 from verifier.runtime.backend import Backend, BackendName, choose_backend, jax_backend, may_have_gpu
 from verifier.runtime.numpy_backend import NumpyBackend
-from verifier.solving.backends import ImpatientBackend
-from verifier.solving.changing_backend import ChangingBackend, explain_missing_kernel
+from verifier.solving import ENGINES
+from verifier.solving.backends import EXPECTED_FIRST, ChangingBackend, ImpatientBackend, explain_fallback
 from verifier.solving.fused.backend import FusedBackend
 from verifier.solving.fused.cpu import CpuDevice
 from verifier.solving.fused.device import FusedDevice, KernelUnavailable
 
-EngineName: TypeAlias = Literal["auto", "diffrax", "fused"]
-
-# Seconds, for about a thousand evaluations of the rates. Only their order of magnitude matters.
+# Estimates in seconds, for a solve that evaluates the rates 1,000 times. Only their magnitudes matter.
 _SCIPY_IMPORT = 0.4
 _SCIPY_AN_OPERATION, _SCIPY_STIFF_FACTOR = 8e-4, 4
 _FUSED_COMPILE, _FUSED_AN_OPERATION = 0.3, 1e-6
 _DIFFRAX_COMPILE, _DIFFRAX_COMPILE_AN_OPERATION, _DIFFRAX_SPEED_UP = 2.0, 0.01, 100
-_WORTH_A_GPU = 4.0  # on the CPU; a guess at the GPU's start and NVRTC's time
-_SCIPY_MARGIN = (
-    6  # SciPy is tried before a kernel only where it should take this many times less than compiling
-)
-_OPERATIONS_A_STATE = 10  # the solver's own
+_WORTH_A_GPU = 4.0  # a guess at the GPU's start and NVRTC's time, which a job on the CPU must exceed
+_SCIPY_MARGIN = 6  # SciPy is tried first only if it should be this many times faster than compiling a kernel
+_OPERATIONS_A_STATE = 10  # the solver's own work, beside that of the rates
 
 
 def backend_for_solves(
     backend: str | Backend, engine: str, model: Model, members: int, threads: int
 ) -> Backend:
-    """A backend that has been chosen already stands for itself."""
-    if engine not in get_args(EngineName):
-        raise VerifierError(f"there is no engine {quoted(engine)}", "choose auto, fused or diffrax")
+    """A backend given in place of a name is returned as it is."""
+    if engine not in ENGINES:
+        remedy = f"choose {', '.join(ENGINES[:-1])} or {ENGINES[-1]}"
+        raise VerifierError(f"there is no engine {quoted(engine)}", remedy)
     if not isinstance(backend, str) or backend not in get_args(BackendName):
         return choose_backend(backend)
     if backend == "numpy" and engine != "auto":
@@ -48,22 +45,20 @@ def backend_for_solves(
         )
     if backend == "numpy":
         return choose_backend(backend)
-    if model.needs_numpy and (backend, engine) == ("auto", "auto"):
+    chooser = _EngineChooser(backend, model, members, threads)
+    compiled = {"auto": chooser.fastest, "fused": chooser.fused, "diffrax": chooser.diffrax}
+    if engine not in compiled:
+        return chooser.on_host(engine)
+    if not model.needs_numpy:
+        return compiled[engine]()
+    if backend == engine == "auto":
         return NumpyBackend("JAX cannot trace the model")
-    if model.needs_numpy:
-        raise VerifierError(
-            "JAX cannot trace this function",
-            "write it with jax.numpy, or use --backend numpy",
-            path=model.path,
-        )
-    job = _Job(backend, model, members, threads)
-    if engine == "diffrax":
-        return job.diffrax()
-    return job.fused() if engine == "fused" else job.fastest()
+    remedy = "write it with jax.numpy, or use --backend numpy"
+    raise VerifierError("JAX cannot trace this function", remedy, path=model.path)
 
 
 @dataclass
-class _Job:
+class _EngineChooser:
     backend: str
     model: Model
     members: int
@@ -74,7 +69,7 @@ class _Job:
             fused = self.fused()
         except VerifierError as error:
             return self._without_kernel(error)
-        fused.engine_reason = "it is expected to finish first"
+        fused.engine_reason = EXPECTED_FIRST
         if self.backend == "auto" and _SCIPY_MARGIN * self._scipy_seconds < _FUSED_COMPILE:
             first = self._scipy("the job takes less time than compiling a kernel", _FUSED_COMPILE)
             return ChangingBackend(first, [lambda: fused, self.diffrax])
@@ -84,8 +79,10 @@ class _Job:
 
     def fused(self) -> Backend:
         rate_code(self.model)  # raises for a function that cannot be written out
-        if self.backend != "auto":
-            return FusedBackend(_gpu() if self.backend == "gpu" else CpuDevice(), "as asked")
+        if self.backend == "gpu":
+            return FusedBackend(_gpu(), "as asked")
+        if self.backend == "cpu":
+            return FusedBackend(CpuDevice(), "as asked")
         if not may_have_gpu():
             return FusedBackend(CpuDevice(), "no GPU was found")
         if self.members * self._operations * _FUSED_AN_OPERATION / self.threads <= _WORTH_A_GPU:
@@ -100,32 +97,33 @@ class _Job:
         if self.backend != "auto":
             return choose_backend(self.backend)
         chosen = self._scipy_or_diffrax()
-        return (
-            jax_backend("cpu", "no GPU would end it sooner", chosen.notes)
-            if chosen.engine == "scipy"
-            else chosen
-        )
+        if chosen.engine == "scipy":
+            return jax_backend("cpu", "no GPU would end it sooner", chosen.notes)
+        return chosen
+
+    def on_host(self, engine: str) -> Backend:
+        if self.backend == "gpu":
+            raise VerifierError(f"--engine {engine} cannot use a GPU", "leave out --backend")
+        backend = NumpyBackend(f"the engine {engine} runs on the host")
+        backend.engine, backend.engine_reason = engine, "as asked"
+        return backend
 
     def _without_kernel(self, error: VerifierError) -> Backend:
         chosen = self._scipy_or_diffrax() if self.backend == "auto" else self.diffrax()
-        if chosen.engine != "scipy":
-            explain_missing_kernel(chosen, error)
-            return chosen
-        first = self._scipy(chosen.reason, self._diffrax_compile, chosen.notes)
-        explain_missing_kernel(first, error)
-        return ChangingBackend(first, [self.diffrax])
+        if chosen.engine == "scipy":
+            first = self._scipy(chosen.reason, self._diffrax_compile, chosen.notes)
+            chosen = ChangingBackend(first, [self.diffrax])
+        explain_fallback(chosen, error)
+        return chosen
 
     def _scipy_or_diffrax(self) -> Backend:
         in_jax = self._scipy_seconds / (_DIFFRAX_SPEED_UP * self.threads)
         return choose_backend("auto", self._scipy_seconds, in_jax, self._diffrax_compile)
 
     def _scipy(self, reason: str, seconds: float, notes: tuple[str, ...] = ()) -> Backend:
-        """It gives way once it has worked for about so long. The work is counted, so that runs are alike."""
-        backend = ImpatientBackend(
-            reason, notes, patience=1000 * seconds / (self._operations * _SCIPY_AN_OPERATION)
-        )
-        backend.engine_reason = "it is expected to finish first"
-        return backend
+        """SciPy gives way after about so many seconds. Its work is counted, not timed, so runs are alike."""
+        patience = 1000 * seconds / (self._operations * _SCIPY_AN_OPERATION)
+        return ImpatientBackend(reason, notes, patience)
 
     @cached_property
     def _operations(self) -> int:
@@ -137,13 +135,15 @@ class _Job:
 
     @property
     def _scipy_seconds(self) -> float:
-        each = self._operations * _SCIPY_AN_OPERATION * (_SCIPY_STIFF_FACTOR if self.model.stiff else 1)
-        return self.members * each + (0 if "scipy.integrate" in sys.modules else _SCIPY_IMPORT)
+        factor = _SCIPY_STIFF_FACTOR if self.model.stiff else 1
+        import_seconds = 0 if "scipy.integrate" in sys.modules else _SCIPY_IMPORT
+        return self.members * (self._operations * _SCIPY_AN_OPERATION * factor) + import_seconds
 
     @property
     def _diffrax_compile(self) -> float:
-        written_out = self._operations if isinstance(self.model.rates, tuple) else len(self.model.states)
-        return _DIFFRAX_COMPILE + written_out * _DIFFRAX_COMPILE_AN_OPERATION
+        if isinstance(self.model.rates, tuple):  # each is written out, which a table's rows are not
+            return _DIFFRAX_COMPILE + self._operations * _DIFFRAX_COMPILE_AN_OPERATION
+        return _DIFFRAX_COMPILE + len(self.model.states) * _DIFFRAX_COMPILE_AN_OPERATION
 
 
 def _gpu() -> FusedDevice:

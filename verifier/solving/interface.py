@@ -1,22 +1,28 @@
-"""The one interface of SciPy, diffrax and the fused kernel. Members are on the last axis until the result."""
+"""The interface that every solver stands behind. A task has members on the last axis, and a result first."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal, Protocol, TypeAlias
 
 import numpy as np
 
 from verifier.ir.code import Code
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Flags, Floats, HostArray, Ints
+from verifier_kernels.ode import Status
 
 if TYPE_CHECKING:
+    from verifier.runtime.backend import Trajectories
     from verifier.solving.comparing import Comparisons, RunsToCompare
     from verifier.solving.watching import Watch, Watched
 
 Method: TypeAlias = Literal["auto", "explicit", "stiff"]
+Times: TypeAlias = Annotated[Floats, "times members"]
+ByState: TypeAlias = Annotated[Floats, "states members"]
+ByParameter: TypeAlias = Annotated[Floats, "parameters members"]
 
 EXPLICIT, STIFF = "Tsit5", "Rodas5P"
+NOT_KEPT = np.empty((0, 0, 0))  # stands for the trajectories where a solver kept only what it found in them
 
 
 class TooSlow(Exception):
@@ -29,24 +35,34 @@ class Settings:
     rtol: float
     most_steps: int
 
+    def failure_reason(self, status: int, t: float) -> str:
+        """Explains why a member ended at `t` with this Status."""
+        if status == Status.TOO_MANY_STEPS:
+            return too_many_steps(t, self.most_steps)
+        return step_too_small(t)
+
 
 @dataclass(frozen=True)
 class Task:
-    """Members that are fit to solve: finite states, and times that ascend from `start`."""
+    """Members that are fit to solve: their states are finite, and their times ascend from `start`."""
 
-    start: Array  # (members,)
-    times: Array  # (times, members)
-    initial: Array  # (states, members), as is `atol`
-    parameters: Array
-    breakpoints: Array  # (any, members), ascending and padded with inf; the rates jump just after each
-    atol: Array
-    longest_step: Array
-    comparison: RunsToCompare | None = None  # for a solver that can watch; any other passes over it
-    variables: Code | None = None  # which such a solver keeps in place of the states
-    room: Array | None = None  # (members, times, any): such a solver may keep the trajectories there
+    start: Floats
+    times: Times
+    initial: ByState
+    parameters: ByParameter
+    breakpoints: Annotated[Floats, "breakpoints members"]  # ascending, padded with inf; rates jump just after
+    atol: ByState
+    longest_step: Floats
+    # A solver that cannot watch ignores the last three.
+    comparison: RunsToCompare | None = None
+    variables: Code | None = None  # what to keep in place of the states
+    room: Annotated[Floats, "members times columns"] | None = None  # where the trajectories may be put
 
-    def of(self, members: Array) -> Task:
-        comparison = self.comparison.of(members) if self.comparison and np.ndim(members) else None
+    def of(self, members: int | Ints) -> Task:
+        """Gives the task of some members. With a single number, the arrays lose their last axis."""
+        comparison = None
+        if self.comparison is not None and isinstance(members, np.ndarray):
+            comparison = self.comparison.of(members)
         return Task(
             start=self.start[..., members],
             times=times_of(self.times, members),
@@ -60,38 +76,42 @@ class Task:
         )
 
 
-def times_of(times: Array, members: Array) -> Array:
-    """Times that all members share stay one column in memory."""
-    if times.strides[1] or np.ndim(members) == 0:
+def times_of(times: Times, members: int | slice | Ints) -> Times:
+    """Gives the times of some members. Times that all members share stay one column in memory."""
+    if times.strides[1] or not isinstance(members, np.ndarray):
         return times[:, members]
     return np.broadcast_to(times[:, :1], (len(times), len(members)))
 
 
+def distinct_times(times: Times) -> Times:
+    """Gives a single column if all members share their times."""
+    return times if times.strides[1] else times[:, :1]
+
+
 @dataclass
 class Solved:
-    states: Array  # (members, times, states), in NumPy or a `Resident`; void for failed members
-    steps: Array
-    rejected: Array
-    methods: Array  # the name of the one that each member ended with
-    regrown: Array  # (members, states): it sank below its atol's reach and came back
-    failures: dict[int, str] = field(default_factory=dict)
-    watched: Watched | None = None  # in place of the states, which are then None
-    compared: Comparisons | None = None  # beside the states, if the solver ran the task's comparison
-    has_variables: bool = False  # `states` holds the task's variables
+    states: Trajectories  # meaningless for the members that failed
+    steps: Ints
+    rejected: Ints
+    methods: HostArray  # the name of the method that each member ended with
+    regrown: Annotated[Flags, "members states"]  # whether a state sank below its atol's reach and came back
+    failures: dict[int, str] = field(default_factory=dict)  # the reason, by member
+    watched: Watched | None = None  # what the checks found, if they ran; the states are then NOT_KEPT
+    compared: Comparisons | None = None  # what the task's comparison found, if the solver ran it
+    has_variables: bool = False  # whether `states` holds the task's variables
 
     @classmethod
     def blank(cls, task: Task) -> Solved:
-        members = len(task.start)
-        states = np.empty((members, len(task.times), len(task.initial)))
+        states, members = task.initial.shape
         return cls(
-            states,
-            np.zeros(members, np.int64),
-            np.zeros(members, np.int64),
-            np.full(members, "", "U12"),
-            np.zeros((members, len(task.initial)), np.bool_),
+            states=np.empty((members, len(task.times), states)),
+            steps=np.zeros(members, np.int64),
+            rejected=np.zeros(members, np.int64),
+            methods=np.full(members, "", "U12"),
+            regrown=np.zeros((members, states), np.bool_),
         )
 
-    def put(self, members: Array, again: Solved) -> None:
+    def put(self, members: Ints, again: Solved) -> None:
         """Replaces these members' results with those of a second solve of them."""
         if self.watched is not None and again.watched is not None:
             self.watched.records[..., members] = again.watched.records
@@ -105,7 +125,7 @@ class Solved:
         self.methods[members], self.regrown[members] = again.methods, again.regrown
         self.failures |= {int(members[place]): reason for place, reason in again.failures.items()}
 
-    def put_states(self, members: Array, states: Array) -> None:
+    def put_states(self, members: Ints, states: Trajectories) -> None:
         if isinstance(self.states, np.ndarray):
             self.states[members] = np.asarray(states)
         else:
@@ -113,15 +133,13 @@ class Solved:
 
 
 class Solver(Protocol):
-    @property
-    def members_a_call(self) -> int: ...
+    """A solver that runs on the host is made as `NameSolver(model, settings)`. Threads may share it."""
 
-    @property
-    def can_watch(self) -> bool:
-        """Whether it can run checks on the way."""
+    members_a_call: int  # the fewest that keep it busy
+    can_watch: bool  # whether it can run checks and comparisons while it solves
 
     def solve(self, task: Task, watch: Watch | None = None) -> Solved:
-        """Each member's trajectory, or only its extremes if there is a `watch` and the solver can keep it."""
+        """Gives each member's trajectory. With a `watch`, it gives only what those checks found."""
 
 
 def step_too_small(t: float) -> str:

@@ -1,10 +1,13 @@
-"""Jitted solves, a fixed number of members a call."""
+"""The diffrax engine. Each call of its jitted program solves a fixed number of members, one in each lane."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -13,21 +16,43 @@ from verifier.ir.model import Model
 from verifier.ir.tape import Tape
 from verifier.runtime.compile_cache import run_compiled
 from verifier.runtime.devices import Device, DevicePool
-from verifier.runtime.memory import power_above, power_of_two_below, unless_out_of_memory
+from verifier.runtime.memory import power_above, power_of_two_below, round_up, unless_out_of_memory
+from verifier.runtime.numpy_backend import host_arithmetic
 from verifier.runtime.resident import Resident
-from verifier.solving.interface import EXPLICIT, STIFF, Settings, Solved, Task, step_too_small, too_many_steps
+from verifier.solving.interface import EXPLICIT, STIFF, Settings, Solved, Task, distinct_times
 from verifier.solving.watching import Watch
+from verifier_kernels.arrays import Floats, Ints
 from verifier_kernels.ode import LaneProblem, LaneSolutions, Status
-from verifier_kernels.ops import Array
 
 _FEW_LANES = 8
+_BEST_CPU_LANES = (4, 256), (32, 64), (math.inf, 16)  # for a model of up to so many states, so many lanes
 # Each step of a GPU's loop costs some tens of launches and a wait, however few its lanes. So narrow calls
 # save it nothing, and wide ones cost little until they fill it.
-_GPU_LANES = 256, 1 << 16
+_FEWEST_GPU_LANES, _MOST_GPU_LANES = 256, 1 << 16
+
+
+def proven_solver(model: Model, settings: Settings, pool: DevicePool, members: int, times: int) -> JaxSolver:
+    """Gives a solver only if each of the pool's GPUs gets a known solve right."""
+    for device in pool.devices:
+        if device.is_gpu and (problem := _wrong_known_solve(device.handle)):
+            raise VerifierError(
+                f"{device.label} is unfit: diffrax gets a known solve wrong there ({problem})",
+                "see `verifier doctor`, or choose another --backend",
+            )
+    return JaxSolver(model, settings, pool, members, times)
+
+
+@cache
+def _wrong_known_solve(handle: jax.Device) -> str | None:
+    from verifier.solving.known_solve import known_stiff_solve
+
+    pool = DevicePool([Device(handle, accelerated=True)])  # a job's own pool would count this as its work
+    with host_arithmetic(), pool.scope():
+        return known_stiff_solve(lambda model, settings, *sizes: JaxSolver(model, settings, pool, *sizes))
 
 
 class JaxSolver:
-    """Call it inside the backend's scope. On a GPU the states stay there while it has room."""
+    """Must be called inside the backend's scope. On a GPU, the states stay there while it has room."""
 
     can_watch = False
 
@@ -36,146 +61,137 @@ class JaxSolver:
         size = len(model.states)
         self._steps_a_round = 256 if size <= 8 else 512
         cells = min(device.budget.solve_cells for device in pool.devices)
-        self._most_lanes = power_of_two_below(
-            cells // ((self._steps_a_round + times) * (6 * size + 1) + 4 * size * size)
-        )
+        cells_a_lane = (self._steps_a_round + times) * (6 * size + 1) + 4 * size * size
+        self._most_lanes = power_of_two_below(cells // cells_a_lane)
         if pool.devices[0].accelerated:
-            best, wanted = _GPU_LANES[1], max(-(-members // len(pool.devices)), _GPU_LANES[0])
+            lanes = min(max(math.ceil(members / len(pool.devices)), _FEWEST_GPU_LANES), _MOST_GPU_LANES)
         else:
-            best = model.running.lanes or (256 if size <= 4 else 64 if size <= 32 else 16)
-            # Few sizes, so that a second run with other members finds its program in the cache.
-            wanted = (
-                1
-                if members == 1
-                else _FEW_LANES
-                if members <= _FEW_LANES
-                else 16 ** ((members.bit_length() + 3) // 4 + 1)
-            )
-        self.members_a_call = min(best, wanted, self._most_lanes)
+            best = next(lanes for most_states, lanes in _BEST_CPU_LANES if size <= most_states)
+            lanes = min(model.running.lanes or best, _cpu_lanes_for(members))
+        self.members_a_call = min(lanes, self._most_lanes)
         self._stiff_first = settings.method == "stiff" or (settings.method == "auto" and model.stiff)
 
     def solve(self, task: Task, watch: Watch | None = None) -> Solved:
-        solved, device = Solved.blank(task), self._pool.current
-        padded = _padded(task, device.accelerated)
-        switches = self._settings.method == "auto"
-        waiting = {EXPLICIT: np.arange(0), STIFF: np.arange(0)}
-        waiting[STIFF if self._stiff_first else EXPLICIT] = np.arange(len(task.start))
-        for method in waiting:
-            while len(waiting[method]):
-                lanes = self._lanes_for(device, len(waiting[method]), len(task.start))
-                members, rest = np.split(waiting[method], [lanes])
-                ended = unless_out_of_memory(partial(self._call, method, lanes, padded, members, solved))
-                if ended is None:
-                    device.budget.halve_lanes(lanes)
-                    solved.states = np.asarray(solved.states)  # which frees what it held there
-                    continue
-                (status, reached), waiting[method] = ended, rest
-                waiting[method] = np.append(waiting[method], members[status == Status.RUNNING])
-                if method == EXPLICIT and switches:
-                    again = status > Status.DONE  # for whatever reason the explicit method failed
-                    waiting[STIFF] = np.append(waiting[STIFF], members[again])
-                    self._stiff_first |= bool(
-                        (status == Status.STIFF).mean() > 0.5 and len(members) > _FEW_LANES
-                    )
-                    status = np.where(again, Status.RUNNING, status)
-                    if self._stiff_first:  # the others are likely to be stiff too
-                        waiting[STIFF], waiting[method] = (
-                            np.append(waiting[STIFF], waiting[method]),
-                            members[:0],
-                        )
-                for place in np.flatnonzero(status > Status.DONE):
-                    too_small = status[place] == Status.STEP_TOO_SMALL
-                    reason = (
-                        step_too_small(reached[place])
-                        if too_small
-                        else too_many_steps(reached[place], self._settings.most_steps)
-                    )
-                    solved.failures[int(members[place])] = reason
+        solved, members = Solved.blank(task), np.arange(len(task.start))
+        padded = _padded(task, self._pool.current)
+        if not self._stiff_first:
+            members = self._solve_by(EXPLICIT, padded, members, solved)
+        self._solve_by(STIFF, padded, members, solved)
         return solved
 
+    def _solve_by(self, method: str, task: Task, waiting: Ints, solved: Solved) -> Ints:
+        """Solves the waiting members into `solved`. Gives those that it leaves to the stiff method."""
+        device, left = self._pool.current, waiting[:0]
+        while len(waiting):
+            lanes = self._lanes_for(device, len(waiting), len(task.start))
+            members = waiting[:lanes]
+            ended = unless_out_of_memory(partial(self._call, method, lanes, task, members, solved))
+            if ended is None:
+                device.budget.halve_lanes(lanes)
+                solved.states = np.asarray(solved.states)  # which frees the device's copy
+                continue
+            status, reached = ended
+            waiting = np.append(waiting[lanes:], members[status == Status.RUNNING])  # stragglers go last
+            failed = np.flatnonzero(status > Status.DONE)
+            if method == EXPLICIT and self._settings.method == "auto":
+                left = np.append(left, members[failed])
+                self._stiff_first |= bool((status == Status.STIFF).mean() > 0.5 and len(members) > _FEW_LANES)
+                if self._stiff_first:  # the others are likely to be stiff too
+                    return np.append(left, waiting)
+                continue
+            for member, ending, t in zip(members[failed], status[failed], reached[failed], strict=True):
+                solved.failures[int(member)] = self._settings.failure_reason(ending, t)
+        return left
+
     def _lanes_for(self, device: Device, waiting: int, members: int) -> int:
-        if device.accelerated:  # a job's last block uses the program of the others
-            is_last = self._members > self.members_a_call and members == self._members % self.members_a_call
-            wanted = self.members_a_call if is_last else min(members, _GPU_LANES[1])
-            lanes = min(power_above(4, wanted, _GPU_LANES[0]), self._most_lanes)
-        else:  # a few stragglers may take very long, which repays compiling a narrow program for them
-            is_narrow = (
-                waiting <= _FEW_LANES
-                and self.members_a_call > 4 * _FEW_LANES
-                and members % self.members_a_call != waiting
-            )
-            lanes = _FEW_LANES if is_narrow else self.members_a_call
+        lanes = self.members_a_call
+        if device.accelerated:  # a job's last block uses the same program as the others
+            is_last = self._members > lanes and members == self._members % lanes
+            if not is_last:
+                lanes = min(members, _MOST_GPU_LANES)
+            lanes = min(power_above(4, lanes, _FEWEST_GPU_LANES), self._most_lanes)
+        elif waiting <= _FEW_LANES and lanes > 4 * _FEW_LANES and members % lanes != waiting:
+            lanes = _FEW_LANES  # a few stragglers may take very long, which repays compiling a narrow program
         return int(min(lanes, device.budget.most_lanes))
 
     def _call(
-        self, method: str, lanes: int, task: Task, members: Array, solved: Solved
-    ) -> tuple[Array, Array]:
+        self, method: str, lanes: int, task: Task, members: Ints, solved: Solved
+    ) -> tuple[Ints, Floats]:
+        """Runs the program once. Gives each member's status, and the time that it reached."""
         device = self._pool.current
-        chosen = np.resize(members, lanes)  # padded with copies, which cannot fail on their own
-        shares_times = task.times.shape[1] < len(task.start)
+        # Spare lanes hold copies of the members, so they cannot fail on their own.
+        in_lanes = partial(np.take, indices=np.resize(members, lanes), axis=-1)
+        times = task.times
+        if times.shape[1] == len(task.start):  # and not one column that all members share
+            times = in_lanes(times)
         problem = LaneProblem(
-            **{
-                name: array if name == "times" and shares_times else array.take(chosen, axis=-1)
-                for name, array in vars(task).items()
-                if name in LaneProblem._fields
-            },
+            start=in_lanes(task.start),
+            times=times,
+            initial=in_lanes(task.initial),
+            parameters=in_lanes(task.parameters),
+            breakpoints=in_lanes(task.breakpoints),
+            atol=in_lanes(task.atol),
+            longest_step=in_lanes(task.longest_step),
             rtol=np.float64(self._settings.rtol),
             most_steps=np.int64(self._settings.most_steps),
             gives_up_if_stiff=np.bool_(self._settings.method == "auto"),
         )
         name = f"{method} {self._steps_a_round} {self._model.fingerprint}"
         with device.turn_to_solve:
-            outcome = LaneSolutions(*run_compiled(name, partial(self.driver, method), device.handle, problem))
-            status, reached, accepted, rejected, solved.regrown[members] = (
-                np.asarray(array)[: len(members)] for array in outcome[1:]
-            )
+            states, *others = run_compiled(name, partial(self._driver, method), device.handle, problem)
+            status, reached, accepted, rejected, regrown = (np.asarray(it)[: len(members)] for it in others)
         count, length, _ = solved.states.shape
         if not device.accelerated or device.budget.ran_out:
-            solved.put_states(members, np.asarray(outcome.states)[: len(members), :length])
+            solved.put_states(members, np.asarray(states)[: len(members), :length])
         elif len(members) == count:  # all of them, though perhaps in another order
-            solved.states = Resident(outcome.states, members.argsort(), range(length))
+            solved.states = Resident(states, members.argsort(), range(length))
         else:
-            solved.put_states(members, Resident(outcome.states, np.arange(len(members)), range(length)))
-        self._pool.record(outcome.states)
-        solved.steps[members], solved.rejected[members], solved.methods[members] = accepted, rejected, method
+            solved.put_states(members, Resident(states, np.arange(len(members)), range(length)))
+        self._pool.record(states.devices())
+        solved.steps[members], solved.rejected[members] = accepted, rejected
+        solved.methods[members], solved.regrown[members] = method, regrown
         return status, reached
 
-    def driver(self, method: str) -> Callable[[LaneProblem], LaneSolutions]:
+    def _driver(self, method: str) -> Callable[[LaneProblem], LaneSolutions]:
         from verifier_kernels.ode.driver import Driver
         from verifier_kernels.ode.rodas5p import Rodas5P
         from verifier_kernels.ode.tsit5 import UnrolledTsit5
 
         model = self._model
-        solver = (
-            Rodas5P(model.running.linearize, not model.reads_time) if method == STIFF else UnrolledTsit5()
-        )
+        solver: UnrolledTsit5 | Rodas5P = UnrolledTsit5()
+        if method == STIFF:
+            solver = Rodas5P(model.running.linearize, not model.reads_time)
         driver = Driver(solver, partial(Tape(model, model.rate_exprs).rates, jnp), self._steps_a_round)
 
         def traced(problem: LaneProblem) -> LaneSolutions:
             times = jnp.broadcast_to(problem.times, (len(problem.times), len(problem.start)))
             try:
                 return driver(problem._replace(times=times))
-            except (ValueError, NotImplementedError) as problem:
-                if isinstance(model.rates, tuple):
+            except (ValueError, NotImplementedError) as error:
+                if isinstance(model.rates, tuple):  # no user's function is in it, so the fault is ours
                     raise
-                cause = f"JAX cannot batch or differentiate the model: {str(problem).partition(chr(10))[0]}"
-                raise VerifierError(
-                    cause, "try --method explicit or --backend numpy", path=model.path
-                ) from None
+                cause = "JAX cannot batch or differentiate the model: " + str(error).partition("\n")[0]
+                remedy = "try --method explicit or --backend numpy"
+                raise VerifierError(cause, remedy, path=model.path) from None
 
         return traced
 
 
-def _padded(task: Task, shares_times: bool) -> Task:
-    """Times and breakpoints to a few fixed counts. A last breakpoint of inf is never passed.
+def _cpu_lanes_for(members: int) -> int:
+    """There are few sizes, so that a second run with other members finds its program in the cache."""
+    if members <= _FEW_LANES:
+        return power_above(_FEW_LANES, members)  # which is 1 for a single member
+    return 16 * power_above(16, members + 1)
 
-    Times that all members share may be cut to one column: they are most of what a GPU would be sent.
-    """
-    count = len(task.times)
-    step = max(16, 1 << max(count.bit_length() - 3, 0))
-    times = task.times[:, :1] if shares_times and task.times.strides[1] == 0 else task.times
-    times = times[np.minimum(np.arange(-(-count // step) * step), count - 1)]
-    count = len(task.breakpoints)
-    extra = 16 ** ((count.bit_length() + 3) // 4) - count if count else 0
-    breakpoints = np.pad(task.breakpoints, ((0, extra), (0, 0)), constant_values=np.inf)
-    return Task(task.start, times, task.initial, task.parameters, breakpoints, task.atol, task.longest_step)
+
+def _padded(task: Task, device: Device) -> Task:
+    """Pads the times and the breakpoints to one of a few counts, so that few programs are compiled."""
+    times, breakpoints = task.times, task.breakpoints
+    if device.accelerated:  # times are most of what a GPU is sent, so shared ones go as one column
+        times = distinct_times(times)
+    count = round_up(len(times), max(16, power_of_two_below(len(times)) // 4))
+    times = times[np.minimum(np.arange(count), len(times) - 1)]
+    if count := len(breakpoints):  # the last becomes inf, which is never passed
+        extra = power_above(16, count + 1) - count
+        breakpoints = np.pad(breakpoints, ((0, extra), (0, 0)), constant_values=np.inf)
+    return replace(task, times=times, breakpoints=breakpoints)

@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
+from typing import Annotated
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from verifier.solving.fused.device import FusedDevice
 from verifier.solving.fused.solver import FusedSolver
 from verifier.solving.interface import Method, Settings, Solved, Solver, Task
 from verifier.solving.watching import Watch
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Floats
 
 SolverMaker = Callable[[Model, Settings, int, int], Solver]  # the numbers are members and output times
 
@@ -39,22 +40,22 @@ _IS_DEFINED = np.arange(_MEMBERS) != _UNDEFINED
 
 
 def known_solve(device: FusedDevice) -> str | None:
-    """What it gets wrong, or None. Raises KernelUnavailable if it cannot run."""
+    """Says what the device gets wrong, or gives None. Raises KernelUnavailable if it cannot run."""
 
     def fused(model: Model, settings: Settings, members: int, _: int) -> Solver:
         return FusedSolver(model, settings, device, members)
 
-    return _checked_explicitly(fused) or known_stiff_solve(fused)
+    return _known_explicit_solve(fused) or known_stiff_solve(fused)
 
 
 def known_stiff_solve(solver: SolverMaker) -> str | None:
-    """The long chain alone, which any engine can solve."""
-    solved = _solved(solver, _LONG, "stiff", None)
+    """Tries only the long chain, which needs no checks in the solver and so suits any engine."""
+    solved = _solve_chain(solver, _LONG, "stiff")
     states = np.asarray(solved.states)
     return _wrong_ending(solved) or _error("Rodas5P", states[_IS_DEFINED], _exact(_LONG)[_IS_DEFINED])
 
 
-def _checked_explicitly(solver: SolverMaker) -> str | None:
+def _known_explicit_solve(solver: SolverMaker) -> str | None:
     model, every = _chain(_SHORT), tuple(range(_SHORT))
     checks = KernelChecks(
         variables=scalar_code(model, list(model.outputs.values())),
@@ -62,7 +63,7 @@ def _checked_explicitly(solver: SolverMaker) -> str | None:
         sums=(CheckedTerms(every, (1.0,) * _SHORT), CheckedTerms(every[:-1], (1.0,) * (_SHORT - 1))),
     )
     limits = np.array([(0, 0, 0), (_LIMIT, 0, 0), (_LIMIT, 0, math.nan), (_LIMIT, 0, math.nan)])
-    solved = _solved(solver, _SHORT, "explicit", Watch(checks, limits, (0, 1, 2, 3)))
+    solved = _solve_chain(solver, _SHORT, "explicit", Watch(checks, limits, numbers=(0, 1, 2, 3)))
     if problem := _wrong_ending(solved):
         return problem
     assert solved.watched is not None
@@ -79,15 +80,17 @@ def _checked_explicitly(solver: SolverMaker) -> str | None:
 def _wrong_ending(solved: Solved) -> str | None:
     if _UNDEFINED not in solved.failures:
         return "a member with a NaN was given as solved"
-    return f"{len(solved.failures) - 1} sound members were not solved" if len(solved.failures) > 1 else None
+    if len(solved.failures) > 1:
+        return f"{len(solved.failures) - 1} sound members were not solved"
+    return None
 
 
-def _error(method: str, found: Array, exact: Array) -> str | None:
+def _error(method: str, found: Floats, exact: Floats) -> str | None:
     error = abs(found - exact).max()
     return None if error <= _MOST_ERROR else f"{method} is off by {error:.2g}"
 
 
-def _solved(solver: SolverMaker, states: int, method: Method, watch: Watch | None) -> Solved:
+def _solve_chain(solver: SolverMaker, states: int, method: Method, watch: Watch | None = None) -> Solved:
     task = Task(
         start=np.zeros(_MEMBERS),
         times=np.broadcast_to(_TIMES[:, None], (len(_TIMES), _MEMBERS)),
@@ -101,20 +104,18 @@ def _solved(solver: SolverMaker, states: int, method: Method, watch: Watch | Non
     return solver(_chain(states), settings, _MEMBERS, len(_TIMES)).solve(task, watch)
 
 
-def _exact(states: int) -> Array:
-    """(members, times, states)"""
+def _exact(states: int) -> Annotated[Floats, "members times states"]:
     kt = _RATES[:, None] * _TIMES
     shares = [kt**n * np.exp(-kt) / math.factorial(n) for n in range(states - 1)]
-    return _AMOUNTS[:, None, None] * np.stack([*shares, 1 - sum(shares)], axis=-1)
+    return np.stack([_AMOUNTS[:, None] * share for share in (*shares, 1 - sum(shares))], axis=-1)
 
 
 @cache
 def _chain(states: int) -> Model:
-    """Its parameter is log k, so that the device's `exp` is tried too."""
+    """Builds the chain's model. Its parameter is log k, so that the device's `exp` is tried too."""
     names = tuple(f"x{n}" for n in range(states))
     flows: list[Expr] = [call("mul", call("exp", Name("log_k")), Name(name)) for name in names[:-1]]
     rates = tuple(call("sub", into, out) for into, out in pairwise([Number(0.0), *flows, Number(0.0)]))
-    outputs: dict[str, Expr] = {name: Name(name) for name in names}
     return Model(
         name="known solve",
         path=None,
@@ -125,6 +126,6 @@ def _chain(states: int) -> Model:
         start=ScalarStart(names, ("log_k",), (), {}),
         blocks=(),
         rates=rates,
-        outputs=outputs,
+        outputs={name: Name(name) for name in names},
         default_outputs=names,
     )

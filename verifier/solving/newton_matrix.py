@@ -1,13 +1,13 @@
 """The matrices I - c J of Newton's method on the host, for a few complex numbers c.
 
-They decide only how fast the method converges, and not to what. So a check of the fused kernel may take the
-kernel's symbolic Jacobian.
+They decide only how fast the method converges, and not to what. So a solve that checks the fused kernel may
+share that kernel's symbolic Jacobian.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
 import numpy as np
 
@@ -19,47 +19,52 @@ from verifier.ir.evaluation import Evaluator
 from verifier.ir.model import Model
 from verifier.ir.tape import model_leaves
 from verifier.solving.stage_rates import StageRates
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Floats, HostArray
 
-LinearSolver: TypeAlias = Callable[[Array], Array]  # for (factors, states), a row with each factor's matrix
+Jacobian: TypeAlias = Annotated[Floats, "rates states"]  # a large model's is one of SciPy's sparse arrays
+Sides: TypeAlias = Annotated[HostArray, "factors states"]  # complex; each row goes with its own matrix
+LinearSolver: TypeAlias = Callable[[Sides], Sides]
 
 _MOST_DENSE = 100  # states; beyond, a sparse LU repays importing SciPy
-_PIVOT_SHARE = 1e-6  # of its column, from which the diagonal stays the pivot and the LU sparse
+_PIVOT_SHARE = 1e-6  # a diagonal entry of this share of its column stays the pivot, which keeps the LU sparse
 
 
 class NewtonMatrix:
     def __init__(self, model: Model, rates: StageRates) -> None:
         self._rates, self._states = rates, len(model.states)
-        is_readable = not any(isinstance(block, Function) for block in model.blocks)
-        self._symbolic = _SymbolicJacobian(model) if is_readable and self._states > _MOST_DENSE else None
+        self._symbolic = None
+        if self._states > _MOST_DENSE and not any(isinstance(block, Function) for block in model.blocks):
+            self._symbolic = _SymbolicJacobian(model)
 
-    def jacobian(self, t: float, y: Array, parameters: Array, least_sizes: Array) -> Array:
+    def jacobian(self, t: float, y: Floats, parameters: Floats, least_sizes: Floats) -> Jacobian:
         if self._symbolic is not None:
             return self._symbolic.at(t, y, parameters)
         steps = (y + 2.0**-26 * np.maximum(abs(y), least_sizes)) - y
         rates = self._rates.at_many(t, np.column_stack([y, y[:, None] + np.diag(steps)]), parameters)
         return _finite((rates[:, 1:] - rates[:, :1]) / steps)
 
-    def solver(self, jacobian: Array, factors: Array) -> LinearSolver | None:
-        """None if a matrix is singular."""
+    def solver(self, jacobian: Jacobian, factors: HostArray) -> LinearSolver | None:
+        """Factorises the matrices. Gives None if one of them is singular."""
         try:
-            return (
-                self._sparse(jacobian, factors) if self._states > _MOST_DENSE else _dense(jacobian, factors)
-            )
+            if self._states > _MOST_DENSE:
+                return self._sparse_solver(jacobian, factors)
+            inverses = np.linalg.inv(np.eye(len(jacobian)) - factors[:, None, None] * jacobian)
         except (np.linalg.LinAlgError, RuntimeError):
             return None
+        return lambda right: (inverses @ right[..., None])[..., 0]
 
-    def _sparse(self, jacobian: Array, factors: Array) -> LinearSolver:
+    def _sparse_solver(self, jacobian: Jacobian, factors: HostArray) -> LinearSolver:
         from scipy import sparse
         from scipy.sparse.linalg import splu
 
-        jacobian, states = sparse.csr_array(jacobian), self._states
-        identity = sparse.eye_array(unknowns := jacobian.shape[0], format="csr")
-        by_row = np.where(np.arange(unknowns) < states, factors[:, None], 1)  # a hub is no rate
-        matrices = ((identity - sparse.diags_array(own) @ jacobian).tocsc() for own in by_row)
+        slopes = sparse.csr_array(jacobian)
+        states, unknowns = self._states, jacobian.shape[0]
+        identity = sparse.eye_array(unknowns, format="csr")
+        by_row = np.where(np.arange(unknowns) < states, factors[:, None], 1)  # a hub's row is not a rate's
+        matrices = ((identity - sparse.diags_array(own) @ slopes).tocsc() for own in by_row)
         lus = [splu(matrix, "MMD_AT_PLUS_A", _PIVOT_SHARE) for matrix in matrices]
 
-        def solve(right: Array) -> Array:
+        def solve(right: Sides) -> Sides:
             padded = np.zeros((len(lus), unknowns), np.complex128)
             padded[:, :states] = right
             return np.array([lu.solve(row)[:states] for lu, row in zip(lus, padded, strict=True)])
@@ -68,7 +73,7 @@ class NewtonMatrix:
 
 
 class _SymbolicJacobian:
-    """It has a row and a column for each state, and then for each hub of `codegen.jacobian`."""
+    """Has a row and a column for each state, and then for each hub: a sum of states that many rates read."""
 
     def __init__(self, model: Model) -> None:
         builder = Simplifier()
@@ -79,17 +84,15 @@ class _SymbolicJacobian:
         self._columns = np.array([column for row in rows for column in row], np.int32)
         self._starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
 
-    def at(self, t: float, y: Array, parameters: Array) -> Array:
+    def at(self, t: float, y: Floats, parameters: Floats) -> Jacobian:
         from scipy import sparse
 
         slopes = _finite(np.array(self._slopes(np, model_leaves(t, y, parameters)), np.float64))
-        return sparse.csr_array((slopes, self._columns, self._starts), (len(self._starts) - 1,) * 2)
+        matrix: Jacobian = sparse.csr_array(
+            (slopes, self._columns, self._starts), (len(self._starts) - 1,) * 2
+        )
+        return matrix
 
 
-def _dense(jacobian: Array, factors: Array) -> LinearSolver:
-    inverses = np.linalg.inv(np.eye(len(jacobian)) - factors[:, None, None] * jacobian)
-    return lambda right: (inverses @ right[..., None])[..., 0]
-
-
-def _finite(slopes: Array) -> Array:
+def _finite(slopes: Floats) -> Floats:
     return np.where(np.isfinite(slopes), slopes, 0.0)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from functools import partial
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -19,12 +20,14 @@ from verifier.results.small_tables import read_small_table
 from verifier.results.snapshots import MemberLabel
 from verifier.runtime.cache_entries import entry_path, read_entry, write_entry
 from verifier.runtime.threads import positive_count
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Floats, Ints
 
 Setting: TypeAlias = float | str
 Members: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
 Range: TypeAlias = tuple[float, float] | tuple[float, float, Literal["log"]]
 Sampling: TypeAlias = Literal["sobol", "random"]
+VariedValues: TypeAlias = Annotated[Floats, "varied members"]
+Draw: TypeAlias = Callable[[range], Annotated[Floats, "members varied"]]  # gives points in the unit cube
 
 _LABEL_COLUMNS = ("member", "file")
 
@@ -34,22 +37,25 @@ class Population:
     count: int
     fixed: dict[str, float]
     varied: tuple[str, ...]
-    rows: Callable[[range], Array]  # (varied, members)
+    rows: Callable[[range], VariedValues]
     labels: Sequence[MemberLabel]
 
-    def given(self, members: range) -> dict[str, Array]:
+    def given(self, members: range) -> dict[str, Floats]:
         fixed = {name: np.full(len(members), value) for name, value in self.fixed.items()}
         return fixed | dict(zip(self.varied, self.rows(members), strict=True))
 
     def blocks(self, size: int) -> list[range]:
         return [range(first, min(first + size, self.count)) for first in range(0, self.count, size)]
 
-    def parameters(self, member: int, block: range, rows: Array) -> dict[str, float]:
-        """One member's varied settings, from its block's `rows`."""
+    def parameters(self, member: int, block: range, rows: VariedValues) -> dict[str, float]:
+        """Picks one member's varied settings from its block's `rows`."""
         return dict(zip(self.varied, rows[:, member - block.start].tolist(), strict=True))
 
 
-def settings(model: Model, given: Mapping[str, Setting] | None) -> dict[str, float]:
+def settings(
+    model: Model, given: Mapping[str, Setting] | None, varied: Iterable[str] = ()
+) -> dict[str, float]:
+    """Parses the settings that all members share. None of them may be among the `varied`."""
     parsed: dict[str, float] = {}
     for name, value in (given or {}).items():
         numbers = _numbers(model, name, value)
@@ -58,6 +64,8 @@ def settings(model: Model, given: Mapping[str, Setting] | None) -> dict[str, flo
         if twice := numbers.keys() & parsed.keys():
             raise VerifierError(f"{listed(sorted(twice))} is set twice", "set it once")
         parsed |= numbers
+    if both := parsed.keys() & varied:
+        raise VerifierError(f"{listed(sorted(both))} is both set and varied", "do one of the two")
     return parsed
 
 
@@ -66,7 +74,7 @@ def single(model: Model, given: Mapping[str, Setting] | None) -> Population:
 
 
 def table_columns(members: Members) -> tuple[dict[str, Any], str | None, Sequence[int] | None]:
-    """With the table's path and its rows' lines, if it is a file."""
+    """Gives the table's columns. For a file, it also gives the path and the line of each row."""
     if isinstance(members, str | os.PathLike):
         columns, lines = read_small_table(os.fspath(members))
         return columns, os.fspath(members), lines
@@ -85,30 +93,26 @@ def from_columns(
     lines: Sequence[int] | None,
     given: Mapping[str, Setting] | None,
 ) -> Population:
-    lengths = {len(column) if lines or np.ndim(column) == 1 else 0 for column in columns.values()}
-    labels = next(
-        (list(columns[key]) for key in _LABEL_COLUMNS if key in columns and key not in model.settings), None
-    )
-    columns = {
-        name: column
-        for name, column in columns.items()
-        if name not in _LABEL_COLUMNS or name in model.settings
-    }
-    if len(lengths) != 1 or not (count := lengths.pop()) or not columns:
-        raise VerifierError(
-            "the members' table is empty or ragged", "give a value a member in each column", path=path
-        )
-    values: dict[str, Array] = {}
+    is_flat = bool(lines) or all(np.ndim(column) == 1 for column in columns.values())
+    lengths = {len(column) for column in columns.values() if is_flat}
+    label_names = [name for name in _LABEL_COLUMNS if name in columns and name not in model.settings]
+    if len(lengths) != 1 or not (count := lengths.pop()) or len(columns) == len(label_names):
+        remedy = "give a value a member in each column"
+        raise VerifierError("the members' table is empty or ragged", remedy, path=path)
+    values: dict[str, Floats] = {}
     for name, column in columns.items():
+        if name in label_names:
+            continue
         numbers = _column(model, name, column, path, lines)
         if twice := numbers.keys() & values.keys():
             raise VerifierError(f"two columns set {listed(sorted(twice))}", "keep one", path=path)
         values |= numbers
     table = np.array(list(values.values()))
-    named = range(count) if labels is None else [_label(label) for label in labels]
-    return _population(
-        model, given, count, tuple(values), lambda some: table[:, some.start : some.stop], named
-    )
+    labels: Sequence[MemberLabel] = range(count)
+    if label_names:
+        labels = [_label(cell) for cell in columns[label_names[0]]]
+    fixed = settings(model, given, varied=values)
+    return Population(count, fixed, tuple(values), lambda some: table[:, some.start : some.stop], labels)
 
 
 def sampled(
@@ -120,60 +124,60 @@ def sampled(
     given: Mapping[str, Setting] | None,
 ) -> Population:
     count = positive_count(count, "--count", 2**30) or 0
-    if sampling not in ("sobol", "random") or not isinstance(seed, int | np.integer) or seed < 0:
-        raise VerifierError(
-            "the sampling or its seed is unusable", "choose sobol or random, and a seed of 0 or more"
-        )
+    if sampling not in get_args(Sampling) or not isinstance(seed, int | np.integer) or seed < 0:
+        remedy = "choose sobol or random, and a seed of 0 or more"
+        raise VerifierError("the sampling or its seed is unusable", remedy)
     for name, bounds in ranges.items():
         _require_setting(model, name)
         if not _is_range(tuple(bounds)):
-            raise VerifierError(
-                f"the range of {name} is {quoted(bounds)}", "give LO:HI with LO <= HI, and LO > 0 for :log"
-            )
+            remedy = "give LO:HI with LO <= HI, and LO > 0 for :log"
+            raise VerifierError(f"the range of {name} is {quoted(bounds)}", remedy)
     low, high = (np.array([bounds[end] for bounds in ranges.values()], np.float64)[:, None] for end in (0, 1))
     logarithmic = np.array([len(bounds) == 3 for bounds in ranges.values()])[:, None]
-    draw = (_sobol if sampling == "sobol" else _random)(len(ranges), count, seed)
+    draw: Draw = partial(_random_points, len(ranges), seed)
+    if sampling == "sobol":
+        draw = _sobol(len(ranges), count, seed)
 
-    def rows(members: range) -> Array:
+    def rows(members: range) -> VariedValues:
         shares = draw(members).T
         with np.errstate(all="ignore"):
             geometric = np.exp(np.log(low) * (1 - shares) + np.log(high) * shares)
         return np.clip(np.where(logarithmic, geometric, low * (1 - shares) + high * shares), low, high)
 
-    return _population(model, given, count, tuple(ranges), rows, range(count))
+    return Population(count, settings(model, given, varied=ranges), tuple(ranges), rows, range(count))
 
 
 def _is_range(bounds: tuple[Any, ...]) -> bool:
     if len(bounds) < 2 or bounds[2:] not in ((), ("log",)):
         return False
-    return bool((0 if bounds[2:] else -math.inf) < bounds[0] <= bounds[1] < math.inf)
+    floor = 0 if bounds[2:] else -math.inf
+    return bool(floor < bounds[0] <= bounds[1] < math.inf)
 
 
-def _random(dimensions: int, count: int, seed: int) -> Callable[[range], Array]:
-    def draw(members: range) -> Array:
-        bits = np.random.PCG64(seed).advance(members.start * dimensions)
-        return np.random.Generator(bits).random((len(members), dimensions))
-
-    return draw
+def _random_points(dimensions: int, seed: int, members: range) -> Annotated[Floats, "members varied"]:
+    bits = np.random.PCG64(seed).advance(members.start * dimensions)
+    return np.random.Generator(bits).random((len(members), dimensions))
 
 
-def _sobol(dimensions: int, count: int, seed: int) -> Callable[[range], Array]:
-    """SciPy's scrambled sequence. Its point n is the XOR of one direction for each bit of n's Gray code,
-    so the points at the powers of two give any other without walking there."""
+def _sobol(dimensions: int, count: int, seed: int) -> Draw:
+    """Draws from SciPy's scrambled sequence. Its point n is the XOR of one direction for each bit of n's
+    Gray code, so a few corners give any point without walking there."""
     corners = _sobol_corners(dimensions, (count - 1).bit_length() + 1, seed)
     directions = (corners ^ corners[0])[1:]
 
-    def draw(members: range) -> Array:
-        code, later = members.start ^ members.start >> 1, np.arange(members.start + 1, members.stop)
-        first = np.bitwise_xor.reduce(directions[code >> np.arange(len(directions)) & 1 == 1]) ^ corners[0]
+    def draw(members: range) -> Floats:
+        gray_code = members.start ^ (members.start >> 1)
+        is_set = (gray_code >> np.arange(len(directions))) & 1 == 1
+        first = np.bitwise_xor.reduce(directions[is_set]) ^ corners[0]
+        later = np.arange(members.start + 1, members.stop)
         steps = directions[np.bitwise_count((later & -later) - 1)]  # n's lowest bit is where its code changes
         return np.bitwise_xor.accumulate(np.vstack([first, steps]))[: len(members)] / 2**30
 
     return draw
 
 
-def _sobol_corners(dimensions: int, count: int, seed: int) -> Array:
-    """The points whose Gray codes have one bit. Cached, since scipy.stats takes a second to import."""
+def _sobol_corners(dimensions: int, count: int, seed: int) -> Annotated[Ints, "count dimensions"]:
+    """The points whose Gray codes have one bit or none. They are cached: scipy.stats takes 1 s to import."""
     from importlib.metadata import version
 
     path = entry_path((dimensions, count, seed, version("scipy"), np.__version__), ".sobol")
@@ -182,7 +186,8 @@ def _sobol_corners(dimensions: int, count: int, seed: int) -> Array:
 
     from scipy.stats import qmc
 
-    engine, corners = qmc.Sobol(dimensions, bits=30, seed=seed), np.empty((count, dimensions), np.int64)
+    engine = qmc.Sobol(dimensions, bits=30, seed=seed)
+    corners = np.empty((count, dimensions), np.int64)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about counts that are no power of two
         for bit in range(count):
@@ -193,25 +198,12 @@ def _sobol_corners(dimensions: int, count: int, seed: int) -> Array:
     return corners
 
 
-def _population(
-    model: Model,
-    given: Mapping[str, Setting] | None,
-    count: int,
-    varied: tuple[str, ...],
-    rows: Callable[[range], Array],
-    labels: Sequence[MemberLabel],
-) -> Population:
-    fixed = settings(model, given)
-    if both := fixed.keys() & varied:
-        raise VerifierError(f"{listed(sorted(both))} is both set and varied", "do one of the two")
-    return Population(count, fixed, varied, rows, labels)
-
-
-def _label(label: Any) -> MemberLabel:
-    text = str(label)
-    return (
-        int(text) if text.isascii() and text.isdigit() and len(text) < 19 and str(int(text)) == text else text
-    )
+def _label(cell: object) -> MemberLabel:
+    """A label becomes a number only if that fits int64 and is written the same way."""
+    text = str(cell)
+    if text.isascii() and text.isdigit() and len(text) < 19 and str(int(text)) == text:
+        return int(text)
+    return text
 
 
 def _require_setting(model: Model, name: str) -> None:
@@ -223,9 +215,8 @@ def _require_setting(model: Model, name: str) -> None:
 
 
 def _numbers(model: Model, name: str, value: Any) -> dict[str, float]:
-    if (
-        not isinstance(value, str) or ":" not in value
-    ):  # a composition such as X=CH4:1 has no setting of its own
+    is_composition = isinstance(value, str) and ":" in value  # as in X=CH4:1, where X itself is no setting
+    if not is_composition:
         _require_setting(model, name)
     if isinstance(value, str):
         numbers = model.start.parse(name, value)
@@ -240,21 +231,24 @@ def _numbers(model: Model, name: str, value: Any) -> dict[str, float]:
 
 def _column(
     model: Model, name: str, column: Any, path: str | None, lines: Sequence[int] | None
-) -> dict[str, Array]:
+) -> dict[str, Floats]:
     """A column of text, such as a composition, may set several values; those that a row leaves out are 0."""
     if lines and name in model.start.names:
-        with suppress(ValueError):  # the loop below finds the cell
+        with suppress(ValueError):  # the loop below then finds the cell that is no number
             return {name: np.array(list(map(float, column)))}
     if np.asarray(column).dtype.kind in "iuf" and not np.ma.is_masked(column):
         _require_setting(model, name)
         return {name: np.asarray(column, np.float64)}
-    values: dict[str, Array] = {}
+    values: dict[str, Floats] = {}
     for row, cell in enumerate(column):
+        value = None if cell is np.ma.masked else cell
         try:
-            for key, number in _numbers(model, name, None if cell is np.ma.masked else cell).items():
-                if key not in values:
-                    values[key] = np.zeros(len(column))
-                values[key][row] = number
+            numbers = _numbers(model, name, value)
         except VerifierError as error:
-            raise error.at(path, lines[row] if lines else None) from None
+            line = lines[row] if lines else None
+            raise error.at(path, line) from None
+        for key, number in numbers.items():
+            if key not in values:
+                values[key] = np.zeros(len(column))
+            values[key][row] = number
     return values

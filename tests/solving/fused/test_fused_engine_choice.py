@@ -12,7 +12,7 @@ from samples import decay, network, python, reaction, write
 import verifier
 from verifier.base.errors import VerifierError
 from verifier.runtime.numpy_backend import NumpyBackend
-from verifier.solving.changing_backend import ChangingBackend
+from verifier.solving.backends import ChangingBackend
 from verifier.solving.fused.device import KernelUnavailable, Stopped
 
 TIMES = np.linspace(0, 4, 5)

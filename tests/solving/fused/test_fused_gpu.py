@@ -124,7 +124,7 @@ def test_a_gpu_that_cannot_run_is_an_error_or_under_auto_a_note(setting, value, 
 def test_a_fault_in_the_middle_of_a_job_changes_the_engine(driver, monkeypatch):
     working_gpus()
     driver.faulty_mask = 1
-    monkeypatch.setattr(engine_choice._Job, "diffrax", lambda _: NumpyBackend(""))
+    monkeypatch.setattr(engine_choice._EngineChooser, "diffrax", lambda _: NumpyBackend(""))
     solution = verifier.solve_ensemble(SIR, [0, 60], {"gamma": [0.1, 0.2]}, backend="gpu")
     assert (bool(solution), solution.backend) == (True, "numpy")
 

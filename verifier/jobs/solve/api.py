@@ -5,14 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Annotated, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from verifier.base.errors import VerifierError
 from verifier.base.findings import SolverReport
-from verifier.ir.model import Model
 from verifier.models.loading import ModelSource, load_model
 from verifier.results.writing import Header, Trajectory, trajectory_file
 from verifier.runtime.running import hearing_ctrl_c
@@ -26,16 +25,16 @@ from verifier.solving.ensemble import (
 )
 from verifier.solving.output_times import shared_times, times_as_floats
 from verifier.solving.population import Members, Population, Setting, from_table, single
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Flags, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
     """True only if the solve succeeded. Otherwise every value is NaN, and `reason` says why."""
 
-    times: NDArray[np.float64]
+    times: Floats
     variables: tuple[str, ...]
-    values: NDArray[np.float64]  # (times, variables)
+    values: Annotated[Floats, "times variables"]
     success: bool
     reason: str | None
     steps: int
@@ -52,11 +51,11 @@ class Solution:
     def __bool__(self) -> bool:
         return self.success
 
-    def __getitem__(self, variable: str) -> NDArray[np.float64]:
+    def __getitem__(self, variable: str) -> Floats:
         return self.values[:, _place(self.variables, variable)]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As CSV, JSONL or NPZ, by the ending."""
+        """Write the trajectory as CSV, JSONL or NPZ, according to the path's ending."""
         if not self.success:
             raise VerifierError(f"the solve failed: {self.reason}", "there is nothing to save")
         with trajectory_file(path, Header(self.times, self.variables, self.model_hash, False)) as write:
@@ -67,12 +66,12 @@ class Solution:
 class EnsembleSolution:
     """True only if every member succeeded. One that failed has NaN for every value."""
 
-    times: NDArray[np.float64]  # (times,) or (members, times), as given
+    times: Floats  # (times,) or (members, times), as given
     variables: tuple[str, ...]
-    values: NDArray[np.float64]  # (members, times, variables)
-    success: NDArray[np.bool_]
+    values: Annotated[Floats, "members times variables"]
+    success: Flags
     reasons: Mapping[int, str]
-    steps: NDArray[np.int64]
+    steps: Ints
     backend: str
     backend_reason: str
     solver: SolverReport
@@ -84,7 +83,7 @@ class EnsembleSolution:
     def __bool__(self) -> bool:
         return not self.reasons
 
-    def __getitem__(self, variable: str) -> NDArray[np.float64]:
+    def __getitem__(self, variable: str) -> Annotated[Floats, "members times"]:
         return self.values[..., _place(self.variables, variable)]
 
 
@@ -100,10 +99,22 @@ def solve(
     """Solve from `t_start`, or from the first of the times. `set` changes parameters and initial values."""
     model = load_model(model)
     population = single(model, set)
-    many = _solve(model, population, shared_times(times, t_start), variables, t_start, RTOL_FOR_ONE, options)
+    grid = shared_times(times, t_start)
+    names = chosen_variables(model, variables)
+    solver = EnsembleSolver(model, names, 1, len(grid), default_rtol=RTOL_FOR_ONE, options=options)
+    many = _solve(solver, population, grid, t_start)
     return Solution(
-        *(many.times, many.variables, many.values[0], bool(many), many.reasons.get(0), int(many.steps[0])),
-        *(many.backend, many.backend_reason, many.solver, model.hash, population.fixed),
+        times=many.times,
+        variables=many.variables,
+        values=many.values[0],
+        success=bool(many),
+        reason=many.reasons.get(0),
+        steps=int(many.steps[0]),
+        backend=many.backend,
+        backend_reason=many.backend_reason,
+        solver=many.solver,
+        model_hash=model.hash,
+        settings=population.fixed,
         device=many.device,
         notes=many.notes,
         engine=many.engine,
@@ -127,14 +138,18 @@ def solve_ensemble(
     """
     model = load_model(model)
     population = from_table(model, members, set)
-    grid, starts = times_as_floats(times), None if t_start is None else times_as_floats(t_start)
+    count, grid = population.count, times_as_floats(times)
+    starts = None if t_start is None else times_as_floats(t_start)
     if grid.ndim != 2:
-        grid = shared_times(grid, None if starts is None or starts.ndim else starts)
-    elif len(grid) != population.count or not grid.size:
-        raise VerifierError(f"times is {grid.shape} for {population.count} members", "give a row for each")
-    if starts is not None and starts.shape not in ((), (population.count,)):
+        shared_start = None if starts is None or starts.ndim else starts
+        grid = shared_times(grid, shared_start)
+    elif len(grid) != count or not grid.size:
+        raise VerifierError(f"times is {grid.shape} for {count} members", "give a row for each")
+    if starts is not None and starts.shape not in ((), (count,)):
         raise VerifierError("t_start does not fit the members", "give one time, or one for each")
-    return _solve(model, population, grid, variables, t_start, RTOL_FOR_MANY, options)
+    names = chosen_variables(model, variables)
+    solver = EnsembleSolver(model, names, count, grid.shape[-1], default_rtol=RTOL_FOR_MANY, options=options)
+    return _solve(solver, population, grid, starts)
 
 
 def _place(variables: tuple[str, ...], name: str) -> int:
@@ -144,19 +159,14 @@ def _place(variables: tuple[str, ...], name: str) -> int:
 
 
 def _solve(
-    model: Model,
-    population: Population,
-    times: Array,
-    wanted: str | Iterable[str] | None,
-    start: Any,
-    default_rtol: float,
-    options: SolverOptions,
+    solver: EnsembleSolver, population: Population, times: Floats, start: float | Floats | None
 ) -> EnsembleSolution:
-    variables, count = chosen_variables(model, wanted), population.count
-    solver = EnsembleSolver(model, variables, count, times.shape[-1], default_rtol, options)
+    count, backend = population.count, solver.backend
     grid = np.broadcast_to(times, (count, times.shape[-1])).T
-    starts = grid[0] if start is None else np.broadcast_to(np.asarray(start, np.float64), count)
-    values = np.empty((count, len(grid), len(variables)))
+    starts = grid[0]
+    if start is not None:
+        starts = np.broadcast_to(np.asarray(start, np.float64), count)
+    values = np.empty((count, len(grid), len(solver.variables)))
     steps = np.zeros(count, np.int64)
     reasons: dict[int, str] = {}
 
@@ -167,33 +177,33 @@ def _solve(
         if not np.may_share_memory(solved, values):
             values[some][block.solved] = solved
         steps[some][block.solved] = block.steps
-        # Not the block, which would hold a GPU's memory while it waits.
-        return block.failures, block.statistics
+        return block.failures, block.statistics  # the whole block would hold a GPU's memory while it waits
 
     blocks = population.blocks(solver.members_a_block)
     statistics = []
-    backend, results = solver.backend, ordered_map(work, blocks, solver.threads)
+    results = hearing_ctrl_c(ordered_map(work, blocks, solver.threads), backend)
     try:
-        for members, (failures, part) in zip(blocks, hearing_ctrl_c(results, backend), strict=True):
+        for members, (failures, part) in zip(blocks, results, strict=True):
             reasons |= {members[place]: reason for place, reason in sorted(failures.items())}
             statistics.append(part)
     except BaseException:
         backend.stop()
         raise
     success = np.ones(count, np.bool_)
-    success[list(reasons)], values[list(reasons)] = False, np.nan
+    success[list(reasons)] = False
+    values[list(reasons)] = np.nan
     return EnsembleSolution(
-        times,
-        variables,
-        values,
-        success,
-        reasons,
-        steps,
-        backend.name,
-        backend.reason,
-        SolverReport.of_all(statistics),
-        backend.device,
-        backend.notes,
-        backend.engine,
-        backend.engine_reason,
+        times=times,
+        variables=solver.variables,
+        values=values,
+        success=success,
+        reasons=reasons,
+        steps=steps,
+        backend=backend.name,
+        backend_reason=backend.reason,
+        solver=SolverReport.of_all(statistics),
+        device=backend.device,
+        notes=backend.notes,
+        engine=backend.engine,
+        engine_reason=backend.engine_reason,
     )

@@ -8,7 +8,7 @@ import platform
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -21,8 +21,9 @@ from verifier.ir.model import Model
 from verifier.runtime.c_compiler import find_compiler, run_compiler
 from verifier.runtime.cache_entries import processor
 from verifier.runtime.foreign import ForeignCode
-from verifier.solving.fused.device import KernelUnavailable, Stopped, cached_kernel
-from verifier_kernels.ops import Array
+from verifier.runtime.memory import round_up
+from verifier.solving.fused.device import JobArrays, KernelUnavailable, Stopped, cached_kernel
+from verifier_kernels.arrays import HostArray, Ints
 
 # No fast-math, whatever CC holds. Fusing a product with a sum is the one liberty that the compiler has.
 FLAGS = ("-std=gnu11", "-fno-fast-math", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math")
@@ -35,7 +36,8 @@ _ALIGNMENT = 64  # bytes
 
 class CpuDevice:
     platform = name = "cpu"
-    accelerators, notes = 0, ()
+    accelerators = 0
+    notes: tuple[str, ...] = ()
 
     def __init__(self) -> None:
         """Raises KernelUnavailable if there is no compiler."""
@@ -43,7 +45,7 @@ class CpuDevice:
             self._compiler = find_compiler("the fused engine")
         except VerifierError as error:
             raise KernelUnavailable(error.cause, error.remedy) from None
-        self._stop = np.zeros(1, np.int64)
+        self._stop = np.zeros(1, np.int64)  # a flag that running kernels read
 
     def layout(self, members: int) -> Layout:
         return "lanes" if members >= _FEWEST_FOR_LANES else "one lane"
@@ -56,13 +58,10 @@ class CpuDevice:
         program = os.path.realpath(shutil.which(command[0]) or command[0])
         try:
             compiler = command, program, os.stat(program).st_mtime_ns, processor()
-            library = cached_kernel(
-                model, choice, compiler, lambda: compiled(kernel_source(model, choice), command), loaded
-            )
+            library = cached_kernel(model, choice, compiler, partial(_compile, model, choice, command), _load)
         except OSError as problem:
-            raise KernelUnavailable(
-                f"the fused kernel cannot be made: {problem}", "check CC and TMPDIR"
-            ) from None
+            cause = f"the fused kernel cannot be made: {problem}"
+            raise KernelUnavailable(cause, "check CC and TMPDIR") from None
         return CpuKernel(library, self._stop)
 
     def stop(self) -> None:
@@ -70,35 +69,32 @@ class CpuDevice:
 
 
 class CpuKernel:
-    def __init__(self, library: ctypes.CDLL, stop: Array) -> None:
+    def __init__(self, library: ctypes.CDLL, stop: Ints) -> None:
         self._library, self._stop = library, stop
         self.lanes: int = library.lanes()
 
-    def run(self, job: Array, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> None:
+    def run(self, job: HostArray, inputs: JobArrays, outputs: JobArrays) -> None:
         workspace = np.zeros(self._library.workspace_bytes() + _ALIGNMENT, np.uint8)
         arrays = {**inputs, **outputs, "taken": np.zeros(1, np.int64), "stop": self._stop}
         for name, array in arrays.items():
             job[name] = array.ctypes.data
-        aligned = -(-workspace.ctypes.data // _ALIGNMENT) * _ALIGNMENT
-        self._interruptible(partial(self._library.solve, job.ctypes.data, aligned))
+        solve = partial(self._library.solve, job.ctypes.data, round_up(workspace.ctypes.data, _ALIGNMENT))
+        if threading.current_thread() is threading.main_thread():
+            # Python hears Ctrl-C only in its main thread, and only while that is outside C.
+            with ThreadPoolExecutor(1, "verifier") as pool:
+                try:
+                    pool.submit(solve).result()
+                except BaseException:
+                    self._stop[0] = 1
+                    raise
+        else:
+            solve()
         if self._stop[0]:
             raise Stopped
 
-    def _interruptible(self, call: Callable[[], object]) -> None:
-        """Python hears Ctrl-C only in its main thread, and only while that is outside C."""
-        if threading.current_thread() is not threading.main_thread():
-            call()
-            return
-        with ThreadPoolExecutor(1, "verifier") as pool:
-            try:
-                pool.submit(call).result()
-            except BaseException:
-                self._stop[0] = 1
-                raise
-
 
 def _tuning(compiler: Sequence[str], layout: Layout, states: int) -> list[str]:
-    """For this processor, unless CC names another. A single solve ends sooner with less optimising."""
+    """Tunes for this processor, unless CC names another. A single solve ends sooner with less optimising."""
     if layout == "lanes":
         level = "-O2"
     elif states > _MOST_STATES_LEAST_OPTIMISED:
@@ -107,13 +103,14 @@ def _tuning(compiler: Sequence[str], layout: Layout, states: int) -> list[str]:
         level = "-Og"
     if any(word.startswith(("-march=", "-mcpu=")) for word in compiler):
         return [level]
-    return [level, "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"]
+    native = "-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"
+    return [level, native]
 
 
-def compiled(source: str, command: Sequence[str]) -> bytes:
+def _compile(model: Model, choice: KernelChoice, command: Sequence[str]) -> bytes:
     with tempfile.TemporaryDirectory(prefix="verifier-") as folder:
         text, library = Path(folder, "kernel.c"), Path(folder, "kernel.so")
-        text.write_text(source, "utf-8")
+        text.write_text(kernel_source(model, choice), "utf-8")
         try:
             run_compiler([*command, "-pipe", "-shared", "-fPIC", "-o", str(library), str(text), "-lm"])
         except VerifierError as error:
@@ -121,7 +118,7 @@ def compiled(source: str, command: Sequence[str]) -> bytes:
         return library.read_bytes()
 
 
-def loaded(binary: bytes) -> ctypes.CDLL:
+def _load(binary: bytes) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory(prefix="verifier-") as folder:
         path = Path(folder, "kernel.so")
         path.write_bytes(binary)

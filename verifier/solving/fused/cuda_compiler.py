@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
-from concurrent.futures import Future, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from importlib import import_module, metadata
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from verifier.base.extras import install_remedy
@@ -12,7 +13,8 @@ from verifier.solving.fused.device import KernelUnavailable, Stopped
 
 # No fast-math, and subnormals are kept. 177 is the warning of a function that is not used.
 FLAGS = ("--ftz=false", "--prec-div=true", "--prec-sqrt=true", "-diag-suppress=177", "--ptxas-options=-v")
-_SECONDS_A_LOOK = 0.1
+_REMEDY = "use --engine diffrax or --backend cpu"
+_POLL_SECONDS = 0.1
 
 
 class Cubin(NamedTuple):
@@ -21,17 +23,17 @@ class Cubin(NamedTuple):
 
 
 def cuda_remedy() -> str:
-    """The extra that goes with JAX's plugin: the other would put a second CUDA beside it."""
-    return install_remedy("cuda12" if any(metadata.distributions(name="jax-cuda12-plugin")) else "cuda")
+    """Names the extra that matches JAX's plugin, since the other would install a second CUDA beside it."""
+    extra = "cuda12" if any(metadata.distributions(name="jax-cuda12-plugin")) else "cuda"
+    return install_remedy(extra)
 
 
-def cuda_bindings(part: str) -> Any:
+def cuda_bindings(part: str) -> ModuleType:
     try:
         return import_module(f"cuda.bindings.{part}")
     except ImportError as problem:
-        raise KernelUnavailable(
-            f"the fused engine needs cuda-bindings for a GPU ({problem})", cuda_remedy()
-        ) from None
+        cause = f"the fused engine needs cuda-bindings for a GPU ({problem})"
+        raise KernelUnavailable(cause, cuda_remedy()) from None
 
 
 def nvrtc_version() -> tuple[int, int]:
@@ -40,7 +42,7 @@ def nvrtc_version() -> tuple[int, int]:
 
 
 def architecture_for(capability: int) -> int:
-    """90 stands for sm_90. A GPU runs the code of any earlier one with the same tens."""
+    """Chooses NVRTC's target: 90 means sm_90. A GPU also runs code for earlier ones of its major version."""
     [known] = _call("nvrtcGetSupportedArchs")
     if fitting := [int(one) for one in known if one // 10 == capability // 10 and one <= capability]:
         return max(fitting)
@@ -55,34 +57,27 @@ def compile_cubin(source: str, architecture: int) -> Cubin:
     try:
         options = [flag.encode() for flag in (f"-arch=sm_{architecture}", *FLAGS)]
         [result] = cuda_bindings("nvrtc").nvrtcCompileProgram(program, len(options), options)
-        log = _fetched("ProgramLog", program).rstrip(b"\0").decode(errors="replace")
+        log = _fetch("ProgramLog", program).rstrip(b"\0").decode(errors="replace")
         if result:
             reason = next((line for line in log.splitlines() if "error" in line), result.name)
-            raise KernelUnavailable(f"NVRTC failed: {reason[:400]}", "use --engine diffrax or --backend cpu")
-        return Cubin(_fetched("CUBIN", program), log)
+            raise KernelUnavailable(f"NVRTC failed: {reason[:400]}", _REMEDY)
+        return Cubin(_fetch("CUBIN", program), log)
     finally:
         _call("nvrtcDestroyProgram", program)
 
 
 def compile_until_stopped(source: str, architecture: int, stopped: threading.Event) -> Cubin:
     """NVRTC does not hear Ctrl-C, so it works in a thread that can be left behind."""
-    cubin: Future[Cubin] = Future()
-
-    def work() -> None:
-        try:
-            cubin.set_result(compile_cubin(source, architecture))
-        except Exception as error:
-            cubin.set_exception(error)
-
-    # No daemon: unloading NVRTC while it works would crash a Python that is ending.
-    threading.Thread(target=work, name="verifier").start()
-    while not wait([cubin], _SECONDS_A_LOOK).done:
+    pool = ThreadPoolExecutor(1, "verifier")
+    cubin = pool.submit(compile_cubin, source, architecture)
+    pool.shutdown(wait=False)  # Python still waits for it at exit: unloading NVRTC at work would crash
+    while not wait([cubin], _POLL_SECONDS).done:
         if stopped.is_set():
             raise Stopped
     return cubin.result()
 
 
-def _fetched(what: str, program: Any) -> bytes:
+def _fetch(what: str, program: object) -> bytes:
     [size] = _call(f"nvrtcGet{what}Size", program)
     content = bytearray(size)
     _call(f"nvrtcGet{what}", program, content)
@@ -96,5 +91,5 @@ def _call(name: str, *arguments: object) -> list[Any]:
         reason = str(problem).partition("\n")[0][:200]
         raise KernelUnavailable(f"NVRTC cannot be loaded ({reason})", cuda_remedy()) from None
     if result:
-        raise KernelUnavailable(f"{name} gave {result.name}", "use --engine diffrax or --backend cpu")
+        raise KernelUnavailable(f"{name} gave {result.name}", _REMEDY)
     return list(values)

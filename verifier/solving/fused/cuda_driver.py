@@ -14,7 +14,7 @@ import numpy as np
 
 from verifier.solving.fused.cuda_compiler import architecture_for, cuda_bindings, nvrtc_version
 from verifier.solving.fused.device import KernelUnavailable
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import HostArray
 
 REMEDY = "see `verifier doctor`, or choose another --backend"
 _NON_BLOCKING = 1  # CU_STREAM_NON_BLOCKING: it waits for no other stream
@@ -28,7 +28,7 @@ class DriverError(KernelUnavailable):
 
 
 def count_gpus() -> int:
-    """Starts the driver. It shows the GPUs that CUDA_VISIBLE_DEVICES names."""
+    """Starts the driver, and counts the GPUs that CUDA_VISIBLE_DEVICES lets it show."""
     [version] = _call("cuDriverGetVersion")
     if version // 1000 < nvrtc_version()[0]:
         raise KernelUnavailable(
@@ -40,7 +40,7 @@ def count_gpus() -> int:
 
 
 class Gpu:
-    """Its context is the one that JAX and other libraries use too, and stays for the life of the process."""
+    """One GPU. We share its primary context with JAX and other libraries, and keep it until we exit."""
 
     def __init__(self, number: int) -> None:
         self.label = f"gpu:{number}"
@@ -49,19 +49,18 @@ class Gpu:
         self.name: str = name.partition(b"\0")[0].decode(errors="replace")
         self.multiprocessors = self._attribute("MULTIPROCESSOR_COUNT")
         self._has_pools = bool(self._attribute("MEMORY_POOLS_SUPPORTED"))  # a virtual GPU may have none
-        self.architecture = architecture_for(
-            10 * self._attribute("COMPUTE_CAPABILITY_MAJOR") + self._attribute("COMPUTE_CAPABILITY_MINOR")
-        )
+        major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+        self.architecture = architecture_for(10 * major + minor)
         [self._context] = _call("cuDevicePrimaryCtxRetain", self._device)
         self._lock = threading.Lock()
         self._spare: list[Stream] = []
-        self.allocations = 0  # that are held now
+        self.allocations = 0  # how many are held now
         with self.current():
             self.side_stream = Stream()  # for what must reach a kernel while it runs
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        """Around every use of it. The thread's own context comes back afterwards."""
+        """Must surround every use of the GPU. The thread's own context comes back afterwards."""
         _call("cuCtxPushCurrent", self._context)
         try:
             yield
@@ -71,7 +70,7 @@ class Gpu:
 
     @contextmanager
     def stream(self) -> Iterator[Stream]:
-        """One that no other thread is using. They are kept, since many would share the hardware's queues."""
+        """Lends a stream to one thread. Streams are reused, since many would share the hardware's queues."""
         with self.current():
             with self._lock:
                 stream = self._spare.pop() if self._spare else Stream()
@@ -82,7 +81,7 @@ class Gpu:
         return int(_call("cuMemGetInfo")[0])
 
     def allocate(self, size: int, stream: Stream) -> int | None:
-        """The address, or None if there is no room. Freeing a pool's memory waits for no other stream."""
+        """Gives the address, or None if there is no room. Pools are best: freeing stalls no other stream."""
         try:
             if self._has_pools:
                 [address] = _call("cuMemAllocAsync", size, stream.handle)
@@ -97,7 +96,7 @@ class Gpu:
         return int(address)
 
     def free(self, address: int, stream: Stream, *, wait: bool) -> None:
-        """It is freed once the stream's work is done. Other processes get it only after a wait."""
+        """Frees the memory once the stream's work is done. Other processes get it only after a wait."""
         with suppress(DriverError):
             if self._has_pools:
                 _call("cuMemFreeAsync", address, stream.handle)
@@ -128,22 +127,22 @@ class Module:
         return int(value[0])
 
     def blocks_a_multiprocessor(self, threads: int) -> int:
-        """How many blocks of so many threads run on one at a time."""
+        """How many blocks of so many threads a multiprocessor runs at a time."""
         return int(_call("cuOccupancyMaxActiveBlocksPerMultiprocessor", self.function, threads, 0)[0])
 
 
 class Stream:
-    """Work that the current GPU does in order. Arrays are contiguous."""
+    """A queue of work that the current GPU does in order. The arrays given to it must be contiguous."""
 
     def __init__(self) -> None:
         [self.handle] = _call("cuStreamCreate", _NON_BLOCKING)
 
-    def upload(self, address: int, array: Array) -> None:
+    def upload(self, address: int, array: HostArray) -> None:
         """The driver has taken its copy of the array when this returns."""
         if array.nbytes:
             _call("cuMemcpyHtoDAsync", address, array.ctypes.data, array.nbytes, self.handle)
 
-    def download(self, array: Array, address: int) -> None:
+    def download(self, array: HostArray, address: int) -> None:
         if array.nbytes:
             _call("cuMemcpyDtoHAsync", array.ctypes.data, address, array.nbytes, self.handle)
 
@@ -151,10 +150,10 @@ class Stream:
         if size:
             _call("cuMemsetD8Async", address, byte, size, self.handle)
 
-    def launch(self, module: Module, blocks: int, threads: int, arguments: Sequence[Array]) -> None:
+    def launch(self, module: Module, blocks: int, threads: int, arguments: Sequence[HostArray]) -> None:
         """Each argument is an array with the bytes of its value."""
         addresses = np.array([argument.ctypes.data for argument in arguments], np.uint64)
-        shape = blocks, 1, 1, threads, 1, 1
+        shape = blocks, 1, 1, threads, 1, 1  # x, y and z of the grid and of a block; no shared memory follows
         _call("cuLaunchKernel", module.function, *shape, 0, self.handle, addresses.ctypes.data, 0)
 
     def is_done(self) -> bool:
@@ -167,7 +166,7 @@ class Stream:
         return True
 
     def wait(self) -> None:
-        """Ctrl-C does not end this."""
+        """Blocks until the stream's work is done. Ctrl-C does not end the wait."""
         _call("cuStreamSynchronize", self.handle)
 
 
@@ -176,9 +175,8 @@ def _call(name: str, *arguments: object) -> list[Any]:
         result, *values = getattr(cuda_bindings("driver"), name)(*arguments)
     except (RuntimeError, OSError) as problem:  # the library is loaded at the first call
         reason = str(problem).partition("\n")[0][:200]
-        raise KernelUnavailable(
-            f"there is no GPU: NVIDIA's driver is missing or too old ({reason})", REMEDY
-        ) from None
+        cause = f"there is no GPU: NVIDIA's driver is missing or too old ({reason})"
+        raise KernelUnavailable(cause, REMEDY) from None
     if result:
         raise DriverError(name, result.name)
     return list(values)

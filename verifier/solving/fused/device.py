@@ -1,11 +1,11 @@
-"""What the fused solver asks of a CPU or a GPU, and what the two share."""
+"""What the fused solver asks of a CPU or a GPU, and the cache of kernels that the two share."""
 
 from __future__ import annotations
 
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -14,42 +14,25 @@ from verifier.base.provenance import source_digest
 from verifier.codegen.kernel_source import KernelChoice, Layout
 from verifier.ir.model import Model
 from verifier.runtime.cache_entries import entry_path, read_entry, write_entry
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import HostArray
 
 Loaded = TypeVar("Loaded")
+JobArrays: TypeAlias = Mapping[str, HostArray]  # contiguous arrays, by the names of their fields in JOB
 
-_COUNTS = (
-    "members",
-    "times",
-    "padded_times",
-    "times_apart",
-    "breakpoints",
-    "most_steps",
-    "gives_up_if_stiff",
-)
-_INPUTS = (
-    "start",
-    "output_times",
-    "initial",
-    "parameters",
-    "breakpoint_times",
-    "atol",
-    "longest_step",
-    "given",
-)
-_OUTPUTS = ("found", "endings", "regrown")
+_SIZES = ("members", "times", "padded_times", "times_apart", "breakpoints")
+_TASK = ("start", "output_times", "initial", "parameters", "breakpoint_times", "atol", "longest_step")
 # The struct Job of verifier_kernels/fused/job.h. An array is given by its address.
 JOB = np.dtype(
     [
-        *((name, np.int64) for name in _COUNTS),
+        *((name, np.int64) for name in (*_SIZES, "most_steps", "gives_up_if_stiff")),
         ("rtol", np.float64),
-        *((name, np.uint64) for name in (*_INPUTS, *_OUTPUTS, "taken", "stop")),
+        *((name, np.uint64) for name in (*_TASK, "given", "found", "endings", "regrown", "taken", "stop")),
     ]
 )
 
 _MOST_IN_MEMORY = 256
 _loaded: OrderedDict[object, object] = OrderedDict()
-_compiling = {True: threading.Lock(), False: threading.Lock()}  # by method: the two may compile at once
+_compiling = {True: threading.Lock(), False: threading.Lock()}  # a stiff and an explicit one compile at once
 compilations = 0  # by this process
 
 
@@ -62,39 +45,30 @@ class Stopped(Exception):
 
 
 class Kernel(Protocol):
-    @property
-    def lanes(self) -> int:
-        """The output times are padded to a multiple of this."""
+    lanes: int  # the output times are padded to a multiple of this
 
-    def run(self, job: Array, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> None:
-        """Fills in the outputs. `job` is one JOB with its counts; the arrays go by its fields' names."""
+    def run(self, job: HostArray, inputs: JobArrays, outputs: JobArrays) -> None:
+        """Fills in the outputs. `job` is one JOB, with everything set but the addresses."""
 
 
 class FusedDevice(Protocol):
-    @property
-    def platform(self) -> str:
-        """The backend's name: "cpu" or "gpu"."""
+    platform: str  # the backend's name: "cpu" or "gpu"
+    accelerators: int  # how many GPUs it has
+    notes: tuple[str, ...]
 
     @property
     def name(self) -> str: ...
 
-    @property
-    def accelerators(self) -> int:
-        """How many GPUs it has."""
-
-    @property
-    def notes(self) -> tuple[str, ...]: ...
-
     def layout(self, members: int) -> Layout:
-        """For a job of so many members."""
+        """Chooses how a kernel holds its members, for a job of so many."""
 
     def members_a_call(self, layout: Layout) -> int:
-        """The fewest that keep it busy."""
+        """The fewest members that keep the device busy."""
 
     def kernel(self, model: Model, choice: KernelChoice) -> Kernel: ...
 
     def stop(self) -> None:
-        """Its kernels raise Stopped, at once and from now on."""
+        """Makes its kernels raise Stopped, at once and from now on."""
 
 
 def cached_kernel(
@@ -104,7 +78,7 @@ def cached_kernel(
     build: Callable[[], bytes],
     load: Callable[[bytes], Loaded],
 ) -> Loaded:
-    """From memory, from the compile cache, or built. `compiler` says what else decides the machine code."""
+    """Builds a kernel unless it is in memory or in the cache. `compiler` holds what else decides its code."""
     global compilations
     key = model.fingerprint, model.states, model.parameters, choice, compiler
     with _compiling[choice.is_stiff]:

@@ -9,13 +9,14 @@ import numpy as np
 
 from verifier.codegen.kernel_source import KernelChoice
 from verifier.ir.model import Model
+from verifier.runtime.memory import round_up
 from verifier.solving.fused.device import JOB, FusedDevice
-from verifier.solving.interface import EXPLICIT, STIFF, Settings, Solved, Task, step_too_small, too_many_steps
+from verifier.solving.interface import EXPLICIT, NOT_KEPT, STIFF, Settings, Solved, Task, distinct_times
 from verifier.solving.watching import RECORD_FIELDS, Watch, Watched
+from verifier_kernels.arrays import Floats, Ints
 from verifier_kernels.ode import Status
-from verifier_kernels.ops import Array
 
-_MOST_STATES_FOR_BOTH = 200  # beyond, a stiff kernel takes too long to make one that may not be needed
+_MOST_STATES_FOR_BOTH = 200  # a larger stiff kernel takes too long to compile before it is known to be needed
 
 
 class FusedSolver:
@@ -32,15 +33,15 @@ class FusedSolver:
     def solve(self, task: Task, watch: Watch | None = None) -> Solved:
         method = self._settings.method
         is_stiff = method == "stiff" or (method == "auto" and self._model.stiff)
+        may_switch = method == "auto" and not is_stiff
+        checks = None if watch is None else watch.checks
         compared = None if task.comparison is None else task.comparison.variables
-        choice = KernelChoice(
-            is_stiff, self._layout, watch and watch.checks, compared=compared, kept=task.variables
-        )
-        if method == "auto" and not is_stiff and self._compiles_both:
+        choice = KernelChoice(is_stiff, self._layout, checks, compared=compared, kept=task.variables)
+        if may_switch and self._compiles_both:
             self._compile_both_methods(choice)
         solved, status, reached = self._call(choice, task, watch)
 
-        def again(members: Array, choice: KernelChoice) -> None:
+        def solve_again(members: Ints, choice: KernelChoice) -> None:
             nonlocal solved, status, reached
             if len(members) == len(status):
                 solved, status, reached = self._call(choice, task, watch)
@@ -48,57 +49,55 @@ class FusedSolver:
                 part, status[members], reached[members] = self._call(choice, task.of(members), watch)
                 solved.put(members, part)
 
-        if method == "auto" and not is_stiff:
-            again(np.flatnonzero(status != Status.DONE), replace(choice, is_stiff=True))
+        if may_switch:
+            solve_again(np.flatnonzero(status != Status.DONE), replace(choice, is_stiff=True))
         pivoting = replace(choice, is_stiff=True, pivots=True, layout=self._device.layout(1))
-        again(np.flatnonzero(status == Status.BAD_PIVOT), pivoting)
+        solve_again(np.flatnonzero(status == Status.BAD_PIVOT), pivoting)
         for member in np.flatnonzero(status != Status.DONE).tolist():
-            if status[member] == Status.TOO_MANY_STEPS:
-                solved.failures[member] = too_many_steps(reached[member], self._settings.most_steps)
-            else:
-                solved.failures[member] = step_too_small(reached[member])
+            solved.failures[member] = self._settings.failure_reason(status[member], reached[member])
         return solved
 
     def _compile_both_methods(self, explicit: KernelChoice) -> None:
-        """A single solve mostly waits for the compiler, and most models prove stiff."""
+        """Compiles the two at once: a single solve mostly waits for that, and most models prove stiff."""
         self._compiles_both = False
         with ThreadPoolExecutor(1, "verifier") as pool:
             pool.submit(self._device.kernel, self._model, replace(explicit, is_stiff=True))
             self._device.kernel(self._model, explicit)
 
-    def _call(self, choice: KernelChoice, task: Task, watch: Watch | None) -> tuple[Solved, Array, Array]:
-        """With each member's status, and the time that it reached."""
+    def _call(self, choice: KernelChoice, task: Task, watch: Watch | None) -> tuple[Solved, Floats, Floats]:
+        """Runs one kernel. Gives its results, each member's status, and the time that each reached."""
         kernel = self._device.kernel(self._model, choice)
-        (states, members), times = task.initial.shape, len(task.times)
-        padded = -(-times // kernel.lanes) * kernel.lanes
-        shares_times = task.times.strides[1] == 0
-        own_times = task.times[:, :1] if shares_times else task.times
+        states, members = task.initial.shape
+        times = len(task.times)
+        padded = round_up(times, kernel.lanes)
 
         job = np.zeros((), JOB)
         job["members"], job["breakpoints"] = members, len(task.breakpoints)
-        job["times"], job["padded_times"], job["times_apart"] = times, padded, 0 if shares_times else padded
+        job["times"], job["padded_times"] = times, padded
+        if task.times.strides[1]:  # it stays 0 if all members share their times
+            job["times_apart"] = padded
         job["rtol"], job["most_steps"] = self._settings.rtol, self._settings.most_steps
         job["gives_up_if_stiff"] = self._settings.method == "auto" and not choice.is_stiff
         inputs = {
             "start": task.start,
-            "output_times": own_times.T[:, np.minimum(np.arange(padded), times - 1)],
+            "output_times": distinct_times(task.times).T[:, np.minimum(np.arange(padded), times - 1)],
             "initial": task.initial,
             "parameters": task.parameters,
             "breakpoint_times": task.breakpoints,
             "atol": task.atol,
             "longest_step": task.longest_step,
+            "given": np.empty(0),
         }
-        trajectories = compared = None
+        trajectories, watched, compared = NOT_KEPT, None, None
         if task.comparison is not None:
             inputs["given"] = task.comparison.given(padded)
             found, trajectories, compared = task.comparison.room(states, times, padded)
         elif watch is not None:
-            inputs["given"], found = watch.limits, np.empty((len(watch.limits), RECORD_FIELDS, members))
+            inputs["given"] = watch.limits
+            found = np.empty((len(watch.limits), RECORD_FIELDS, members))
+            watched = Watched(found)
         else:
-            inputs["given"] = np.empty(0)
-            shape = members, times, len(choice.kept.results) if choice.kept else states
-            fits = task.room is not None and task.room.shape == shape and task.room.flags.c_contiguous
-            found = trajectories = task.room if fits else np.empty(shape)
+            found = trajectories = _room_for_trajectories(task)
         endings, regrown = np.zeros((4, members)), np.zeros((states, members), np.bool_)
         kernel.run(
             job,
@@ -107,14 +106,25 @@ class FusedSolver:
         )
 
         status, reached, accepted, rejected = endings
+        method = STIFF if choice.is_stiff else EXPLICIT
         solved = Solved(
             states=trajectories,
             steps=accepted.astype(np.int64),
             rejected=rejected.astype(np.int64),
-            methods=np.full(members, STIFF if choice.is_stiff else EXPLICIT, "U12"),
+            methods=np.full(members, method, "U12"),
             regrown=regrown.T,
-            watched=None if watch is None else Watched(found),
+            watched=watched,
             compared=compared,
             has_variables=choice.kept is not None,
         )
         return solved, status, reached
+
+
+def _room_for_trajectories(task: Task) -> Floats:
+    columns, members = task.initial.shape
+    if task.variables is not None:
+        columns = len(task.variables.results)
+    shape = members, len(task.times), columns
+    if task.room is not None and task.room.shape == shape and task.room.flags.c_contiguous:
+        return task.room
+    return np.empty(shape)
