@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -20,7 +20,10 @@ from verifier_kernels.arrays import HostArray, Ints
 from verifier_kernels.checks import Extremes
 from verifier_kernels.jax_ops import traceable
 
+T = TypeVar("T")
+
 _ZERO = np.int64(0)  # given at run time, where XLA cannot see it, to keep products and sums from fusing
+_VOID = np.empty(0, np.int64)
 
 
 class Placed(NamedTuple):
@@ -56,10 +59,10 @@ class JaxBatch:
     def _host(self) -> NumpyBatch:
         return self.on_host()
 
-    def _start(self, call: KernelCall) -> Extremes | None:
+    def _start(self, call: KernelCall) -> Extremes[jax.Array] | None:
         """Gives the kernel's outputs, which may not be ready yet, or None if the whole chunk does not fit."""
 
-        def start() -> Extremes:
+        def start() -> Extremes[jax.Array]:
             self._placed = self._placed or self.place()
             return _launch(self.device, self._placed, call)
 
@@ -67,14 +70,14 @@ class JaxBatch:
             return None
         return self._unless_too_large(start)
 
-    def _finish(self, call: KernelCall, started: Extremes | None) -> Extremes:
+    def _finish(self, call: KernelCall, started: Extremes[jax.Array] | None) -> Extremes:
         found = None
         if started is not None:  # a GPU may report its lack of memory only now
             found = self._unless_too_large(partial(self._fetch, started, len(call.per_segment[0])))
         found = found or self._in_pieces(call)
         return self._in_numpy(call) if found.in_doubt else found
 
-    def _unless_too_large(self, compute: Callable[[], Extremes]) -> Extremes | None:
+    def _unless_too_large(self, compute: Callable[[], T]) -> T | None:
         found = unless_out_of_memory(compute)
         if found is None:
             self._placed = None
@@ -85,10 +88,10 @@ class JaxBatch:
     def _most_rows(self) -> float:
         return max(self.device.budget.most_cells / max(self.shape[1], 1), FEWEST_ROWS)
 
-    def _fetch(self, started: Extremes, count: int) -> Extremes:
+    def _fetch(self, started: Extremes[jax.Array], count: int) -> Extremes:
         """Waits for the kernel, and brings the results of its first `count` segments to the host."""
         if started.in_doubt:
-            return started._replace(in_doubt=True)
+            return Extremes(_VOID, _VOID, _VOID, _VOID, in_doubt=True)
         failures, first_row, worst, worst_row = (np.asarray(array)[:count] for array in started[:4])
         self.pool.record(started.worst.devices())
         return Extremes(failures, first_row, worst, worst_row, in_doubt=False)
@@ -138,7 +141,7 @@ def place_ragged(device: Device, values: ByColumn, starts: Ints, capacity: int) 
     return Placed(device.put(_with_unused_rows(values, capacity)), padded_count, device.put(segments))
 
 
-def _launch(device: Device, placed: Placed, call: KernelCall) -> Extremes:
+def _launch(device: Device, placed: Placed, call: KernelCall) -> Extremes[jax.Array]:
     per_segment = tuple(_padded(array, placed.padded_count) for array in call.per_segment)
     arguments = placed.values, placed.segments, _ZERO, per_segment, call.shared
     outputs = run_compiled(call.kernel.__name__, partial(traceable, call.kernel), device.handle, *arguments)

@@ -126,7 +126,7 @@ class JaxSolver:
             times = in_lanes(times)
         problem = LaneProblem(
             start=in_lanes(task.start),
-            times=times,
+            times=times,  # type: ignore[arg-type]  # a compiled program takes NumPy's arrays for JAX's
             initial=in_lanes(task.initial),
             parameters=in_lanes(task.parameters),
             breakpoints=in_lanes(task.breakpoints),
