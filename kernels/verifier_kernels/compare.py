@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Annotated
-
-from verifier_kernels.arrays import Array
-from verifier_kernels.checks import INFINITY_BITS, MAGNITUDE_BITS, Extremes, extremes
-from verifier_kernels.ops import NumpyOps, Ops
+from verifier_kernels.arrays import SameArray
+from verifier_kernels.checks import INFINITY_BITS, MAGNITUDE_BITS, ByColumn, Extremes, extremes
+from verifier_kernels.ops import Ops
 from verifier_kernels.tolerance import closeness, ulp_rank
 
 _ONE_BITS = 1023 << 52
 
 
 def share_of_limit(
-    ops: Ops, values: Annotated[Array, "columns rows"], one: Array, atol: Array, rtol: Array
-) -> Extremes:
+    ops: Ops[SameArray], values: ByColumn[SameArray], one: SameArray, atol: SameArray, rtol: SameArray
+) -> Extremes[SameArray]:
     """Scores each residual as a share of its limit: above 1 exactly where the tolerance test fails.
 
     The columns are the run, the reference and, optionally, a margin. What is not finite scores infinity.
@@ -27,11 +25,12 @@ def share_of_limit(
     )
     share = xp.where(residual == 0, 0.0, residual / limit).view(xp.int64) & MAGNITUDE_BITS
     scores = xp.where(holds, xp.minimum(share, _ONE_BITS), xp.clip(share, _ONE_BITS + 1, INFINITY_BITS))
-    doubt = None if isinstance(ops, NumpyOps) else ops.unsafe(values)
+    unsafe = ops.unsafe(values)  # NumPy gives a plain False, since it leaves no row in doubt
+    doubt = None if isinstance(unsafe, bool) else unsafe
     return extremes(ops, scores, one, doubt)
 
 
-def ulps_apart(ops: Ops, values: Annotated[Array, "columns rows"], zero: Array) -> Extremes:
+def ulps_apart(ops: Ops[SameArray], values: ByColumn[SameArray], zero: SameArray) -> Extremes[SameArray]:
     """Scores the distance in ULPs between the two columns. What is not finite scores infinity."""
     xp = ops.xp
     ranks = ulp_rank(values.view(xp.int64))

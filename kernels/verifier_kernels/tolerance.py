@@ -8,19 +8,22 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 from types import ModuleType
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
-    from verifier_kernels.arrays import Array, Floats
+    import jax
 
-Size = TypeVar("Size", float, "Floats", "Array")
-Bits = TypeVar("Bits", int, "Array")
+    from verifier_kernels.arrays import HostArray
+
+Values = TypeVar("Values", "HostArray", "jax.Array")
+Size = TypeVar("Size", float, "HostArray", "jax.Array")
+Bits = TypeVar("Bits", int, "HostArray", "jax.Array")
 
 
-class Closeness(NamedTuple):
-    residual: Array
-    limit: Array
-    holds: Array
+class Closeness(NamedTuple, Generic[Values]):
+    residual: Values
+    limit: Values
+    holds: Values
 
 
 def _unchanged(product: Size) -> Size:
@@ -36,15 +39,15 @@ def limit_at(
 
 def closeness(
     xp: ModuleType,
-    values: Array,
-    reference: Array,
+    values: Values,
+    reference: Values,
     *,
-    rtol: Array | float,
-    atol: Array | float,
+    rtol: Values | float,
+    atol: Values | float,
     symmetric: bool = False,
-    margin: Array | None = None,
-    rounded: Callable[[Array], Array] = _unchanged,
-) -> Closeness:
+    margin: Values | None = None,
+    rounded: Callable[[Values], Values] = _unchanged,
+) -> Closeness[Values]:
     """Tests each value. If `symmetric`, the larger of the two sides sets the limit. `margin` is added to it.
 
     A residual that is NaN or infinite never passes, even where the limit has overflowed.
@@ -61,4 +64,5 @@ def closeness(
 
 def ulp_rank(bits: Bits) -> Bits:
     """Turns a double's bits, read as an int64, into its place among all doubles. -0 is one below +0."""
-    return bits ^ ((bits >> 63) & (2**63 - 1))
+    rank: Bits = bits ^ ((bits >> 63) & (2**63 - 1))
+    return rank

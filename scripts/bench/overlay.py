@@ -66,20 +66,14 @@ def main() -> None:
     folder = options.data
     if options.parts == ["data"]:
         return write_data(folder)
-    if not (
-        folder / "members.csv"
-    ).exists():  # in another process: a child's peak memory starts from its parent's
+    members = folder / "members.csv"
+    if not members.exists():  # written by another process, since a child's peak memory starts at its parent's
         subprocess.run([sys.executable, __file__, "data", "--data", folder], check=True)
     references = ["--reference", str(folder / "references")]
     if "model" in options.parts:
-        compare(
-            folder,
-            "roadrunner",
-            ["--model", MODEL, "--members", str(folder / "members.csv")],
-            options.repeats,
-        )
+        compare(folder, "roadrunner", ["--model", MODEL, "--members", str(members)], options.repeats)
     if "files" in options.parts:
-        compare(folder, "pyfunnel", references, 1)  # it takes a minute
+        compare(folder, "pyfunnel", references, repeats=1)  # it takes a minute
     if "memory" in options.parts:
         commands = {
             f"{count} times": [*VERIFIER, "overlay", *[str(folder / "runs")] * count, *references]

@@ -1,4 +1,4 @@
-"""The one comparison: a deviation passes only if it is at most `atol + rtol * |reference|`."""
+"""Tolerances as the user gives them. A deviation passes if it is at most `atol + rtol * |reference|`."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ class Tolerance:
     atol: float = 0.0
 
     def limit(self, reference: Any) -> Any:
-        """For a number or an array of them."""
+        """The largest deviation that passes, for one reference value or an array of them."""
         return self.atol + self.rtol * abs(reference)
 
 
 def non_negative_number(value: object, what: str) -> float:
-    """A limit that can fail: NaN and infinity are refused, and -0.0 becomes 0.0."""
+    """Refuses NaN and infinity, since a limit must be able to fail; -0.0 becomes 0.0."""
     if isinstance(value, numbers.Real) and not isinstance(value, bool) and not value < 0 and value < 1e308:
         return abs(float(value))
     raise VerifierError(f"{what} is {quoted(value)}", "give a finite number, 0 or more")

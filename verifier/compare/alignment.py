@@ -6,23 +6,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from verifier_kernels.ops import Array
+from verifier.compare.rules import Rules
+from verifier.compare.runs import Curves
+from verifier_kernels.arrays import Flags, Floats, Ints
 
-_CURVATURE_SAFETY = 3  # the estimate comes from neighbouring intervals
-_SAME_TIME = 2.0**-46  # relative: some tens of roundings
+_CURVATURE_SAFETY = 3  # a factor on the curvature, since that is estimated from neighbouring intervals
+_SAME_TIME = 2.0**-46  # times this close, relatively, differ by only some tens of floating-point roundings
 
 
-@dataclass(frozen=True)
+@dataclass
 class Alignment:
-    """Arrays are (variables, times)."""
+    values: Curves
+    other_side: Curves | None = None  # the values after an event, for rows that may match either side
+    band: tuple[Curves, Curves] | None = None  # the least and the greatest values within the time tolerance
+    doubt: Curves | None = None  # the interpolation's estimated error
+    interpolated: Flags | None = None  # the rows at which the reference has no value, if there are any
 
-    values: Array
-    other_side: Array = None  # at an event, where a row may belong to either side
-    band: tuple[Array, Array] | None = None  # the least and the greatest within the time tolerance
-    doubt: Array = None  # the interpolation's estimated error
-    interpolated: Array = None  # by time; None if nowhere
-
-    def nearest(self, run: Array, variables: Array) -> Array:
+    def nearest(self, run: Curves, variables: Ints) -> Curves:
+        """Of the values that each of the run's points may match, the one that is closest to it."""
         values = self.values[variables]
         if self.other_side is not None:
             other = self.other_side[variables]
@@ -33,45 +34,50 @@ class Alignment:
         return values
 
 
-def align(times: Array, grid: Array, values: Array, tolerance: float, exactly: bool) -> Alignment:
-    """`times` lie within the reference's `grid`, give or take the tolerance and rounding."""
-    if not tolerance and len(times) == len(grid) and (times == grid).all():
+def align(times: Floats, grid: Floats, values: Curves, rules: Rules) -> Alignment:
+    """The run's `times` must lie within the reference's `grid`, give or take `rules.time_slack`."""
+    if not rules.time_tolerance and len(times) == len(grid) and (times == grid).all():
         return Alignment(values)
-    own_first, own_stop = times.searchsorted(times), times.searchsorted(times, "right")
     at = np.clip(times, grid[0], grid[-1])
-    if not exactly:
+    if not rules.bitwise:
         after = grid.searchsorted(at)
         before = np.maximum(after - 1, 0)
         near = grid[np.where(grid[after] - at <= at - grid[before], after, before)]
         at = np.where(abs(near - at) <= _SAME_TIME * abs(near), near, at)
-    first, stop = grid.searchsorted(at), grid.searchsorted(at, "right")
-    on_grid = stop > first
-    # At a repeated time, first meets first and last meets last. Equally many rows meet one for one.
-    place, own_count, last = np.arange(len(times)) - own_first, own_stop - own_first, stop - 1
-    one_for_one = own_count == stop - first
-    row = np.where(
-        one_for_one, first + place, np.where((place == own_count - 1) & (own_count > 1), last, first)
-    )
-    either = (
-        on_grid & (last > first) & ~one_for_one & ((own_count == 1) | ((place > 0) & (place < own_count - 1)))
-    )
-    is_end = (
-        on_grid & (own_count == 1) & (at == grid[-1])
-    )  # a run must reach the state that the reference ends in
-    row, either = np.where(is_end, last, row), either & ~is_end
-    between, doubt = _interpolated(at, grid, values)
-    aligned = np.where(on_grid, values[:, row], between)
-    interpolated = ~on_grid | (exactly & (at != times))
-    return Alignment(
-        aligned,
-        np.where(either, values[:, last], aligned) if either.any() else None,
-        _band(times, grid, values, tolerance) if tolerance else None,
-        np.where(on_grid, 0.0, doubt) if interpolated.any() else None,
-        interpolated if interpolated.any() else None,
-    )
+    first, last = grid.searchsorted(at), grid.searchsorted(at, "right") - 1
+    on_grid = last >= first
+    row, either = _matching_rows(times, first, last, is_end=at == grid[-1])
+    between, doubt = _interpolate(at, grid, values)
+    alignment = Alignment(np.where(on_grid, values[:, row], between))
+    if either.any():
+        alignment.other_side = np.where(either, values[:, last], alignment.values)
+    if rules.time_tolerance:
+        alignment.band = _band(times, grid, values, rules.time_tolerance)
+    if (interpolated := ~on_grid | (rules.bitwise & (at != times))).any():
+        alignment.interpolated = interpolated
+        alignment.doubt = np.where(on_grid, 0.0, doubt)
+    return alignment
 
 
-def _interpolated(at: Array, grid: Array, values: Array) -> tuple[Array, Array]:
+def _matching_rows(times: Floats, first: Ints, last: Ints, is_end: Flags) -> tuple[Ints, Flags]:
+    """Picks among the reference's rows `first` to `last` at each time, and flags where `last` would do too.
+
+    Simulators write two rows at an event: before and after. We compare before with before, and after with
+    after; equally many rows meet one for one. A lone or a middle row may match either side, except that a
+    run must reach the state in which the reference ends.
+    """
+    own_first = times.searchsorted(times)
+    count = times.searchsorted(times, "right") - own_first
+    place = np.arange(len(times)) - own_first
+    one_for_one = count == last + 1 - first
+    is_after = (place == count - 1) & ((count > 1) | is_end)
+    is_before = (place == 0) & (count > 1)
+    row = np.select([one_for_one, is_after], [first + place, last], first)
+    return row, (last > first) & ~(one_for_one | is_before | is_after)
+
+
+def _interpolate(at: Floats, grid: Floats, values: Curves) -> tuple[Curves, Curves]:
+    """The values at these times, and an estimate of their error from the curvature."""
     if len(grid) == 1:
         return values.repeat(len(at), axis=1), np.zeros((len(values), len(at)))
     left = np.clip(grid.searchsorted(at, "right") - 1, 0, len(grid) - 2)
@@ -86,15 +92,15 @@ def _interpolated(at: Array, grid: Array, values: Array) -> tuple[Array, Array]:
     return np.where(low == high, low, low + share * (high - low)), doubt
 
 
-def _band(times: Array, grid: Array, values: Array, tolerance: float) -> tuple[Array, Array]:
-    ends = [np.clip(times + shift, grid[0], grid[-1]) for shift in (-tolerance, tolerance)]
-    first, stop = grid.searchsorted(ends[0]), grid.searchsorted(ends[1], "right")
-    edges = [_interpolated(end, grid, values)[0] for end in ends]
-    padded, cuts = np.pad(values, ((0, 0), (0, 1)), "edge"), np.column_stack([first, stop]).ravel()
-    low, high = (
-        extreme(
-            extreme(*edges), np.where(stop > first, extreme.reduceat(padded, cuts, axis=1)[:, ::2], edges[0])
-        )
-        for extreme in (np.minimum, np.maximum)
-    )
-    return low, high
+def _band(times: Floats, grid: Floats, values: Curves, time_tolerance: float) -> tuple[Curves, Curves]:
+    early, late = (np.clip(times + shift, grid[0], grid[-1]) for shift in (-time_tolerance, time_tolerance))
+    first, stop = grid.searchsorted(early), grid.searchsorted(late, "right")
+    edges = [_interpolate(end, grid, values)[0] for end in (early, late)]
+    padded = np.pad(values, ((0, 0), (0, 1)), "edge")
+    cuts = np.column_stack([first, stop]).ravel()
+
+    def bound(extreme: np.ufunc) -> Curves:
+        inner = np.where(stop > first, extreme.reduceat(padded, cuts, axis=1)[:, ::2], edges[0])
+        return np.asarray(extreme(extreme(*edges), inner))
+
+    return bound(np.minimum), bound(np.maximum)

@@ -5,27 +5,30 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
 
 from verifier.base.tally import Sample, Tally
 from verifier.checks.weighted_sum import KernelCall
 from verifier.compare.pairing import Pair
-from verifier.compare.rules import Limits, Rules
+from verifier.compare.rules import Rules
 from verifier.runtime.backend import Backend
 from verifier.runtime.numpy_backend import NumpyBatch
 from verifier_kernels import compare as kernels
+from verifier_kernels.arrays import Flags, Floats, HostArray
 from verifier_kernels.checks import score_value
-from verifier_kernels.ops import Array
 from verifier_kernels.summation import SMALLEST_SAFE_VALUE, SMALLEST_SAFE_WEIGHT
+from verifier_kernels.tolerance import limit_at
+
+_Sides: TypeAlias = Annotated[Floats, "2 rows"]  # one variable of the run, and of the reference
 
 
 @dataclass
 class VariableTally:
     tally: Tally = field(default_factory=Tally)
     rtol: float = 0.0
-    atol: float = 0.0  # the largest, where it follows each reference's peak
+    atol: float = 0.0  # the largest, since the default follows each reference's peak
     coverage: float = 1.0
     failed_files: int = 0
 
@@ -37,125 +40,121 @@ class VariableTally:
 
 
 class Scores(NamedTuple):
-    """Each is (variables, pairs). Rows count from a pair's first."""
-
-    failures: Array
-    shares: Array
-    worst_rows: Array
-    largest_residuals: Array  # a NaN counts as infinity
+    failures: Annotated[HostArray, "variables pairs"]
+    shares: Annotated[Floats, "variables pairs"]  # of the limit, at the worst row
+    worst_rows: Annotated[HostArray, "variables pairs"]  # counted from the pair's first row
+    largest_residuals: Annotated[Floats, "variables pairs"]  # a NaN counts as infinity
 
 
 class PairGroup:
-    """Pairs with the same variables. Either all of them have their scores already, or none has."""
+    """Pairs with the same variables, compared. Either all of them come with their scores, or none does."""
 
     def __init__(self, pairs: Sequence[Pair], rules: Rules, backend: Backend) -> None:
         self.pairs, self.variables, self.bitwise = pairs, pairs[0].variables, rules.bitwise
-        self.limits: Limits = rules.limits(self.variables)
+        self._limits = rules.limits(self.variables)
         self._lengths = np.array([pair.values.shape[1] for pair in pairs])
-        self.atol = self.limits.atols(np.array([pair.peaks for pair in pairs]).T)
+        self._atol = self._limits.atols(np.array([pair.peaks for pair in pairs]).T)
         if pairs[0].scores is None:
-            scores = self._scored(backend)
+            self.scores = self._run_kernel(backend)
         else:
-            scores = Scores(*np.array([pair.scores for pair in pairs]).transpose(1, 2, 0))
-        self.failures, self.shares, self.worst_rows, self._residuals = scores
+            self.scores = Scores(*np.array([pair.scores for pair in pairs]).transpose(1, 2, 0))
 
-    def sides(self, variable: int, place: int) -> Array:
-        """(2, rows): the run and the reference, with 0 where both are non-finite as declared."""
+    def sides(self, variable: int, place: int) -> _Sides:
+        """Both sides are 0 where they have the same non-finite value and that is allowed."""
         pair = self.pairs[place]
         both = np.array([pair.values[variable], pair.reference[variable]])
-        if self.limits.may_be_non_finite[variable, 0]:
-            both[:, _alike_and_not_finite(*both)] = 0
+        if self._limits.allow_non_finite[variable, 0]:
+            both[:, _same_non_finite(*both)] = 0
         return both
 
-    def limit(self, variable: int, place: int) -> Array:
-        reference = self.sides(variable, place)[1]
-        limit = self.atol[variable, place] + self.limits.rtol[variable, 0] * abs(reference)
-        return np.zeros_like(limit) if self.bitwise else limit
+    def residuals(self, both: _Sides) -> Floats:
+        """The distance between the sides in each row. In bitwise mode it is in ULPs."""
+        apart: Floats = abs(both[0] - both[1])
+        if self.bitwise:
+            row_by_row = NumpyBatch(np.ascontiguousarray(both), starts=np.arange(len(apart)))
+            apart = score_value(row_by_row.run(KernelCall(kernels.ulps_apart, (np.zeros(len(apart)),))).worst)
+        return apart
+
+    def limit(self, variable: int, place: int) -> Floats:
+        size: Floats = abs(self.sides(variable, place)[1])
+        if self.bitwise:
+            return np.zeros_like(size)
+        return limit_at(size, self._limits.rtol[variable, 0], self._atol[variable, place])
 
     def sample(self, variable: int, place: int, row: int) -> Sample:
-        """Its value is the residual, or in bitwise mode the distance in ULPs."""
-        pair, both = self.pairs[place], self.sides(variable, place)[:, row : row + 1]
-        x, reference = both[:, 0].tolist()
-        residual = float(ulps(both)[0]) if self.bitwise else abs(x - reference)
-        run, own = pair.run, pair.rows.start + row
+        pair = self.pairs[place]
+        both = self.sides(variable, place)[:, row : row + 1]
+        residual = self.residuals(both).item()
         return Sample(
-            run.source.name,
-            int(run.lines[own]),
-            self.variables[variable],
-            float(run.times[own]),
-            run.member,
-            math.inf if math.isnan(residual) else residual,
-            float(self.limit(variable, place)[row]),
-            x,
-            reference,
+            path=pair.run.source.name,
+            line=int(pair.run.lines[pair.rows.start + row]),
+            name=self.variables[variable],
+            t=float(pair.run.times[pair.rows.start + row]),
+            member=pair.run.member,
+            value=math.inf if math.isnan(residual) else residual,
+            limit=float(self.limit(variable, place)[row]),
+            total=both.item(0),
+            baseline=both.item(1),
         )
 
+    def worst_sample(self, variable: int, place: int) -> Sample:
+        return self.sample(variable, place, int(self.scores.worst_rows[variable, place]))
+
     def tallies(self) -> dict[str, VariableTally]:
-        """Without the failures, which are counted once they have been explained."""
-        residuals, rows = self._residuals.max(axis=1), int(self._lengths.sum())
+        """They hold no failures yet: a miss counts as one only after a closer look."""
+        rows = int(self._lengths.sum())
         coverage = min(pair.coverage for pair in self.pairs)
         tallies = {}
         for variable, name in enumerate(self.variables):
-            shares = self.shares[variable]
+            shares = self.scores.shares[variable]
             tied = np.flatnonzero(shares == shares.max()).tolist()
             place = min(tied, key=lambda place: self.pairs[place].run.source.name)
-            worst = self.sample(variable, place, int(self.worst_rows[variable, place]))
-            tally = Tally(
-                rows,
-                worst=worst,
-                badness=(float(shares[place]), 0.0),
-                max_abs_drift=float(residuals[variable]),
-            )
-            rtol, atol = (
-                (0.0, 0.0) if self.bitwise else (self.limits.rtol[variable, 0], self.atol[variable].max())
-            )
-            tallies[name] = VariableTally(tally, float(rtol), float(atol), coverage)
+            tally = Tally(rows, worst=self.worst_sample(variable, place), badness=(float(shares[place]), 0.0))
+            tally.max_abs_drift = float(self.scores.largest_residuals[variable].max())
+            tallies[name] = VariableTally(tally, coverage=coverage)
+            if not self.bitwise:
+                tallies[name].rtol = float(self._limits.rtol[variable, 0])
+                tallies[name].atol = float(self._atol[variable].max())
         return tallies
 
-    def _scored(self, backend: Backend) -> Scores:
-        """By the array kernels, with the pairs laid end to end."""
-        table, shape = self._table(), self.atol.shape
-        firsts, rows = self._lengths.cumsum() - self._lengths, table.shape[2]
-        starts = firsts + rows * np.arange(len(self.variables))[:, None]
-        capacity = 4 ** max(6, ((table[0].size - 1).bit_length() + 1) // 2)
+    def _run_kernel(self, backend: Backend) -> Scores:
+        table = self._table()
+        firsts = self._lengths.cumsum() - self._lengths
+        starts = firsts + table.shape[2] * np.arange(len(self.variables))[:, None]
+        capacity = padded_size(table[0].size, least=4096)
         found = backend.ragged(table.reshape(len(table), -1), starts.ravel(), capacity).run(self._call())
         return Scores(
-            failures=found.failures.reshape(shape),
-            shares=score_value(found.worst).reshape(shape),
-            worst_rows=found.worst_row.reshape(shape) - starts,
+            failures=found.failures.reshape(starts.shape),
+            shares=score_value(found.worst).reshape(starts.shape),
+            worst_rows=found.worst_row.reshape(starts.shape) - starts,
             largest_residuals=np.fmin(np.maximum.reduceat(abs(table[0] - table[1]), firsts, axis=1), np.inf),
         )
 
-    def _table(self) -> Array:
-        """(columns, variables, rows). The columns are those of `share_of_limit`."""
-        pairs = self.pairs
-        has_doubt = any(pair.doubt is not None for pair in pairs)
-        table = np.empty((2 + has_doubt, len(self.variables), int(self._lengths.sum())))
-        np.concatenate([pair.values for pair in pairs], axis=1, out=table[0])
-        np.concatenate([pair.reference for pair in pairs], axis=1, out=table[1])
-        if has_doubt:  # a solve's error counts against a pass; an interpolation's only excuses a miss
-            margins = [
-                np.zeros(pair.values.shape) if pair.doubt is None or pair.original else pair.doubt
-                for pair in pairs
-            ]
-            np.negative(np.concatenate(margins, axis=1), out=table[2])
-        if self.limits.may_be_non_finite.any():
-            table[:, _alike_and_not_finite(table[0], table[1]) & self.limits.may_be_non_finite] = 0
+    def _table(self) -> Annotated[Floats, "columns variables rows"]:
+        """The pairs laid end to end, in the columns that `share_of_limit` takes."""
+        has_margin = any(pair.doubt is not None for pair in self.pairs)
+        table = np.empty((3 if has_margin else 2, len(self.variables), int(self._lengths.sum())))
+        np.concatenate([pair.values for pair in self.pairs], axis=1, out=table[0])
+        np.concatenate([pair.reference for pair in self.pairs], axis=1, out=table[1])
+        if has_margin:
+            np.negative(np.concatenate([pair.solver_doubt() for pair in self.pairs], axis=1), out=table[2])
+        if self._limits.allow_non_finite.any():
+            table[:, _same_non_finite(table[0], table[1]) & self._limits.allow_non_finite] = 0
         return table
 
     def _call(self) -> KernelCall:
         if self.bitwise:
-            return KernelCall(kernels.ulps_apart, (np.zeros(self.atol.size),))
-        atol, rtol = self.atol.ravel(), np.broadcast_to(self.limits.rtol, self.atol.shape).ravel()
+            return KernelCall(kernels.ulps_apart, (np.zeros(self._atol.size),))
+        atol, rtol = self._atol.ravel(), np.broadcast_to(self._limits.rtol, self._atol.shape).ravel()
         tiny = ((atol > 0) & (atol < SMALLEST_SAFE_VALUE)) | ((rtol > 0) & (rtol < SMALLEST_SAFE_WEIGHT))
-        return KernelCall(kernels.share_of_limit, (np.ones(atol.size), atol, rtol), (), bool(tiny.any()))
+        per_segment = np.ones(atol.size), atol, rtol
+        return KernelCall(kernels.share_of_limit, per_segment, needs_numpy=bool(tiny.any()))
 
 
-def _alike_and_not_finite(values: Array, reference: Array) -> Array:
-    return (np.isinf(values) & (values == reference)) | (np.isnan(values) & np.isnan(reference))
+def padded_size(size: int, least: int) -> int:
+    """Rounds up to a power of 4, so that JAX has few shapes to compile."""
+    return max(least, 1 << 2 * (((size - 1).bit_length() + 1) // 2))
 
 
-def ulps(values: Array) -> Array:
-    """For (2, rows), by the kernel, each row being a segment."""
-    call = KernelCall(kernels.ulps_apart, (np.zeros(values.shape[1]),))
-    return score_value(NumpyBatch(np.ascontiguousarray(values), np.arange(values.shape[1])).run(call).worst)
+def _same_non_finite(values: Floats, reference: Floats) -> Flags:
+    return (np.isinf(values) & np.equal(values, reference)) | (np.isnan(values) & np.isnan(reference))

@@ -1,25 +1,33 @@
-"""A run beside its reference, point by point: what either kind of reference hands to the comparison."""
+"""A run beside its reference, point by point. Reference files and solves both give their results so."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal, TypeAlias
+
+import numpy as np
 
 from verifier.base.findings import Finding, SolverReport
 from verifier.base.wording import exact
-from verifier.compare.run import Run
+from verifier.compare.runs import Curves, Run
 from verifier.results.precision import COARSEST_ROUNDING
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Flags, Floats
+
+Severity: TypeAlias = Literal["fail", "error", "inconclusive"]
 
 
 @dataclass
 class Ledger:
-    """What making the pairs of some files has shown, beside the pairs."""
+    """What was learnt while pairing some files, beside the pairs themselves."""
 
-    notes: dict[str, None] = field(default_factory=dict)
+    notes: dict[str, None] = field(default_factory=dict)  # an ordered set
     used: set[object] = field(default_factory=set)  # reference files, or rows of the members' table
     solves: list[SolverReport] = field(default_factory=list)
-    disputes: list[Finding] = field(default_factory=list)  # of the references, by a second method
+    disputes: list[Finding] = field(default_factory=list)  # where a second method contradicts a reference
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None
 
     def absorb(self, other: Ledger) -> None:
         self.notes |= other.notes
@@ -28,59 +36,65 @@ class Ledger:
         self.disputes += other.disputes
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Pair:
-    """With no `variables`, nothing could be compared, and `findings` say why."""
+    """If it has no `variables`, nothing could be compared: `findings` say why, and the arrays are unset."""
 
     run: Run
     findings: list[Finding] = field(default_factory=list)
     variables: tuple[str, ...] = ()  # by the reference's names
-    rows: slice = field(default_factory=lambda: slice(0))  # of the run
-    values: Array = None  # (variables, rows), as are the next two
-    reference: Array = None
-    doubt: Array = None  # a bound on the reference's own error; None if it has none
-    peaks: Array = None
+    rows: slice = field(init=False)  # the run's rows that are compared
+    values: Curves = field(init=False)
+    reference: Curves = field(init=False)
+    peaks: Floats = field(init=False)  # the largest magnitude of each of the reference's variables
+    doubt: Curves | None = None  # a bound on the reference's own error, if it has any
     coverage: float = 1.0
     original: Run | None = None  # the reference as its file has it; None if it was solved
     times_differ: bool = True  # the reference was interpolated or solved at the run's times
-    scores: Array = None  # (4, variables): comparison.Scores, if the solve has compared the pair already
-    share: float | None = None  # set by the comparison
+    scores: Annotated[Floats, "fields variables"] | None = None  # `Scores`, if the solver's kernel compared
+    share: float | None = None  # the largest share of a limit, once the pair has been compared
 
-    def add(
-        self,
-        kind: str,
-        severity: Literal["fail", "error", "inconclusive"],
-        name: str,
-        message: str,
-        row: int | None = None,
-    ) -> Pair:
-        line, t = (None, None) if row is None else (int(self.run.lines[row]), float(self.run.times[row]))
+    def solver_doubt(self) -> Curves:
+        """A solve's error counts against a pass. An interpolation's does not: it only excuses a miss."""
+        if self.doubt is None or self.original is not None:
+            return np.zeros(self.values.shape)
+        return self.doubt
+
+    def add(self, kind: str, severity: Severity, name: str, message: str, row: int | None = None) -> Pair:
+        line = t = None
+        if row is not None:
+            line, t = int(self.run.lines[row]), float(self.run.times[row])
         self.findings.append(Finding(kind, severity, name, message, line=line, t=t, member=self.run.member))
         return self
+
+    def add_no_reference(self, message: str, row: int | None = None) -> Pair:
+        return self.add("no_reference", "error", "reference", message, row)
+
+    def add_uncovered(self, severity: Severity, message: str, row: int | None = None) -> None:
+        self.add("coverage", severity, "time", message, row)
 
     def require_span(self, first: float, last: float, slack: float, owner: str) -> None:
         times = self.run.times
         if times[0] > first + slack:
-            self._short(f"starts at t={exact(float(times[0]))}", owner, first, 0)
+            self._falls_short("starts", owner, first, row=0)
         if times[-1] < last - slack:
-            self._short(f"ends at t={exact(float(times[-1]))}", owner, last, -1)
+            self._falls_short("ends", owner, last, row=-1)
         if last > first and self.findings:
             self.coverage = max(0.0, float(min(times[-1], last) - max(times[0], first)) / (last - first))
 
-    def _short(self, what: str, owner: str, wanted: float, row: int) -> None:
-        message = f"the run {what}, but {owner} at t={exact(float(wanted))}"
-        if abs(self.run.times[row] - wanted) <= COARSEST_ROUNDING * abs(wanted):
-            self.add(
-                "coverage",
-                "inconclusive",
-                "time",
-                f"{message}; if that is rounding, give --time-tolerance",
-                row,
-            )
+    def _falls_short(self, verb: str, owner: str, wanted: float, row: int) -> None:
+        t = self.run.times[row]
+        message = f"the run {verb} at t={exact(float(t))}, but {owner} at t={exact(float(wanted))}"
+        if abs(t - wanted) <= COARSEST_ROUNDING * abs(wanted):
+            self.add_uncovered("inconclusive", f"{message}; if that is rounding, give --time-tolerance", row)
         else:
-            self.add("coverage", "fail", "time", message, row)
+            self.add_uncovered("fail", message, row)
 
 
-def time_slack(times: Array, tolerance: float) -> float:
-    """Times this close count as one: adding up steps leaves an error of about this size."""
-    return tolerance + 1e-12 * max(abs(float(times[0])), abs(float(times[-1])))
+PairMaker: TypeAlias = Callable[[Sequence[Run]], Iterator[Pair]]
+
+
+def earliest(flags: Annotated[Flags, "variables rows"]) -> tuple[int, int]:
+    """The variable and the row of the first flagged point in time."""
+    row, variable = divmod(int(flags.T.argmax()), len(flags))
+    return variable, row

@@ -1,11 +1,11 @@
-"""What an overlay compares, and how closely."""
+"""What a comparison looks at, and how closely."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -14,31 +14,39 @@ from verifier.base.tolerance import non_negative_number
 from verifier.base.wording import listed, quoted, split_names
 from verifier.checks.patterns import has_wildcard, matching
 from verifier.results.names import match_names
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Flags, Floats
+from verifier_kernels.tolerance import limit_at
 
 DEFAULT_RTOL = 1e-4
-DEFAULT_SHARE_OF_PEAK = 1e-6  # the default atol, over the reference's largest magnitude
-_ROUNDING = 2e-12  # of a time; more than `time_slack` lets a run miss the window's end by
+DEFAULT_SHARE_OF_PEAK = 1e-6  # the default atol, as a share of the reference's largest magnitude
+_SUMMED_STEPS = 1e-12  # the relative error that adding up time steps leaves in a time
 
 
 class Limits(NamedTuple):
-    """A row for each variable, and one column."""
+    """The rules as they apply to some variables."""
 
-    rtol: Array
-    atol: Array  # NaN where it follows the peak
-    may_be_non_finite: Array
+    rtol: Annotated[Floats, "variables 1"]
+    atol: Annotated[Floats, "variables 1"]  # NaN where none was given, so that it follows the peak
+    allow_non_finite: Annotated[Flags, "variables 1"]
 
-    def atols(self, peaks: Array) -> Array:
+    def atols(self, peaks: Floats) -> Floats:
         return np.where(np.isnan(self.atol), DEFAULT_SHARE_OF_PEAK * peaks, self.atol)
+
+    def at(self, size: Annotated[Floats, "... variables rows"], peaks: Floats) -> Floats:
+        """The limit at each point of a reference that has these magnitudes and these peaks."""
+        return limit_at(size, self.rtol, self.atols(peaks[..., None]))
 
 
 @dataclass(frozen=True)
 class Rules:
+    """The flags of a comparison, validated. Tolerances are by pattern, and later patterns win."""
+
     variables: tuple[str, ...] | None
     rtol: dict[str, float]
     atol: dict[str, float]
     bitwise: bool
-    window: tuple[float, float]
+    window: tuple[float, float]  # infinite unless `has_window`
+    has_window: bool
     time_tolerance: float
     allow_non_finite: tuple[str, ...]
 
@@ -49,79 +57,89 @@ class Rules:
         rtol: float | Mapping[str, float] | None,
         atol: float | Mapping[str, float] | None,
         bitwise: bool,
-        window: tuple[float, float] | None,
-        time_tolerance: float,
-        allow_non_finite: str | Iterable[str],
+        window: tuple[float, float] | None = None,
+        time_tolerance: float = 0.0,
+        allow_non_finite: str | Iterable[str] = (),
     ) -> Rules:
         time_tolerance = non_negative_number(time_tolerance, "--time-tolerance")
         if bitwise and (rtol is not None or atol is not None or time_tolerance):
             raise VerifierError("--bitwise allows no tolerance", "drop it, or the tolerances")
         if window is not None and not (len(window) == 2 and window[0] <= window[1]):
             raise VerifierError(f"the window is {quoted(window)}", "give A:B with A <= B")
-        if variables is not None and not (
-            variables := tuple(split_names(variables) if isinstance(variables, str) else variables)
-        ):
+        if isinstance(variables, str):
+            variables = split_names(variables)
+        if variables is not None and not (variables := tuple(variables)):
             raise VerifierError("--variables names nothing", "name some, or leave it out")
+        if isinstance(allow_non_finite, str):
+            allow_non_finite = [allow_non_finite]
         return cls(
-            variables,
-            _by_pattern(rtol, "--rtol"),
-            _by_pattern(atol, "--atol"),
-            bitwise,
-            window or (-math.inf, math.inf),
-            time_tolerance,
-            (allow_non_finite,) if isinstance(allow_non_finite, str) else tuple(allow_non_finite),
+            variables=variables,
+            rtol=_by_pattern(rtol, "--rtol"),
+            atol=_by_pattern(atol, "--atol"),
+            bitwise=bitwise,
+            window=window or (-math.inf, math.inf),
+            has_window=window is not None,
+            time_tolerance=time_tolerance,
+            allow_non_finite=tuple(allow_non_finite),
         )
 
     def chosen(self, available: Collection[str], owner: str) -> list[str]:
-        """The variables to compare, by the reference's names."""
-        names = list(available) if self.variables is None else []
-        for pattern in self.variables or ():
+        """The variables to compare, by the reference's names. Each pattern must match one."""
+        if self.variables is None:
+            return list(dict.fromkeys(available))
+        names = []
+        for pattern in self.variables:
             if not (matches := _matching(pattern, available)):
-                raise VerifierError(
-                    f"{owner} has no variable {quoted(pattern)}", f"it has {listed(available)}"
-                )
+                cause = f"{owner} has no variable {quoted(pattern)}"
+                raise VerifierError(cause, f"it has {listed(available)}")
             names += matches
         return list(dict.fromkeys(names))
 
     def wanted_among(self, names: Collection[str]) -> list[str]:
-        return [name for pattern in self.variables or "*" for name in _matching(pattern, names)]
+        return [name for pattern in self.variables or ["*"] for name in _matching(pattern, names)]
 
     def limits(self, names: Sequence[str]) -> Limits:
-        columns = (
-            self._spread(self.rtol, names, DEFAULT_RTOL),
-            self._spread(self.atol, names, math.nan),
-            self._spread(dict.fromkeys(self.allow_non_finite, 1.0), names, 0.0) > 0,
+        return Limits(
+            rtol=_column(self.rtol, names, DEFAULT_RTOL),
+            atol=_column(self.atol, names, math.nan),
+            allow_non_finite=_column(dict.fromkeys(self.allow_non_finite, 1.0), names, 0.0) > 0,
         )
-        return Limits(*(column[:, None] for column in columns))
 
     def unused(self, compared: Collection[str]) -> list[str]:
+        """The patterns that match none of the compared variables, and so are probably misspelt."""
         patterns = {*self.rtol, *self.atol, *self.allow_non_finite} - {"*"}
         return sorted(pattern for pattern in patterns if not _matching(pattern, compared))
 
-    def inside(self, times: Array) -> slice:
-        """A time that misses the window only by rounding is inside."""
+    def inside(self, times: Floats) -> slice:
+        """The rows in the window. It is widened by more than `time_slack` lets a run miss its ends by."""
         low, high = self.window
-        low, high = low - _ROUNDING * abs(low), high + _ROUNDING * abs(high)
-        return slice(int(times.searchsorted(low)), int(times.searchsorted(high, "right")))
+        first = times.searchsorted(low - 2 * _SUMMED_STEPS * abs(low))
+        return slice(int(first), int(times.searchsorted(high + 2 * _SUMMED_STEPS * abs(high), "right")))
 
-    def _spread(self, given: Mapping[str, float], names: Sequence[str], default: float) -> Array:
-        values = dict.fromkeys(names, default)
-        for pattern, value in given.items():  # later patterns win
-            values.update(dict.fromkeys(_matching(pattern, values), value))
-        return np.array(list(values.values()), np.float64)
+    def time_slack(self, times: Floats) -> float:
+        """Times that differ by no more than this count as the same."""
+        if self.bitwise:
+            return 0.0
+        return self.time_tolerance + _SUMMED_STEPS * max(abs(float(times[0])), abs(float(times[-1])))
+
+
+def _column(by_pattern: Mapping[str, float], names: Sequence[str], default: float) -> Floats:
+    values = dict.fromkeys(names, default)
+    for pattern, value in by_pattern.items():
+        values.update(dict.fromkeys(_matching(pattern, values), value))
+    return np.array(list(values.values()), np.float64)[:, None]
 
 
 def _matching(pattern: str, names: Collection[str]) -> list[str]:
-    return (
-        matching(pattern, names)
-        if has_wildcard(pattern)
-        else list(match_names([pattern], list(names)).values())
-    )
+    if has_wildcard(pattern):
+        return matching(pattern, names)
+    return list(match_names([pattern], list(names)).values())
 
 
 def _by_pattern(given: float | Mapping[str, float] | None, flag: str) -> dict[str, float]:
-    pairs = () if given is None else given.items() if isinstance(given, Mapping) else [("*", given)]
-    return {
-        pattern: non_negative_number(value, flag)
-        for pattern, value in sorted(pairs, key=lambda pair: pair[0] != "*")
-    }
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        given = {"*": given}
+    general_first = sorted(given, key=lambda pattern: pattern != "*")
+    return {pattern: non_negative_number(given[pattern], flag) for pattern in general_first}

@@ -91,7 +91,7 @@ def rounding_of(source: InputFile, expected: Expectation) -> Rounding | None:
     spelling: _Spelling | None = None
     is_whole = is_float32 = True
     try:
-        for chunk in Reader(expected, rows_per_second_reading).chunks([piece]):
+        for chunk in Reader(expected, rows_to_reread).chunks([piece]):
             spelling = spelling or _spelling_of(piece, first_line=int(chunk.lines[0]))
             parts = [cells[:, : chunk.rows][:, rows[: chunk.rows]] for rows, cells in float_arrays(chunk)]
             values = np.concatenate(parts, axis=1)
@@ -104,14 +104,16 @@ def rounding_of(source: InputFile, expected: Expectation) -> Rounding | None:
         return None
     if spelling is None or (is_whole and spelling.keeps_integers):
         return None
-    if spelling.is_full:
-        return Rounding(float32=True) if is_float32 else None
-    decimals = None if is_float32 else spelling.fixed_decimals
-    return Rounding(spelling.digits, decimals, is_float32, spelling.keeps_integers)
+    digits = None if spelling.is_full else spelling.digits
+    if is_float32:
+        return Rounding(digits, float32=True, keeps_integers=spelling.keeps_integers)
+    if digits is None:
+        return None
+    return Rounding(digits, spelling.fixed_decimals, keeps_integers=spelling.keeps_integers)
 
 
-def rows_per_second_reading(layout: Layout) -> int:
-    """The chunks are small, since the first one often settles the question."""
+def rows_to_reread(layout: Layout) -> int:
+    """The size of a chunk when a file is read again. It is small, since the first chunk often decides."""
     return max(1, (1 << 16) // layout.width)
 
 

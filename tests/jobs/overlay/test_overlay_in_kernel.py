@@ -61,7 +61,7 @@ def both_ways(files, **options):
     options |= {"engine": "fused", "backend": "cpu", "threads": 1}
     with pytest.MonkeyPatch.context() as patch:
         patch.delattr(model_references, "assess")
-        patch.delattr(comparison.PairGroup, "_scored")
+        patch.delattr(comparison.PairGroup, "_run_kernel")
         report = verifier.overlay(files, **options)
 
     def without_records(*arguments, solve=EnsembleSolver.block, **keywords):

@@ -14,13 +14,7 @@ from verifier.checking.members import FileState, Grouping, Member, group_by_memb
 from verifier.checks.binding import BoundChecks, BoundInvariant
 from verifier.checks.spec import CheckSet, Invariant
 from verifier.results.inputs import InputFile
-from verifier.results.precision import (
-    Rounding,
-    float_arrays,
-    rounding_advice,
-    rounding_of,
-    rows_per_second_reading,
-)
+from verifier.results.precision import Rounding, float_arrays, rounding_advice, rounding_of, rows_to_reread
 from verifier.results.reader import FilePiece, Reader
 from verifier.results.snapshot_line import Expectation
 from verifier.results.snapshots import Chunk, Layout
@@ -121,7 +115,7 @@ class SecondLook:
     def _capacity(self, layout: Layout) -> int:
         if layout not in self._bound:
             self._bound[layout] = BoundChecks(self._checks, layout)
-        return rows_per_second_reading(layout)
+        return rows_to_reread(layout)
 
 
 def only_these_fail(checks: CheckSet, found: FileTally, numbers: Collection[int]) -> bool:

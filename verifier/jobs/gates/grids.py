@@ -1,4 +1,4 @@
-"""Whether a run covers what its gate states, on the grid that its baseline had."""
+"""Checks that a run covers what its gate states, on the grid that its baseline had."""
 
 from __future__ import annotations
 
@@ -7,85 +7,109 @@ from typing import NamedTuple
 import numpy as np
 
 from verifier.jobs.gates.outcomes import Unmeasurable
-from verifier.jobs.gates.results import Results
+from verifier.jobs.gates.results import Frame, Results
 from verifier.jobs.gates.spec import Gate
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Flags, Floats
 
 # Two programs that compute one grid differ in its last bits, the more so if they add up steps.
 _ARITHMETIC = 1e-10
-_MOST_OF_A_STEP = 0.25
-_GAP = 4.5  # times both steps beside it. Mesh refinement changes steps by 2 or 4
+_MOST_OF_A_STEP = 0.25  # no rounding excuses a point that is further off than this
+_GAP = 4.5  # a step this many times both its neighbours is a hole; mesh refinement changes steps by 2 or 4
 
 
 class GridAxis(NamedTuple):
-    points: Array
-    rounding: float = 0.0  # relative: how far saving may have moved them
+    points: Floats
+    rounding: float = 0.0  # how far saving may have moved the points, relative to their size
 
 
-def is_even(points: Array) -> bool:
+def is_even(points: Floats) -> bool:
     even = np.linspace(points[0], points[-1], len(points))
     return bool((abs(points - even) <= _ARITHMETIC / 100 * abs(even)).all())
 
 
-def axes_of(gate: Gate, results: Results) -> dict[str, Array]:
-    """By the names that a baseline gives them. Of several profiles, the last one's."""
+def axes_of(gate: Gate, results: Results) -> dict[str, Floats]:
+    """The axes, by the names that a baseline gives them. The positions are those of the last profile."""
     if gate.axis is None:
         return {"time": results.frames[0].axis}
-    times = results.profile_times
-    return {"position": results.frames[-1].axis} | ({"time": times} if len(times) else {})
+    axes = {"position": results.frames[-1].axis}
+    if len(times := results.profile_times):
+        axes["time"] = times
+    return axes
 
 
-def differences(results: Results, points: Array, wanted: GridAxis) -> Array:
-    """Flags the points that are not the wanted ones. Only a miss has the file's digits looked at."""
+def relative_rounding(results: Results, points: Floats) -> float:
+    sizes = abs(points)
+    return float((results.errors(points)[sizes > 0] / sizes[sizes > 0]).max(initial=0))
+
+
+def _off_grid(results: Results, points: Floats, wanted: GridAxis) -> Flags:
+    """Flags the points that are not the wanted ones. The file's rounding is looked up only after a miss."""
     apart, size = abs(points - wanted.points), abs(wanted.points)
-    slack, most = _ARITHMETIC * size, np.full(len(points), np.inf)
+    slack = _ARITHMETIC * size
+    most = np.full(len(points), np.inf)
     if len(steps := np.diff(wanted.points)) and (steps > 0).any():
-        # Each point's nearer neighbour, which is also the scale of a point near 0.
+        # The distance to each point's nearer neighbour also gives a scale to a point near 0.
         steps = np.pad(np.where(steps > 0, steps, steps[steps > 0].min()), 1, mode="edge")
         step = np.minimum(steps[:-1], steps[1:])
-        slack, most = slack + _ARITHMETIC * step, _MOST_OF_A_STEP * step
-    if (apart > np.minimum(slack, most)).any():
-        slack = slack + wanted.rounding * size + results.errors(points)
-    return apart > np.minimum(slack, most)
+        slack = slack + _ARITHMETIC * step
+        most = _MOST_OF_A_STEP * step
+    off: Flags = apart > np.minimum(slack, most)
+    if off.any():
+        off = apart > np.minimum(slack + wanted.rounding * size + results.errors(points), most)
+    return off
 
 
-def index_of(results: Results, points: Array, wanted: float) -> int | None:
-    """The last point that is the wanted one, but for rounding."""
+def index_of(results: Results, points: Floats, wanted: float) -> int | None:
+    """The place of the last point that equals `wanted`, apart from rounding."""
     place = len(points) - 1 - int(abs(points - wanted)[::-1].argmin())
     moved = np.where(points == points[place], wanted, points)
-    return None if differences(results, points, GridAxis(moved))[place] else place
+    return None if _off_grid(results, points, GridAxis(moved))[place] else place
 
 
 def check_extent(gate: Gate, results: Results) -> None:
-    extent, times = gate.extent, axes_of(gate, results).get("time")
-    if times is not None:
-        for wanted, end, word in ((extent.t_start, 0, "starts"), (extent.t_end, -1, "ends")):
-            place = None if wanted is None else index_of(results, times, wanted)
-            if wanted is not None and (place is None or times[place] != times[end]):
-                cause = f"the run {word} at t={times[end]:.10g}, and the gate says {wanted:.10g}"
-                raise Unmeasurable("coverage", cause)
+    extent = gate.extent
+    times = axes_of(gate, results).get("time")
+    for wanted, end, verb in ((extent.t_start, 0, "starts"), (extent.t_end, -1, "ends")):
+        if times is None or wanted is None:
+            continue
+        if (place := index_of(results, times, wanted)) is None or times[place] != times[end]:
+            cause = f"the run {verb} at t={times[end]:.10g}, and the gate says {wanted:.10g}"
+            raise Unmeasurable("coverage", cause)
     for frame in results.frames:
-        points = frame.axis
-        which = "the run" if frame.time is None else f"the profile at t={frame.time:.10g}"
-        if extent.points not in (None, len(points)):
-            raise Unmeasurable(
-                "coverage", f"{which} has {len(points):,} points, and the gate says {extent.points:,}"
-            )
-        if extent.span is not None and not _spans(points, *extent.span):
-            covered = f"{which} covers {gate.axis}={points[0]:.10g} to {points[-1]:.10g}"
-            raise Unmeasurable(
-                "coverage", f"{covered}, and the gate's span is {extent.span[0]:g} to {extent.span[1]:g}"
-            )
-        if extent.span is not None and extent.points is None and (gap := _gap(points)) is not None:
-            cause = f"{which} has nothing between {gate.axis}={points[gap]:.10g} and {points[gap + 1]:.10g}"
-            raise Unmeasurable("coverage", cause, "if the mesh is meant so, state points", "inconclusive")
+        _check_frame(gate, frame)
     if gate.axis is None and times is not None and extent.points is not None:
         even = np.linspace(times[0], times[-1], len(times))
-        if differences(results, times, GridAxis(even, _end_rounding(results, times))).any():
+        rounding = 0.0 if is_even(times) else relative_rounding(results, times[[0, -1]])
+        if _off_grid(results, times, GridAxis(even, rounding)).any():
             raise Unmeasurable("coverage", "the run's times are not evenly spaced, as points says")
     if results.padded and extent.t_end is None and gate.baseline is None:
         cause = "the run ends in rows of inf, so its solver may have given up"
         raise Unmeasurable("coverage", cause, "state t_end in the gate", "inconclusive")
+
+
+def _check_frame(gate: Gate, frame: Frame) -> None:
+    points, count, span = frame.axis, gate.extent.points, gate.extent.span
+    which = "the run" if frame.time is None else f"the profile at t={frame.time:.10g}"
+    if count not in (None, len(points)):
+        raise Unmeasurable("coverage", f"{which} has {len(points):,} points, and the gate says {count:,}")
+    if span is not None and not _spans(points, *span):
+        covered = f"{which} covers {gate.axis}={points[0]:.10g} to {points[-1]:.10g}"
+        raise Unmeasurable("coverage", f"{covered}, and the gate's span is {span[0]:g} to {span[1]:g}")
+    if span is not None and count is None and len(points) > 2:
+        steps = np.pad(np.diff(points), 1)
+        # The missing part of one process of a parallel run leaves such a hole.
+        if (holes := steps[1:-1] > _GAP * np.maximum(steps[:-2], steps[2:])).any():
+            gap = holes.argmax()
+            cause = f"{which} has nothing between {gate.axis}={points[gap]:.10g} and {points[gap + 1]:.10g}"
+            raise Unmeasurable("coverage", cause, "if the mesh is meant so, state points", "inconclusive")
+
+
+def _spans(points: Floats, low: float, high: float) -> bool:
+    """The outer points may be the ends of the span, or the centres of the cells there."""
+    if len(points) < 2:
+        return False
+    reach = 0.75 * (points[1] - points[0]), 0.75 * (points[-1] - points[-2])
+    return bool(abs(points[0] - low) <= reach[0] and abs(points[-1] - high) <= reach[1])
 
 
 def check_grid(gate: Gate, results: Results, grid: dict[str, GridAxis], remedy: str) -> None:
@@ -94,13 +118,14 @@ def check_grid(gate: Gate, results: Results, grid: dict[str, GridAxis], remedy: 
         raise Unmeasurable("grid", "only one of the run and the baseline has times", remedy, "error")
     if "time" in grid:
         _check_axis("t", results, own["time"], grid["time"], remedy)
-    for frame in results.frames if gate.axis is not None else ():
-        _check_axis(gate.axis or "", results, frame.axis, grid["position"], remedy)
+    if gate.axis is not None:
+        for frame in results.frames:
+            _check_axis(gate.axis, results, frame.axis, grid["position"], remedy)
 
 
-def _check_axis(name: str, results: Results, points: Array, wanted: GridAxis, remedy: str) -> None:
+def _check_axis(name: str, results: Results, points: Floats, wanted: GridAxis, remedy: str) -> None:
     shared = min(len(points), len(wanted.points))
-    off = differences(results, points[:shared], wanted._replace(points=wanted.points[:shared]))
+    off = _off_grid(results, points[:shared], wanted._replace(points=wanted.points[:shared]))
     if len(points) == len(wanted.points) and not off.any():
         return
     if len(points) < len(wanted.points) and not off.any():
@@ -113,27 +138,3 @@ def _check_axis(name: str, results: Results, points: Array, wanted: GridAxis, re
         here, there = float(points[place]), float(wanted.points[place])
         cause += f"; point {place + 1:,} is at {name}={here!r}, not {there!r}"
     raise Unmeasurable("grid", cause, remedy, "error")
-
-
-def relative_rounding(results: Results, points: Array) -> float:
-    sizes = abs(points)
-    return float((results.errors(points)[sizes > 0] / sizes[sizes > 0]).max(initial=0))
-
-
-def _end_rounding(results: Results, points: Array) -> float:
-    return 0.0 if is_even(points) else relative_rounding(results, points[[0, -1]])
-
-
-def _gap(points: Array) -> int | None:
-    """The point before a hole, such as one process's missing part leaves."""
-    steps = np.pad(np.diff(points), 1)
-    holes = np.flatnonzero(steps[1:-1] > _GAP * np.maximum(steps[:-2], steps[2:]))
-    return int(holes[0]) if len(points) > 2 and len(holes) else None
-
-
-def _spans(points: Array, low: float, high: float) -> bool:
-    """The outer points may be the ends, or the centres of the cells there."""
-    if len(points) < 2:
-        return False
-    reach = 0.75 * (points[1] - points[0]), 0.75 * (points[-1] - points[-2])
-    return bool(abs(points[0] - low) <= reach[0] and abs(points[-1] - high) <= reach[1])

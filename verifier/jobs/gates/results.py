@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -12,8 +12,7 @@ import numpy as np
 from verifier.base.errors import VerifierError
 from verifier.base.spelling import match_names
 from verifier.base.wording import listed, nearest, quoted
-from verifier.checks.spec import Bundle, CheckSet, Finiteness, TimeOrder
-from verifier.compare.runs import RunReader
+from verifier.compare.runs import Curves, RunReader, basic_checks
 from verifier.jobs.gates.outcomes import Unmeasurable
 from verifier.jobs.gates.spec import Gate
 from verifier.results.inputs import InputFile, expand
@@ -21,17 +20,17 @@ from verifier.results.names import time_candidates
 from verifier.results.precision import Rounding, rounding_of
 from verifier.results.snapshot_line import Expectation
 from verifier.runtime.numpy_backend import NumpyBackend
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """Values along the axis, which ascends."""
+    """A time series, or one profile. Its axis ascends."""
 
-    axis: Array
-    values: Array  # (names, points)
-    lines: Array | None  # None for a solve
-    time: float | None = None  # of a profile, where the file says
+    axis: Floats
+    values: Curves
+    lines: Ints | None  # None if it was solved, not read from a file
+    time: float | None = None  # a profile's time, if the file gives one
 
     def line(self, point: int) -> int | None:
         return None if self.lines is None else int(self.lines[point])
@@ -42,19 +41,19 @@ class Results:
     axis_name: str
     names: tuple[str, ...]
     frames: tuple[Frame, ...]
-    rounding: Callable[[], Rounding | None] = lambda: None  # reads the file again, so it waits for a miss
-    padded: bool = False  # by rows of `inf`, as a solver that gave up leaves them
+    rounding: Callable[[], Rounding | None] = lambda: None  # reads the file again, so ask only after a miss
+    padded: bool = False  # it ended in rows of `inf`, as a solver that gave up leaves them
 
     @property
     def points(self) -> int:
         return sum(len(frame.axis) for frame in self.frames)
 
     @property
-    def profile_times(self) -> Array:
+    def profile_times(self) -> Floats:
         return np.array([frame.time for frame in self.frames if frame.time is not None])
 
     def column(self, variable: str) -> int:
-        """Its place, provided that all of it is finite."""
+        """The variable's place among `names`. It is unmeasurable unless all its values are finite."""
         if (name := match_names([variable], self.names).get(variable)) is None:
             remedy = f"they have {listed(nearest(variable, self.names))}"
             raise VerifierError(f"the results have no variable {quoted(variable)}", remedy)
@@ -70,77 +69,64 @@ class Results:
         finite = np.all([np.isfinite(frame.values).all(axis=1) for frame in self.frames], axis=0)
         return (name for name, is_finite in zip(self.names, finite, strict=True) if not is_finite)
 
-    def errors(self, values: Array) -> Array:
-        """How far saving may have moved these values."""
+    def errors(self, values: Floats) -> Floats:
+        """How far saving may have moved each value of one series."""
         return (self.rounding() or Rounding()).series_error(values)
 
 
 def read_results(gate: Gate, path: str) -> Results:
-    source, species = _source(path), gate.species or None
+    source = _input_file(path)
+    species = gate.species or None
     expected = Expectation(species, species, time_name=gate.axis or gate.time_column)
-    checks = CheckSet((Finiteness(), TimeOrder()), Bundle(()), species, species)
     backend = NumpyBackend("")
     with backend.scope():
-        read = RunReader(checks, expected, backend).read({0: source})
+        read = RunReader(basic_checks(species), expected, backend).read({0: source})
     [piece] = read.pieces
     if piece.error is not None:
         raise piece.error
-    if not read.runs:
+    if not (runs := read.runs):
         raise VerifierError("the file holds no snapshots", "write it again", path=path)
-    runs = read.runs
-    axis, values, lines = (
-        np.concatenate([getattr(run, key) for run in runs], -1) for key in ("times", "values", "lines")
-    )
-    whole = Frame(axis, values, lines)
-    names, frames = runs[0].names, [whole]
-    if gate.axis is not None and (places := time_candidates(names, gate.time_column)):
-        frames = _profiles(whole, whole.values[places[0]])
+    axis = np.concatenate([run.times for run in runs])
+    values = np.concatenate([run.values for run in runs], axis=1)
+    lines = np.concatenate([run.lines for run in runs])
+    frames = [Frame(axis, values, lines)]
+    if gate.axis is not None and (places := time_candidates(runs[0].names, gate.time_column)):
+        times = values[places[0]]
+        _check_order("t", times, frames[0], may_repeat=True)
+        edges = [0, *(np.flatnonzero(times[1:] != times[:-1]) + 1).tolist(), len(times)]
+        profiles = map(slice, edges, edges[1:])
+        frames = [Frame(axis[own], values[:, own], lines[own], float(times[own.start])) for own in profiles]
     elif gate.axis is not None and gate.time_column is not None:
-        raise VerifierError(
-            f"there is no column {quoted(gate.time_column)}", "correct time_column", path=path
-        )
+        cause = f"there is no column {quoted(gate.time_column)}"
+        raise VerifierError(cause, "correct time_column", path=path)
     elif len(runs) > 1:
-        remedy = "a gate reads one run" + "; give each profile its time, in a column t" * (
-            gate.axis is not None
-        )
-        raise VerifierError(
-            f"the file holds {len(runs):,} runs", remedy, path=path, line=int(runs[1].lines[0])
-        )
+        remedy = "a gate reads one run"
+        if gate.axis is not None:
+            remedy += "; give each profile its time, in a column t"
+        cause = f"the file holds {len(runs):,} runs"
+        raise VerifierError(cause, remedy, path=path, line=int(runs[1].lines[0]))
     for frame in frames:
-        _check_order(gate.axis or "t", frame.axis, frame, repeats=gate.axis is None)
+        _check_order(gate.axis or "t", frame.axis, frame, may_repeat=gate.axis is None)
     rounding = cache(lambda: rounding_of(source, expected))
-    return Results(gate.axis or "t", names, tuple(frames), rounding, piece.padding > 0)
+    return Results(gate.axis or "t", runs[0].names, tuple(frames), rounding, padded=piece.padding > 0)
 
 
-def _source(path: str) -> InputFile:
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise VerifierError("this is not a plain file", "a gate reads one file of results", path=path)
+def _input_file(path: str) -> InputFile:
     if not os.path.exists(path):
         raise VerifierError("there is no such file", "make it, or give the gate a run that does", path=path)
-    return expand([os.path.join(os.curdir, path) if path == "-" else path], [])[0]
+    if not os.path.isfile(path):
+        raise VerifierError("this is not a plain file", "a gate reads one file of results", path=path)
+    if path == "-":  # a file of that name, not the standard input
+        path = os.path.join(os.curdir, path)
+    return expand([path], [])[0]
 
 
-def _profiles(whole: Frame, times: Array) -> list[Frame]:
-    _check_order("t", times, whole, repeats=True)
-    edges = [0, *(np.flatnonzero(times[1:] != times[:-1]) + 1).tolist(), len(times)]
-    assert whole.lines is not None
-    return [
-        replace(
-            whole,
-            axis=whole.axis[own],
-            values=whole.values[:, own],
-            lines=whole.lines[own],
-            time=float(times[own][0]),
-        )
-        for own in map(slice, edges, edges[1:])
-    ]
-
-
-def _check_order(name: str, axis: Array, frame: Frame, repeats: bool) -> None:
+def _check_order(name: str, axis: Floats, frame: Frame, *, may_repeat: bool) -> None:
     if not (finite := np.isfinite(axis)).all():
         point = int(finite.argmin())
         raise Unmeasurable("non_finite", f"{name} is {axis[point]}", line=frame.line(point))
-    if (back := axis[1:] < axis[:-1] if repeats else axis[1:] <= axis[:-1]).any():
-        point = int(back.argmax()) + 1
+    goes_back = axis[1:] < axis[:-1] if may_repeat else axis[1:] <= axis[:-1]
+    if goes_back.any():
+        point = int(goes_back.argmax()) + 1
         cause = f"{name} does not ascend: {axis[point]:.10g} follows {axis[point - 1]:.10g}"
         raise Unmeasurable("time_order", cause, line=frame.line(point))

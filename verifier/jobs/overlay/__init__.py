@@ -1,1 +1,1 @@
-"""`verifier overlay`: whole trajectories against references. `audit.py` is the entry."""
+"""`verifier overlay`: whole trajectories against references. Start at `api.py`."""

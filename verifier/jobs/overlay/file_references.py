@@ -1,251 +1,263 @@
-"""Pairs runs with references that are files."""
+"""References that are files: which one belongs to each run, and how the two are paired."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from verifier.base.errors import VerifierError, place
-from verifier.base.wording import exact, listed
+from verifier.base.wording import counted, exact, listed
 from verifier.checks.binding import TIME_ORDER
 from verifier.compare.alignment import Alignment, align
-from verifier.compare.pairing import Ledger, Pair, time_slack
+from verifier.compare.pairing import Ledger, Pair, PairMaker, earliest
 from verifier.compare.rules import Rules
-from verifier.compare.run import Run
-from verifier.compare.runs import RunReader
-from verifier.jobs.overlay.reference_files import ReferenceFiles
-from verifier.results.inputs import InputFile
+from verifier.compare.runs import Run, RunReader, RunsByFile, Sources
+from verifier.results.inputs import InputFile, expand
 from verifier.results.names import match_names
 from verifier.results.snapshots import MemberLabel
-from verifier_kernels.ops import Array
+from verifier.runtime.stamps import stamp
+from verifier_kernels.arrays import Floats, Ints
 
 
-@dataclass
-class _Reference:
+class ReferenceFiles:
+    """What `--reference` names: one file for all the runs, or files that are matched to the runs by name."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.sources = dict(enumerate(expand([path], [])))
+        self._by_name: dict[str, list[int]] = {}
+        for number, source in self.sources.items():
+            if source.error:
+                raise source.error
+            below = source.path[len(source.root) :] if source.root else os.path.basename(source.path)
+            self._by_name.setdefault(_without_ending(below.lstrip(os.sep)), []).append(number)
+        self.is_one_for_all = len(self.sources) == 1 and not os.path.isdir(path)
+        size = sum(source.size or 0 for source in self.sources.values())
+        self.bytes_a_run = 0 if self.is_one_for_all else size // len(self.sources)  # on average
+
+    def number_for(self, source: InputFile) -> int | VerifierError:
+        """Finds the reference whose path below its folder is the longest ending of the run's path."""
+        if self.is_one_for_all:
+            return 0
+        parts = _without_ending(os.path.abspath(source.path)).split(os.sep)
+        endings = (os.sep.join(parts[start:]) for start in range(len(parts)))
+        matches = next(filter(None, map(self._by_name.get, endings)), [])
+        if len(matches) > 1:
+            name = os.path.basename(source.path)
+            matches = [one for one in matches if os.path.basename(self.sources[one].path) == name] or matches
+        if len(matches) == 1:
+            return matches[0]
+        cause = f"{self.path} has no file of its name"
+        if matches:
+            cause = f"{listed([self.sources[one].name for one in matches], 3)} all have its name"
+        return VerifierError(cause, "give each run one reference with the same name")
+
+    def identity(self) -> None:
+        """There is nothing that the stamps leave out."""
+
+    def stamps(self, runs: list[InputFile]) -> Iterator[str | None]:
+        """Each run's stamp for the resume state, which covers its reference too."""
+        theirs = {number: stamp(source) for number, source in self.sources.items()}
+        for run in runs:
+            own, number = stamp(run), self.number_for(run)
+            if own and isinstance(number, int) and theirs[number]:
+                yield f"{own} {theirs[number]} {self.sources[number].path}"
+            else:
+                yield None
+
+    def closing_notes(self, used: Container[object]) -> list[str]:
+        unused = [source.name for source in self.sources.values() if source.name not in used]
+        if self.is_one_for_all or not unused:
+            return []
+        return [f"{counted(len(unused), 'reference')} had no run: {listed(unused, 3)}"]
+
+
+def _without_ending(path: str) -> str:
+    return os.path.splitext(path.removesuffix(".gz"))[0]
+
+
+class _LoadedReference(NamedTuple):
     members: Mapping[MemberLabel, Run]
     unread: tuple[str, ...]  # its columns that are not variables
 
 
-@dataclass
-class _Columns:
+class _SharedColumns(NamedTuple):
     variables: tuple[str, ...]
-    in_run: Array
-    in_reference: Array
-    missing: list[str]
+    in_run: Ints
+    in_reference: Ints
+    missing: list[str]  # from the run
     notes: dict[str, None]
 
 
 @dataclass
-class _Grid:
-    """What a set of times gives against one reference. Runs that share both share this."""
+class _LastAlignment:
+    """The next run reuses it if it has the same `key`: the same reference, names and times."""
 
-    key: tuple[Any, ...] = ()
-    rows: slice = field(default_factory=lambda: slice(0))
-    alignment: Alignment | None = None
-    peaks: Array = None
-    is_clean: bool = False  # it gave no finding
+    key: object = None
+    found: tuple[slice, Alignment, Floats] | None = None  # the run's rows, the reference there, and its peaks
 
 
-class FileReferences:
+class FilePairer:
     def __init__(self, files: ReferenceFiles, reader: RunReader, rules: Rules) -> None:
         self._files, self._reader, self._rules = files, reader, rules
-        self._columns: dict[tuple[tuple[str, ...], tuple[str, ...]], _Columns] = {}
-        self._only: dict[int, _Reference | VerifierError] = {}
-        if files.is_one_for_all:
-            self._only = self._load([0])
-            if isinstance(only := self._only[0], VerifierError):
+        self._columns: dict[tuple[tuple[str, ...], tuple[str, ...]], _SharedColumns] = {}
+        self._one_for_all = {}
+        if files.is_one_for_all:  # so a fault of that file stops the whole job
+            self._one_for_all = self._load([0])
+            if isinstance(only := self._one_for_all[0], VerifierError):
                 raise only
             rules.chosen(next(iter(only.members.values())).names, "the reference")
 
-    def pairing(
-        self, files: Mapping[int, Mapping[MemberLabel, Run]], sources: Mapping[int, InputFile], ledger: Ledger
-    ) -> Callable[[Sequence[Run]], Iterator[Pair]]:
-        """Loads these files' references. The result pairs any of their runs."""
+    def prepare(self, files: RunsByFile, sources: Sources, ledger: Ledger) -> PairMaker:
+        """Loads these files' references, and returns a function that pairs any of their runs."""
         numbers = {index: self._files.number_for(sources[index]) for index in files}
-        loaded = self._only or self._load(
-            list({one: None for one in numbers.values() if isinstance(one, int)})
-        )
+        loaded = self._one_for_all or self._load([one for one in numbers.values() if isinstance(one, int)])
         for number, one in loaded.items():
             ledger.used.add(self._files.sources[number].name)
-            if isinstance(one, _Reference) and one.unread:
-                ledger.notes[f"in the reference, but not read as variables: {listed(one.unread)}"] = None
+            if isinstance(one, _LoadedReference) and one.unread:
+                ledger.note(f"in the reference, but not read as variables: {listed(one.unread)}")
 
         def pairs(runs: Sequence[Run]) -> Iterator[Pair]:
-            grid = _Grid()
+            last = _LastAlignment()
             for run in runs:
-                found = loaded[number] if isinstance(number := numbers[run.index], int) else number
-                is_first = run.member == next(iter(files[run.index]))  # it speaks for the whole file
+                number = numbers[run.index]
+                found = loaded[number] if isinstance(number, int) else number
+                is_first = run.member == next(iter(files[run.index]))  # it gets the whole file's findings
                 if isinstance(found, VerifierError):
-                    message = f"it has no usable reference: {found}"
-                    yield from [Pair(run).add("no_reference", "error", "reference", message)] * is_first
+                    if is_first:
+                        yield Pair(run).add_no_reference(f"it has no usable reference: {found}")
                     continue
                 members = found.members
                 reference = members.get(run.member) if len(members) > 1 else next(iter(members.values()))
                 if reference is None:
-                    yield Pair(run).add(
-                        "no_reference", "error", "reference", "the reference has no such member"
-                    )
+                    yield Pair(run).add_no_reference("the reference has no such member")
                 else:
-                    yield self._pair(run, reference, found.unread, grid, ledger.notes)
+                    yield self._pair(run, reference, found.unread, last, ledger)
                 if is_first and len(members) > 1 and (absent := members.keys() - files[run.index].keys()):
                     message = f"the reference's members {listed(sorted(map(str, absent)))} are missing"
                     yield Pair(run).add("coverage", "fail", "member", message)
 
         return pairs
 
-    def _load(self, numbers: list[int]) -> dict[int, _Reference | VerifierError]:
+    def _load(self, numbers: list[int]) -> dict[int, _LoadedReference | VerifierError]:
         read = self._reader.read({number: self._files.sources[number] for number in numbers})
-        loaded: dict[int, _Reference | VerifierError] = {}
+        loaded: dict[int, _LoadedReference | VerifierError] = {}
         for piece in read.pieces:
             number, path = piece.index, piece.source.name
-            if piece.error is not None:
-                piece.error.path = path  # as the user gave it, on a worker too
             order = read.tallies[number].checks.get(TIME_ORDER)
             if order is not None and order.first is not None:
-                loaded[number] = VerifierError("its time is out of order", "correct it").at(
-                    path, order.first.line
-                )
+                error = VerifierError("its time is out of order", "correct it")
+                loaded[number] = error.at(path, order.first.line)
+            elif piece.error is not None:
+                piece.error.path = path  # as the user gave it, on a worker too
+                loaded[number] = piece.error
             elif piece.layout is None or not (members := read.files.get(number)):
-                loaded[number] = piece.error or VerifierError("it holds no snapshots", "write it again").at(
-                    path, 1
-                )
-            else:  # a lone member serves every run, and so is read back only once
-                loaded[number] = _Reference(
-                    members if len(members) > 1 else dict(members), piece.layout.ignored
-                )
+                loaded[number] = VerifierError("it holds no snapshots", "write it again").at(path, 1)
+            else:
+                if len(members) == 1:  # it serves every run, so it is read back from a spool only once
+                    members = dict(members)
+                loaded[number] = _LoadedReference(members, piece.layout.ignored)
         return loaded
 
     def _pair(
-        self, run: Run, reference: Run, unread: tuple[str, ...], grid: _Grid, notes: dict[str, None]
+        self, run: Run, reference: Run, unread: tuple[str, ...], last: _LastAlignment, ledger: Ledger
     ) -> Pair:
         pair = Pair(run, original=reference)
-        if (
-            run.source.size == reference.source.size
-            and run.source.size
-            and os.path.samefile(run.source.path, reference.source.path)
-        ):
-            notes["a file was compared with itself"] = None
+        own, theirs = run.source, reference.source
+        if own.size and own.size == theirs.size and os.path.samefile(own.path, theirs.path):
+            ledger.note("a file was compared with itself")
         if unread and (both := self._rules.wanted_among(match_names(unread, run.names))):
-            return pair.add(
-                "no_reference", "error", "reference", f"the reference's {listed(both)} holds no numbers"
-            )
+            return pair.add_no_reference(f"the reference's {listed(both)} holds no numbers")
         try:
             columns = self._match(run.names, reference.names)
         except VerifierError as error:
             return pair.add("error", "error", "input", error.message)
-        notes |= columns.notes
-        key = reference, run.names, run.times.tobytes()
-        if key != grid.key or not grid.is_clean:
-            grid.key = key
-            self._align(pair, reference, columns, grid, notes)
-            grid.is_clean = not pair.findings
-        if columns.missing:
-            total = len(columns.missing) + len(columns.variables)
-            message = f"{listed(columns.missing)} is missing: {len(columns.variables)} of {total} compared"
-            pair.add(
-                "missing_variable", "fail", columns.missing[0], f"{message}; the run has {listed(run.names)}"
-            )
-        if grid.alignment is not None and columns.variables:
-            alignment, chosen = grid.alignment, columns.in_reference
-            pair.variables, pair.rows, pair.peaks = columns.variables, grid.rows, grid.peaks
-            pair.values = run.values[columns.in_run, grid.rows]
-            pair.reference = alignment.nearest(pair.values, chosen)
-            pair.doubt = None if alignment.doubt is None else alignment.doubt[chosen]
+        ledger.notes |= columns.notes
+        if (key := (reference, run.names, run.times.tobytes())) != last.key:
+            last.found = self._align(pair, reference, columns, ledger)
+            last.key = None if pair.findings else key  # the next run needs findings of its own
+        if missing := columns.missing:
+            shared = len(columns.variables)
+            message = f"{listed(missing)} is missing: {shared} of {len(missing) + shared} compared"
+            pair.add("missing_variable", "fail", missing[0], f"{message}; the run has {listed(run.names)}")
+        if last.found is not None and columns.variables:
+            pair.rows, alignment, pair.peaks = last.found
+            pair.variables = columns.variables
+            pair.values = run.values[columns.in_run, pair.rows]
+            pair.reference = alignment.nearest(pair.values, columns.in_reference)
+            pair.doubt = None if alignment.doubt is None else alignment.doubt[columns.in_reference]
             pair.times_differ = alignment.interpolated is not None
         return pair
 
-    def _match(self, own: tuple[str, ...], theirs: tuple[str, ...]) -> _Columns:
+    def _match(self, own: tuple[str, ...], theirs: tuple[str, ...]) -> _SharedColumns:
         if (own, theirs) not in self._columns:
             wanted = self._rules.chosen(theirs, "the reference")
-            found, notes = match_names(theirs, own), dict[str, None]()
+            found = match_names(theirs, own)
             variables = tuple(name for name in wanted if name in found)
+            notes: dict[str, None] = {}
             if renamed := [f"{found[name]} as {name}" for name in variables if found[name] != name]:
                 notes[f"columns matched by name: {listed(renamed)}"] = None
-            if extra := [
-                name for name in own if name not in found.values() and self._rules.variables is None
-            ]:
+            if self._rules.variables is None and (extra := [one for one in own if one not in found.values()]):
                 notes[f"not in the reference, so not compared: {listed(extra)}"] = None
-            in_run = np.array([own.index(found[name]) for name in variables], np.int64)
-            in_reference = np.array([theirs.index(name) for name in variables], np.int64)
-            self._columns[own, theirs] = _Columns(
-                variables, in_run, in_reference, [name for name in wanted if name not in found], notes
+            self._columns[own, theirs] = _SharedColumns(
+                variables=variables,
+                in_run=np.array([own.index(found[name]) for name in variables], np.int64),
+                in_reference=np.array([theirs.index(name) for name in variables], np.int64),
+                missing=[name for name in wanted if name not in found],
+                notes=notes,
             )
         return self._columns[own, theirs]
 
+    def _covered_rows(self, pair: Pair, theirs: Floats) -> slice:
+        """The run's rows inside both the window and the reference's times. What is left out is a finding."""
+        times, window = pair.run.times, self._rules.window
+        slack = self._rules.time_slack(theirs)
+        first, last = max(theirs[0], window[0]), min(theirs[-1], window[1])
+        pair.require_span(first, last, slack, "the reference's span does")
+        low, high = theirs[0] - slack, theirs[-1] + slack
+        inside = self._rules.inside(times)
+        start = max(inside.start, int(times.searchsorted(low)))
+        stop = min(inside.stop, int(times.searchsorted(high, "right")))
+        is_cut = slice(start, stop) != inside
+        if is_cut or any(np.isfinite(end) and not low <= end <= high for end in window):
+            span = f"the reference covers only t={exact(float(theirs[0]))} to {exact(float(theirs[-1]))}"
+            left_out = inside.start if start > inside.start else stop
+            row = left_out if is_cut and left_out < len(times) else None
+            pair.add_uncovered("inconclusive", f"{span}; give a longer one, or a --window inside it", row)
+        return slice(start, stop)
+
     def _align(
-        self, pair: Pair, reference: Run, columns: _Columns, grid: _Grid, notes: dict[str, None]
-    ) -> None:
-        rules, times, theirs = self._rules, pair.run.times, reference.times
-        slack = 0.0 if rules.bitwise else time_slack(theirs, rules.time_tolerance)
-        pair.require_span(
-            max(theirs[0], rules.window[0]),
-            min(theirs[-1], rules.window[1]),
-            slack,
-            "the reference's span does",
-        )
-        inside = rules.inside(times)
-        rows = slice(
-            max(inside.start, int(times.searchsorted(theirs[0] - slack))),
-            min(inside.stop, int(times.searchsorted(theirs[-1] + slack, "right"))),
-        )
-        span = f"the reference covers only t={exact(float(theirs[0]))} to {exact(float(theirs[-1]))}"
-        beyond = [
-            end
-            for end in rules.window
-            if np.isfinite(end) and not theirs[0] - slack <= end <= theirs[-1] + slack
-        ]
-        if rows != inside or beyond:
-            row = None if rows == inside else inside.start if rows.start > inside.start else rows.stop
-            pair.add(
-                "coverage",
-                "inconclusive",
-                "time",
-                f"{span}; give a longer one, or a --window inside it",
-                row if row is None or row < len(times) else None,
-            )
-        grid.rows, grid.alignment = rows, None
+        self, pair: Pair, reference: Run, columns: _SharedColumns, ledger: Ledger
+    ) -> tuple[slice, Alignment, Floats] | None:
+        rules = self._rules
+        rows = self._covered_rows(pair, reference.times)
         if rows.start >= rows.stop:
-            pair.add(
-                "coverage",
-                "inconclusive",
-                "time",
-                "the run has no time inside the window and the reference's span",
-            )
-            return
-        alignment = align(times[rows], theirs, reference.values, rules.time_tolerance, rules.bitwise)
+            message = "the run has no time inside the window and the reference's span"
+            pair.add_uncovered("inconclusive", message)
+            return None
+        alignment = align(pair.run.times[rows], reference.times, reference.values, rules)
+        their_rows = rules.inside(reference.times)
         if alignment.interpolated is not None and rules.bitwise:
             row = rows.start + int(alignment.interpolated.argmax())
-            pair.add(
-                "coverage",
-                "fail",
-                "time",
-                f"the reference has no t={exact(float(times[row]))}, and --bitwise does not interpolate",
-                row,
-            )
-            return
+            message = f"the reference has no t={exact(float(pair.run.times[row]))}"
+            pair.add_uncovered("fail", f"{message}, and --bitwise does not interpolate", row)
+            return None
         if alignment.interpolated is not None:
-            notes["the grids differ: the reference was interpolated linearly to the run's times"] = None
-        elif rows.stop - rows.start < len(theirs[rules.inside(theirs)]):
-            notes["the reference has more times than the run: only the run's were compared"] = None
-        shown = reference.values[columns.in_reference, rules.inside(theirs)]
-        finite = np.isfinite(shown)
+            ledger.note("the grids differ: the reference was interpolated linearly to the run's times")
+        elif rows.stop - rows.start < their_rows.stop - their_rows.start:
+            ledger.note("the reference has more times than the run: only the run's were compared")
+        in_window = reference.values[columns.in_reference, their_rows]
+        finite = np.isfinite(in_window)
+        if not finite.all() and (bad := ~finite & ~rules.limits(columns.variables).allow_non_finite).any():
+            variable, row = earliest(bad)
+            name = columns.variables[variable]
+            where = place(reference.source.name, int(reference.lines[their_rows][row]))
+            message = f"the reference's {name} is {in_window[variable, row]} at {where}"
+            pair.add("non_finite", "fail", name, f"{message}: see --allow-non-finite")
         sampled = alignment.values[columns.in_reference]
-        grid.alignment = alignment
-        grid.peaks = np.maximum(
-            abs(shown).max(axis=1, initial=0, where=finite),
-            abs(sampled).max(axis=1, initial=0, where=np.isfinite(sampled)),
-        )
-        if not finite.all() and (bad := ~finite & ~rules.limits(columns.variables).may_be_non_finite).any():
-            row, column = divmod(int(bad.T.argmax()), len(bad))
-            where = place(reference.source.name, int(reference.lines[rules.inside(theirs)][row]))
-            name = columns.variables[column]
-            pair.add(
-                "non_finite",
-                "fail",
-                name,
-                f"the reference's {name} is {shown[column, row]} at {where}: see --allow-non-finite",
-            )
+        peaks = abs(sampled).max(axis=1, initial=0, where=np.isfinite(sampled))
+        return rows, alignment, np.maximum(abs(in_window).max(axis=1, initial=0, where=finite), peaks)

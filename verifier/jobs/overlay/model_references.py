@@ -1,129 +1,146 @@
-"""References solved from the model, for each member at its own times, with an estimate of their own error."""
+"""References solved from the model, for each run at its own times, with an estimate of their own error."""
 
 from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import listed
 from verifier.codegen.scalar import scalar_code
+from verifier.compare.comparison import padded_size
 from verifier.compare.member_settings import MemberSettings
-from verifier.compare.pairing import Ledger, Pair, time_slack
+from verifier.compare.pairing import Ledger, Pair, PairMaker
 from verifier.compare.rules import Limits, Rules
-from verifier.compare.run import Run
+from verifier.compare.runs import Curves, Run, RunsByFile, Sources
 from verifier.ir.code import Code
-from verifier.ir.model import Model
 from verifier.ir.start import ScalarStart
-from verifier.jobs.overlay.reference_error import Assessment, assess, dispute, kernel_settings, settle
-from verifier.jobs.overlay.run_table import RunTable
+from verifier.jobs.overlay.reference_error import Assessment, assess, confirm, kernel_settings, settle
+from verifier.jobs.overlay.run_table import PairWithSettings, RunGroup, RunTable
 from verifier.results.inputs import InputFile
 from verifier.results.names import match_names
-from verifier.results.snapshots import MemberLabel
 from verifier.runtime.backend import Backend
+from verifier.runtime.stamps import stamp
 from verifier.solving.collocation import CollocationBackend
 from verifier.solving.comparing import RunsToCompare
 from verifier.solving.ensemble import EnsembleSolver, SolverOptions
-from verifier_kernels.ops import Array
+from verifier.solving.model_identity import PortableModel, identity
+from verifier_kernels.arrays import HostArray, Ints
 
-_FIRST_RTOL, _LOOSEST_RTOL, _TIGHTEST_RTOL = 1 / 25, 4e-6, 1e-14  # the first is a share of the comparison's
-_TIGHTENING = 12
-_CELLS_A_GROUP = 1 << 22
+_FIRST_RTOL = 1 / 25  # the first solve's rtol, as a share of the comparison's
+_LOOSEST_RTOL, _TIGHTEST_RTOL = 4e-6, 1e-14
+_TIGHTENING = 12  # the ratio of one solve's rtol to the next one's
+_VALUES_A_SOLVE = 1 << 22
 _OTHER_FORM = re.compile(r"\[(.*)\]|amount\((.*)\)|[XY]_(.*)")
 
-_Role: TypeAlias = Literal["reference", "collocation", "scipy"]
-_SECOND_METHODS: tuple[_Role, ...] = ("collocation", "scipy")  # the quicker first
+
+@dataclass(frozen=True)
+class ReferenceModel:
+    """What `--model`, `--members`, `--set` and `--t-start` say. Its methods are those of `ReferenceFiles`."""
+
+    portable: PortableModel
+    settings: MemberSettings
+    t_start: float | None
+    path = None
+    bytes_a_run = 0
+
+    def identity(self) -> object:
+        return identity(self.portable.model), self.settings.identity(), self.t_start
+
+    def stamps(self, runs: list[InputFile]) -> Iterator[str | None]:
+        """Renaming a folder leaves a file's own stamp, but changes which row of the table it has."""
+        for run in runs:
+            own = stamp(run)
+            yield own and f"{own} {self.settings.file_key(run.path)}"
+
+    def closing_notes(self, used: Container[object]) -> list[str]:
+        return self.settings.closing_notes(used)
 
 
-@dataclass
-class _Plan:
-    """For runs with the same columns and the same names set."""
-
+class _SolverKey(NamedTuple):
     variables: tuple[str, ...]
-    columns: list[int]
-    missing: list[str]
-    from_snapshot: dict[str, int]  # initial values that nothing else gives, and their columns
+    length: int
+    solver_rtol: float
+    atol_over_rtol: float  # both are tightened, or the error that the atol allows would go unseen
+    role: Literal["reference", "collocation", "scipy"] = "reference"
+
+    @property
+    def solver_atol(self) -> float:
+        return self.atol_over_rtol * self.solver_rtol
 
 
-class ModelReferences:
+class ModelPairer:
     def __init__(
-        self,
-        model: Model,
-        settings: MemberSettings,
-        start: float | None,
-        rules: Rules,
-        options: SolverOptions,
-        members: int,
-        backend: Backend,
+        self, source: ReferenceModel, rules: Rules, options: SolverOptions, members: int, backend: Backend
     ) -> None:
         if rules.bitwise or rules.time_tolerance:
-            raise VerifierError(
-                "--bitwise and --time-tolerance need --reference",
-                "a solve has its own error, and the run's times",
-            )
-        if start is not None and not np.isfinite(start):
-            raise VerifierError(f"--t-start is {start}", "give a finite time")
-        self._model, self._settings, self._start, self._rules = model, settings, start, rules
+            remedy = "a solve has its own error, and the run's times"
+            raise VerifierError("--bitwise and --time-tolerance need --reference", remedy)
+        if source.t_start is not None and not np.isfinite(source.t_start):
+            raise VerifierError(f"--t-start is {source.t_start}", "give a finite time")
+        self._source, self._model, self._rules = source, source.portable.model, rules
         self._options, self._members, self._backend = options, members, backend
-        self._wanted = None if rules.variables is None else rules.chosen(model.outputs, "the model")
-        self._solvers: dict[tuple[tuple[str, ...], float, int, _Role], EnsembleSolver] = {}
+        self._wanted = rules.chosen(self._model.outputs, "the model")
+        self._solvers: dict[_SolverKey, EnsembleSolver] = {}
         self._codes: dict[tuple[str, ...], Code] = {}
         self._collocation = CollocationBackend()
-        self._locks = threading.Lock(), threading.Lock()  # so that no solve waits for a second method
+        # Each role has its lock, so that no solve of a reference waits while a second method is set up.
+        self._locks = {role: threading.Lock() for role in ("reference", "collocation", "scipy")}
 
     def stop(self) -> None:
-        """Ends a second method that another thread is in."""
+        """Ends a second method that another thread is running."""
         self._collocation.stop()
 
-    def pairing(
-        self, files: Mapping[int, Mapping[MemberLabel, Run]], sources: Mapping[int, InputFile], ledger: Ledger
-    ) -> Callable[[Sequence[Run]], Iterator[Pair]]:
+    def prepare(self, files: RunsByFile, sources: Sources, ledger: Ledger) -> PairMaker:
+        """Returns a function that pairs any of these files' runs."""
         return partial(self._pairs, ledger, next(iter(files.get(0, ())), None))
 
     def _pairs(self, ledger: Ledger, first_member: object, runs: Sequence[Run]) -> Iterator[Pair]:
-        needs_second = any((run.index, run.member) == (0, first_member) for run in runs[:1])
-        groups: dict[tuple[tuple[str, ...], tuple[str, ...], int], list[tuple[Pair, dict[str, float]]]] = {}
+        """Solves runs together if they have the same columns, the same settings' names and a like length."""
+        confirms = (runs[0].index, runs[0].member) == (0, first_member)  # only the job's first group does
+        groups: dict[tuple[tuple[str, ...], tuple[str, ...], int], list[PairWithSettings]] = {}
         for run in runs:
             try:
-                given = self._settings.of(run, self._model, ledger)
+                settings = self._source.settings.of(run, self._model, ledger)
             except VerifierError as error:
-                yield Pair(run).add("no_reference", "error", "reference", error.message, 0)
+                yield Pair(run).add_no_reference(error.message, row=0)
                 continue
-            length = 4 ** max(3, ((len(run.times) - 1).bit_length() + 1) // 2)  # few shapes for ragged runs
-            groups.setdefault((run.names, tuple(sorted(given)), length), []).append((Pair(run), given))
-        for (names, given_names, length), group in groups.items():
-            size = max(1, _CELLS_A_GROUP // (length * max(len(names), len(self._model.states))))
+            key = run.names, tuple(sorted(settings)), padded_size(len(run.times), least=64)
+            groups.setdefault(key, []).append((Pair(run), settings))
+        for (names, set_names, length), alike in groups.items():
+            size = max(1, _VALUES_A_SOLVE // (length * max(len(names), len(self._model.states))))
             try:
-                plan = self._plan(names, given_names, ledger.notes)
-                for first in range(0, len(group), size):
-                    some = group[first : first + size]
-                    needs_second &= not self._solve(some, plan, length, ledger, needs_second)
+                group = self._match(names, set_names, length, ledger)
+                for first in range(0, len(alike), size):
+                    ready = [one for one in alike[first : first + size] if self._admit(one[0], group)]
+                    if ready and self._solve(ready, group, ledger, confirms):
+                        confirms = False
             except VerifierError as error:
-                for pair, _ in group:
-                    pair.add("no_reference", "error", "reference", error.message)
-            yield from (pair for pair, _ in group)
+                for pair, _ in alike:
+                    pair.add_no_reference(error.message)
+            yield from (pair for pair, _ in alike)
 
-    def _plan(self, names: tuple[str, ...], given: tuple[str, ...], notes: dict[str, None]) -> _Plan:
+    def _match(self, names: tuple[str, ...], given: tuple[str, ...], length: int, ledger: Ledger) -> RunGroup:
         model = self._model
-        if self._wanted is None:
+        if self._rules.variables is None:
             found = {theirs: own for own, theirs in match_names(names, model.variables).items()}
             species = dict.fromkeys(one.name for one in model.species)
             required = species | dict.fromkeys(name for name in model.default_outputs if name in model.states)
             present = {_plain_name(name, species) for name in found}
             missing = [name for name in required if _plain_name(name, species) not in present]
             if extra := [name for name in names if name not in found.values()]:
-                notes[f"not in the model, so not compared: {listed(extra)}"] = None
+                ledger.note(f"not in the model, so not compared: {listed(extra)}")
         else:
             found = match_names(self._wanted, names)
             missing = [name for name in self._wanted if name not in found]
         if renamed := [f"{own} as {theirs}" for theirs, own in found.items() if own != theirs]:
-            notes[f"columns matched by name: {listed(renamed)}"] = None
+            ledger.note(f"columns matched by name: {listed(renamed)}")
         from_snapshot = {}
         if isinstance(model.start, ScalarStart):
             unset = model.start.unset(given) & set(model.states)
@@ -132,157 +149,125 @@ class ModelReferences:
                     unset.remove(state)
                     from_snapshot[theirs] = names.index(own)
         if from_snapshot:
-            notes[f"the initial values of {listed(from_snapshot)} come from each run's first snapshot"] = None
-        return _Plan(tuple(found), [names.index(own) for own in found.values()], missing, from_snapshot)
+            ledger.note(f"the initial values of {listed(from_snapshot)} come from each run's first snapshot")
+        in_run = [names.index(own) for own in found.values()]
+        return RunGroup(tuple(found), in_run, missing, from_snapshot, self._source.t_start, length=length)
 
-    def _solve(
-        self,
-        group: list[tuple[Pair, dict[str, float]]],
-        plan: _Plan,
-        length: int,
-        ledger: Ledger,
-        needs_second: bool,
-    ) -> bool:
-        """Whether a second method was tried. It takes a run of the first file that has a reference."""
-        ready = [(pair, given) for pair, given in group if self._admit(pair, plan)]
-        if not ready:
+    def _admit(self, pair: Pair, group: RunGroup) -> bool:
+        """Chooses the pair's rows, and says whether there is anything to solve for."""
+        times = pair.run.times
+        if group.missing:
+            message = f"{listed(group.missing)} is missing; the run has {listed(pair.run.names)}"
+            pair.add("missing_variable", "fail", group.missing[0], message)
+        pair.rows = slice(0, len(times))
+        low, high = self._rules.window
+        if low > -np.inf or high < np.inf:
+            pair.rows = self._rules.inside(times)
+            first = low if low > -np.inf else times[0]
+            last = high if high < np.inf else times[-1]
+            pair.require_span(first, last, self._rules.time_slack(times), "the window does")
+        if group.from_snapshot and group.t_start not in (None, times[0]):
+            cause = f"its first snapshot gives {listed(group.from_snapshot)}, but is not at --t-start"
+            pair.add_no_reference(f"{cause}; give --set", row=0)
             return False
-        # Only JAX compiles for each length. But where the rates read the time, it bounds the step.
+        if pair.rows.start >= pair.rows.stop or times[pair.rows.stop - 1] == group.start_time(times[0]):
+            pair.add_uncovered("inconclusive", "the run has no time after its start that could be compared")
+            return False
+        return bool(group.variables)
+
+    def _solve(self, ready: list[PairWithSettings], group: RunGroup, ledger: Ledger, confirms: bool) -> bool:
+        """If it `confirms`, other methods solve one run of the first file too. Returns whether they did."""
+        # Only JAX compiles for each length. But where the rates read the time, the length bounds the step.
         is_padded = self._backend.engine != "fused" or self._model.reads_time
-        runs = RunTable.of(
-            ready, plan.columns, plan.from_snapshot, self._start, length if is_padded else None
-        )
-        limits = self._rules.limits(plan.variables)
-        rtol, atol = self._options.get("solver_rtol"), self._options.get("solver_atol") or 0.0
-        if rtol is None:
+        runs = RunTable.of(ready, group, is_padded)
+        limits = self._rules.limits(group.variables)
+        if (rtol := self._options.get("solver_rtol")) is None:
             rtol = min(max(float(limits.rtol.min()) * _FIRST_RTOL, 1e-12), _LOOSEST_RTOL)
-        atol_by_rtol = atol / rtol if rtol else 0.0  # or tightening would leave the atol's error unseen
-
-        def solver(rtol: float, role: _Role = "reference") -> EnsembleSolver:
-            return self._solver(plan.variables, rtol, atol_by_rtol * rtol, length, role)
-
-        def second(role: _Role, place: int, rtol: float) -> Array:
-            block = runs.solved(solver(rtol, role), np.array([place]))
-            return block.values[0].T if len(block.solved) else None
-
-        self._tighten(runs, plan.variables, limits, solver, rtol, atol_by_rtol, ledger)
-        for place, pair in enumerate(runs.pairs if needs_second else ()):
-            if pair.run.index == 0 and pair.variables:
-                methods = [partial(second, role, place) for role in _SECOND_METHODS]
-                ledger.disputes += dispute(pair, limits, rtol / _TIGHTENING, methods, ledger.notes)
+        atol = self._options.get("solver_atol") or 0.0
+        key = _SolverKey(group.variables, group.length, rtol, atol / rtol if rtol else 0.0)
+        self._tighten(runs, limits, key, ledger)
+        for place, pair in enumerate(runs.pairs):
+            if confirms and pair.run.index == 0 and pair.variables:
+                quicker_first = key._replace(role="collocation"), key._replace(role="scipy")
+                methods = [partial(self._solve_one, runs, place, other) for other in quicker_first]
+                confirm(pair, limits, rtol / _TIGHTENING, methods, ledger)
                 return True
         return False
 
-    def _tighten(
-        self,
-        runs: RunTable,
-        variables: tuple[str, ...],
-        limits: Limits,
-        solver_at: Callable[[float], EnsembleSolver],
-        rtol: float,
-        atol_by_rtol: float,
-        ledger: Ledger,
-    ) -> None:
+    def _solve_one(self, runs: RunTable, place: int, key: _SolverKey, solver_rtol: float) -> Curves | None:
+        solver = self._solver(key._replace(solver_rtol=solver_rtol))
+        block = runs.solve(solver, np.array([place]), comparison=None)
+        return block.values[0].T if len(block.solved) else None
+
+    def _tighten(self, runs: RunTable, limits: Limits, key: _SolverKey, ledger: Ledger) -> None:
         """Solves at ever smaller tolerances, until each pair has its reference or a finding."""
-        waiting, earlier, rows = np.arange(len(runs.pairs)), None, runs.values.shape[2]
+        waiting = np.arange(len(runs.pairs))
+        rows = runs.values.shape[2]
+        earlier = None
         while len(waiting):
-            solver, given_atol = solver_at(rtol), atol_by_rtol * rtol
-            values, counts = _some(runs.values, waiting), runs.counts[waiting]
+            solver = self._solver(key)
+            values, counts = _take(runs.values, waiting), runs.counts[waiting]
             comparison = None
             if solver.can_watch:
-                code, settings = self._code(variables), kernel_settings(given_atol)
-                comparison = RunsToCompare(code, settings, np.hstack(limits), counts, values, earlier)
-            block = runs.solved(solver, waiting, comparison)
+                code, settings = self._code(key.variables), kernel_settings(key.solver_atol)
+                comparison = RunsToCompare(code, settings, np.hstack(limits), counts, values, earlier=earlier)
+            block = runs.solve(solver, waiting, comparison)
             ledger.solves.append(block.statistics)
             for place, reason in block.failures.items():
-                pair, message = runs.pairs[waiting[place]], f"the reference could not be solved: {reason}"
+                pair = runs.pairs[waiting[place]]
                 if not pair.variables:  # else an earlier solve was good enough, and only a near miss is open
+                    message = f"the reference could not be solved: {reason}"
                     pair.add("solve_failed", "inconclusive", "solve", message)
-            waiting, rtol = waiting[block.solved], rtol / _TIGHTENING
+            waiting = waiting[block.solved]
+            next_rtol = key.solver_rtol / _TIGHTENING
             if block.compared is None:
                 solved = np.asarray(block.values)[:, :rows].transpose(0, 2, 1).copy()
             else:
                 solved = block.compared.reference[..., :rows]
             if earlier is not None:
                 if block.compared is None:
-                    values, counts, earlier = (_some(it, block.solved) for it in (values, counts, earlier))
-                    found = assess(limits, values, counts, solved, earlier, given_atol)
+                    values, counts, earlier = (_take(it, block.solved) for it in (values, counts, earlier))
+                    found = assess(limits, values, counts, solved, earlier, solver_atol=key.solver_atol)
                 else:
                     found = Assessment.by_kernel(block.compared)
                 pairs = [runs.pairs[place] for place in waiting.tolist()]
-                again = settle(pairs, variables, limits, found, is_last=rtol < _TIGHTEST_RTOL)
+                again = settle(pairs, key.variables, limits, found, is_last=next_rtol < _TIGHTEST_RTOL)
                 waiting, solved = waiting[again], solved[again]
-            earlier, rtol = solved, max(rtol, _TIGHTEST_RTOL)
+            earlier = solved
+            key = key._replace(solver_rtol=max(next_rtol, _TIGHTEST_RTOL))
 
     def _code(self, variables: tuple[str, ...]) -> Code:
-        with self._locks[False]:
+        with self._locks["reference"]:
             if variables not in self._codes:
-                outputs = self._model.outputs
-                self._codes[variables] = scalar_code(self._model, [outputs[name] for name in variables])
+                outputs = [self._model.outputs[name] for name in variables]
+                self._codes[variables] = scalar_code(self._model, outputs)
             return self._codes[variables]
 
-    def _admit(self, pair: Pair, plan: _Plan) -> bool:
-        times, (low, high) = pair.run.times, self._rules.window
-        if plan.missing:
-            pair.add(
-                "missing_variable",
-                "fail",
-                plan.missing[0],
-                f"{listed(plan.missing)} is missing; the run has {listed(pair.run.names)}",
-            )
-        pair.rows = slice(0, len(times))
-        if low > -np.inf or high < np.inf:
-            pair.rows = self._rules.inside(times)
-            pair.require_span(
-                low if low > -np.inf else times[0],
-                high if high < np.inf else times[-1],
-                time_slack(times, 0),
-                "the window does",
-            )
-        if plan.from_snapshot and self._start not in (None, times[0]):
-            message = (
-                f"its first snapshot gives {listed(plan.from_snapshot)}, but is not at --t-start; give --set"
-            )
-            pair.add("no_reference", "error", "reference", message, 0)
-            return False
-        start = times[0] if plan.from_snapshot else min(times[0], 0) if self._start is None else self._start
-        if pair.rows.start >= pair.rows.stop or times[pair.rows.stop - 1] == start:
-            pair.add(
-                "coverage",
-                "inconclusive",
-                "time",
-                "the run has no time after its start that could be compared",
-            )
-            return False
-        return bool(plan.variables)
-
-    def _solver(
-        self, variables: tuple[str, ...], rtol: float, atol: float, length: int, role: _Role
-    ) -> EnsembleSolver:
-        options: Any = {**self._options, "backend": self._backend, "solver_rtol": rtol}
-        if atol:
-            options["solver_atol"] = atol
-        if role == "collocation":
+    def _solver(self, key: _SolverKey) -> EnsembleSolver:
+        options: Any = {**self._options, "backend": self._backend, "solver_rtol": key.solver_rtol}
+        if key.solver_atol:
+            options["solver_atol"] = key.solver_atol
+        if key.role == "collocation":
             options["backend"] = self._collocation
-        elif role == "scipy":  # LSODA, or Radau where LSODA made the reference
+        elif key.role == "scipy":  # LSODA, or Radau where LSODA made the reference
             by_lsoda = self._backend.engine == "scipy" and options.get("method", "auto") == "auto"
             options |= {"backend": "numpy", "engine": "auto", "method": "stiff" if by_lsoda else "auto"}
-        with self._locks[role != "reference"]:
-            if (key := (variables, rtol, length, role)) not in self._solvers:
+        with self._locks[key.role]:
+            if key not in self._solvers:
                 self._solvers[key] = EnsembleSolver(
-                    self._model, variables, self._members, length, rtol, options
+                    self._model, key.variables, self._members, key.length, key.solver_rtol, options
                 )
             return self._solvers[key]
 
 
-def _some(array: Array, places: Array) -> Array:
-    """With no copy if the places, which ascend, are all."""
+def _take(array: HostArray, places: Ints) -> HostArray:
+    """The places ascend, so no copy is needed if there are as many as the array has."""
     return array if len(places) == len(array) else array[places]
 
 
 def _plain_name(name: str, species: Container[str]) -> str:
-    """`S` for `[S]`, `amount(S)`, `X_S` and `Y_S`: any one of them shows the species."""
+    """Gives `S` for `[S]`, `amount(S)`, `X_S` and `Y_S`, since any one of them shows the species."""
     if name in species or not (match := _OTHER_FORM.fullmatch(name)):  # a species may be called X_protein
         return name
     inner = match[match.lastindex or 0]
-    return next((own for own in (inner, f"Y_{inner}") if own in species), name)  # as a mechanism names them
+    return next((own for own in (inner, f"Y_{inner}") if own in species), name)  # a mechanism's is Y_S

@@ -1,39 +1,39 @@
-"""How wrong a solved reference may be: by two tolerances of one method, and by a second method."""
+"""How wrong a solved reference may be, as shown by two tolerances of one method, and by a second method."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
 
 from verifier.base.errors import place as located
 from verifier.base.findings import Finding
-from verifier.compare.pairing import Pair
+from verifier.compare.pairing import Ledger, Pair, earliest
 from verifier.compare.rules import DEFAULT_SHARE_OF_PEAK, Limits
-from verifier.solving.comparing import ComparisonRecord, Comparisons, ComparisonSettings
-from verifier_kernels.ops import Array
+from verifier.compare.runs import Curves
+from verifier.solving.comparing import ComparisonRecord, Comparisons, ComparisonSettings, MemberCurves
+from verifier_kernels.arrays import Flags, Floats, Ints
 
 # Two solves differ by about the looser one's error. The tighter one's is taken as a quarter of that, three
 # times what the ratio of their tolerances suggests, and must stay below a tenth of the limit.
 _OWN_ERROR, _WELL_BELOW = 1 / 4, 1 / 10
-_AGREEMENT = 1 / 2  # of the limit, between two methods: the reference's tenth, and room for the other's error
-_SETTLED = 1 / 10  # of the methods' distance: where tightening moves the second less, the distance is real
-_TIGHTENING, _TIGHTEST_RTOL = 100, 1e-13  # of the second method
+_AGREEMENT = 1 / 2  # two methods agree within this share of the limit: that tenth, and the other's error
+_CONVERGED = 1 / 10  # their distance is real if tightening moves the second by less than this share of it
+_TIGHTENING, _TIGHTEST_RTOL = 100, 1e-13  # for the second method
 
-# From a tolerance to one run's (variables, times), or to None if the solve fails.
-SecondMethod: TypeAlias = Callable[[float], Array]
+SecondMethod: TypeAlias = Callable[[float], Curves | None]  # solves one run at an rtol; None if that fails
 
 
 class Assessment(NamedTuple):
-    """A solve of some members beside a looser one, and beside their runs. Each array is by member."""
+    """What a solve of some members shows beside a looser solve, and beside their runs."""
 
-    reference: Array  # (members, variables, rows), as is the doubt
-    doubt: Array
-    peaks: Array
-    converged: Array
-    near_miss: Array  # the doubt leaves open whether the run passes
-    scores: Array = None  # for Pair.scores, from the fused kernel
+    reference: MemberCurves
+    doubt: MemberCurves
+    peaks: Annotated[Floats, "members variables"]
+    converged: Flags
+    near_miss: Flags  # the doubt leaves open whether the run passes
+    scores: Annotated[Floats, "members fields variables"] | None = None  # from the fused kernel only
 
     @classmethod
     def by_kernel(cls, compared: Comparisons) -> Assessment:
@@ -49,24 +49,24 @@ class Assessment(NamedTuple):
         )
 
 
-def kernel_settings(given_atol: float) -> ComparisonSettings:
-    """With which the fused kernel does the work of `assess`."""
-    return ComparisonSettings(_OWN_ERROR, _WELL_BELOW, DEFAULT_SHARE_OF_PEAK, given_atol)
+def kernel_settings(solver_atol: float) -> ComparisonSettings:
+    """The settings with which the fused kernel does the work of `assess`."""
+    return ComparisonSettings(_OWN_ERROR, _WELL_BELOW, DEFAULT_SHARE_OF_PEAK, least_doubt=solver_atol)
 
 
 def assess(
-    limits: Limits, values: Array, counts: Array, solved: Array, earlier: Array, given_atol: float
+    limits: Limits, values: Floats, counts: Ints, solved: Floats, earlier: Floats, *, solver_atol: float
 ) -> Assessment:
-    """The arrays are (members, variables, rows). Beyond its count, a member's solves repeat its last row."""
+    """The floats are `MemberCurves`. Beyond its count of rows, a member's solves repeat its last row."""
     size, doubt = abs(solved), abs(solved - earlier)
     if not np.isfinite(doubt).all():  # a variable may be NaN or infinite by design
         size[~np.isfinite(size)] = 0
-        doubt[(solved == earlier) | (np.isnan(solved) & np.isnan(earlier))] = 0
+        doubt[_are_same(solved, earlier)] = 0
     doubt *= _OWN_ERROR
     peaks = size.max(axis=2)
-    if given_atol:  # two solves far below their atol take the same steps, and agree
-        doubt = np.maximum(doubt, np.where(peaks > 0, given_atol, 0.0)[..., None])
-    limit = limits.atols(peaks[..., None]) + limits.rtol * size
+    if solver_atol:  # two solves far below their atol take the same steps, and so agree even if wrong
+        doubt = np.maximum(doubt, np.where(peaks > 0, solver_atol, 0.0)[..., None])
+    limit = limits.at(size, peaks)
     excess = abs(values - solved) - limit
     is_row = np.arange(values.shape[2]) < counts[:, None, None]
     near_miss = ((excess > -doubt) & is_row).any(axis=(1, 2))
@@ -75,71 +75,71 @@ def assess(
 
 
 def settle(
-    pairs: list[Pair], variables: tuple[str, ...], limits: Limits, found: Assessment, is_last: bool
-) -> Array:
-    """Gives the pairs whose reference is good enough that reference. Returns which ones to solve again."""
+    pairs: list[Pair], variables: tuple[str, ...], limits: Limits, found: Assessment, *, is_last: bool
+) -> Flags:
+    """Gives each pair its reference, if that is good enough. Flags the pairs to solve again."""
     for place, (pair, is_good) in enumerate(zip(pairs, found.converged.tolist(), strict=True)):
-        count = pair.values.shape[1]
+        rows = pair.values.shape[1]
+        reference, doubt = found.reference[place, :, :rows], found.doubt[place, :, :rows]
         if is_good:
             pair.variables, pair.peaks = variables, found.peaks[place]
-            pair.reference, pair.doubt = found.reference[place, :, :count], found.doubt[place, :, :count]
+            pair.reference, pair.doubt = reference, doubt
             pair.scores = None if found.scores is None else found.scores[place]
         elif is_last and not pair.variables:
-            size = np.nan_to_num(abs(found.reference[place, :, :count]), nan=0, posinf=0)
-            limit = limits.atols(found.peaks[place, :, None]) + limits.rtol * size
-            _give_up(pair, variables, found.doubt[place, :, :count], limit)
+            limit = limits.at(np.nan_to_num(abs(reference), nan=0, posinf=0), found.peaks[place])
+            variable, row = point = earliest(~(doubt <= _WELL_BELOW * limit))
+            message = (
+                f"the reference's own error in {variables[variable]}, about {doubt[point]:.2g}, is not well "
+                f"below the limit of {limit[point]:.2g}; loosen --rtol or --atol, or give a --window"
+            )
+            pair.add("not_converged", "inconclusive", variables[variable], message, pair.rows.start + row)
     return (~found.converged | found.near_miss) & (not is_last)
 
 
-def _give_up(pair: Pair, variables: tuple[str, ...], doubt: Array, limit: Array) -> None:
-    row, variable = divmod(int((doubt <= _WELL_BELOW * limit).T.argmin()), len(variables))
-    message = (
-        f"the reference's own error in {variables[variable]}, about {doubt[variable, row]:.2g}, is not well "
-        f"below the limit of {limit[variable, row]:.2g}; loosen --rtol or --atol, or give a --window"
-    )
-    pair.add("not_converged", "inconclusive", variables[variable], message, pair.rows.start + row)
+def confirm(pair: Pair, limits: Limits, rtol: float, methods: Sequence[SecondMethod], ledger: Ledger) -> None:
+    """Tries other methods in order, until one agrees with the pair's reference.
 
-
-def dispute(
-    pair: Pair, limits: Limits, rtol: float, methods: Sequence[SecondMethod], notes: dict[str, None]
-) -> list[Finding]:
-    """Two tolerances can share a fault of their method. Then no reference of the job is to be trusted.
-
-    The other methods are tried in order, until one agrees with the reference.
+    Two tolerances can share a fault of their method. So if none agrees, no reference of the job is trusted.
     """
-    limit = limits.atols(pair.peaks[:, None]) + limits.rtol * abs(pair.reference)
+    limit = limits.at(abs(pair.reference), pair.peaks)
     other = None
     for solve in methods:
-        if (found := _closest(solve, rtol, pair.reference, limit)) is None:
-            continue
-        if _alike(other := found, pair.reference, limit).all():
-            return []
+        if (found := _converge(solve, rtol, pair.reference, limit)) is not None:
+            other = found
+            if _agree(other, pair.reference, limit).all():
+                return
     if other is None:
-        notes["no second method could solve the model to confirm the references"] = None
-        return []
-    row, variable = divmod(int(_alike(other, pair.reference, limit).T.argmin()), len(limit))
-    name, pair.variables = pair.variables[variable], ()
+        ledger.note("no second method could solve the model to confirm the references")
+        return
+    variable, row = earliest(~_agree(other, pair.reference, limit))
+    name = pair.variables[variable]
     where = located(pair.run.source.name, int(pair.run.lines[pair.rows.start + row]))
     message = (
         f"two methods differ by {abs(other - pair.reference)[variable, row]:.2g} on the reference's {name} "
         f"for {where} (limit {limit[variable, row]:.2g}); try another --method, or give a --window"
     )
+    pair.variables = ()
     pair.add("not_converged", "inconclusive", name, message)
-    return [Finding("not_converged", "inconclusive", name, message)]
+    ledger.disputes.append(Finding("not_converged", "inconclusive", name, message))
 
 
-def _closest(solve: SecondMethod, rtol: float, reference: Array, limit: Array) -> Array:
-    """Its solve, tightened until it agrees with the reference or plainly never will. None if it fails."""
+def _converge(solve: SecondMethod, rtol: float, reference: Curves, limit: Curves) -> Curves | None:
+    """Tightens a second method until it agrees with the reference or plainly never will."""
     earlier = np.full_like(reference, np.nan)
     while (other := solve(rtol := max(rtol, _TIGHTEST_RTOL))) is not None:
         other = other[:, : reference.shape[1]]
-        has_settled = abs(other - earlier) <= _SETTLED * abs(other - reference)
-        if rtol == _TIGHTEST_RTOL or (has_settled | _alike(other, reference, limit)).all():
+        has_converged = abs(other - earlier) <= _CONVERGED * abs(other - reference)
+        if rtol == _TIGHTEST_RTOL or (has_converged | _agree(other, reference, limit)).all():
             break
-        earlier, rtol = other, rtol / _TIGHTENING
+        earlier = other
+        rtol /= _TIGHTENING
     return other
 
 
-def _alike(other: Array, reference: Array, limit: Array) -> Array:
+def _agree(other: Curves, reference: Curves, limit: Curves) -> Flags:
     is_close = abs(other - reference) <= _AGREEMENT * np.where(np.isfinite(reference), limit, 0.0)
-    return is_close | (other == reference) | (np.isnan(other) & np.isnan(reference))
+    return is_close | _are_same(other, reference)
+
+
+def _are_same(left: Floats, right: Floats) -> Flags:
+    return np.equal(left, right) | (np.isnan(left) & np.isnan(right))

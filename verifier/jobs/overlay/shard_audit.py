@@ -1,8 +1,8 @@
-"""Reads, pairs and compares one shard of files. Only findings, tallies and a few traces outlive it."""
+"""Reads, pairs and compares one shard of files. Only findings, tallies and a few traces are kept."""
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,21 +12,18 @@ from verifier.base.findings import Finding
 from verifier.base.tally import FileTally
 from verifier.checks.binding import FINITENESS, TIME_ORDER
 from verifier.compare.comparison import PairGroup, VariableTally
-from verifier.compare.pairing import Ledger, Pair
+from verifier.compare.pairing import Ledger, Pair, earliest
 from verifier.compare.rules import Rules
-from verifier.compare.run import Run
-from verifier.compare.runs import RunReader
-from verifier.compare.spool import SpooledRuns
-from verifier.jobs.overlay.file_references import FileReferences
-from verifier.jobs.overlay.model_references import ModelReferences
-from verifier.jobs.overlay.verdicts import explain, trace
+from verifier.compare.runs import RunReader, RunsByFile, Sources, SpooledRuns
+from verifier.jobs.overlay.file_references import FilePairer
+from verifier.jobs.overlay.model_references import ModelPairer
+from verifier.jobs.overlay.verdicts import explain_misses, trace_of
 from verifier.report.model import Trace
-from verifier.results.inputs import InputFile
 from verifier.results.snapshots import MemberLabel
 from verifier.runtime.backend import Backend
 from verifier.runtime.threads import ordered_map
 
-MOST_TRACES = 4
+_MOST_TRACES = 4
 _POINTS_A_CALL, _POINTS_A_GROUP = 1 << 20, 1 << 18
 
 
@@ -35,83 +32,88 @@ class AuditedFile:
     tally: FileTally
     error: VerifierError | None
     findings: list[Finding] = field(default_factory=list)
-    shares: list[float] = field(default_factory=list)  # one for each member that was compared
+    shares: list[float] = field(default_factory=list)  # of the limit, for each member that was compared
     ends: list[float] = field(default_factory=list)  # the last time of each member
+
+    @property
+    def is_in_order(self) -> bool:
+        return not self.tally.checks[TIME_ORDER].failures
 
 
 @dataclass
 class AuditedShard:
     files: dict[int, AuditedFile]
     variables: dict[str, VariableTally] = field(default_factory=dict)
-    traces: list[Trace] = field(default_factory=list)
+    traces: list[Trace] = field(default_factory=list)  # the worst few, worst first
     ledger: Ledger = field(default_factory=Ledger)
 
     def absorb(self, other: AuditedShard) -> None:
-        """All but the files."""
+        """Takes in everything but the other's files."""
         for name, tally in other.variables.items():
             self.variables.setdefault(name, VariableTally()).absorb(tally)
-        self.traces = worst_traces(self.traces + other.traces)
+        traces = sorted(self.traces + other.traces, key=lambda trace: (-trace.share_of_limit, trace.path))
+        self.traces = traces[:_MOST_TRACES]
         self.ledger.absorb(other.ledger)
 
 
 @dataclass
 class ShardAuditor:
     reader: RunReader
-    references: FileReferences | ModelReferences
+    pairer: FilePairer | ModelPairer
     rules: Rules
     comparer: Backend
-    backend: Backend  # the one that the report names: the solves', if there are any
+    backend: Backend  # the one that the report names: that of the solves, if there are any
 
-    @property
-    def is_serial(self) -> bool:
-        """SciPy's solvers hold the interpreter's lock."""
-        return isinstance(self.references, ModelReferences) and self.backend.engine == "scipy"
+    def usable_threads(self, threads: int) -> int:
+        """SciPy's solvers hold the interpreter's lock, so they get one thread."""
+        return 1 if isinstance(self.pairer, ModelPairer) and self.backend.engine == "scipy" else threads
 
-    def audit(self, sources: Mapping[int, InputFile], threads: int = 1) -> AuditedShard:
+    def audit(self, sources: Sources, threads: int = 1) -> AuditedShard:
         """The threads share out the members of a large file."""
         with self.comparer.scope():
             read = self.reader.read(sources)
-            shard = AuditedShard(
-                {piece.index: AuditedFile(read.tallies[piece.index], piece.error) for piece in read.pieces}
-            )
-            in_order = {
-                index: members
-                for index, members in read.files.items()
-                if not read.tallies[index].checks[TIME_ORDER].failures
-            }
-            pairs = self.references.pairing(in_order, sources, shard.ledger)
+            files = {one.index: AuditedFile(read.tallies[one.index], one.error) for one in read.pieces}
+            shard = AuditedShard(files)
+            in_order = {n: runs for n, runs in read.files.items() if files[n].is_in_order}
+            make_pairs = self.pairer.prepare(in_order, sources, shard.ledger)
         if ignored := {name for piece in read.pieces if piece.layout for name in piece.layout.ignored}:
-            shard.ledger.notes[f"not read as variables: {', '.join(sorted(ignored)[:8])}"] = None
+            shard.ledger.note(f"not read as variables: {', '.join(sorted(ignored)[:8])}")
+        not_finite = set()
         for piece in read.pieces:
             if piece.padding:
-                self._padded(shard, piece.index)
-        # Finiteness is judged here, where the window and --allow-non-finite are known.
-        suspect = {
-            index
-            for index, file in shard.files.items()
-            if (tally := file.tally.checks.pop(FINITENESS, None)) and tally.failures
-        }
+                self._note_padding(files[piece.index], shard.ledger)
+            # Finiteness is judged with the pairs, where the window and --allow-non-finite are known.
+            if (tally := files[piece.index].tally.checks.pop(FINITENESS, None)) and tally.failures:
+                not_finite.add(piece.index)
 
         def judge(group: list[tuple[int, MemberLabel]]) -> tuple[list[Pair], AuditedShard]:
             with self.comparer.scope():
-                own = list(pairs([in_order[index][member] for index, member in group]))
-                return own, self._judge(own, suspect)
+                pairs = list(make_pairs([in_order[index][member] for index, member in group]))
+                return pairs, self._judge(pairs, not_finite)
 
-        for judged, part in ordered_map(judge, list(_groups(in_order)), threads):
+        for pairs, part in ordered_map(judge, list(_groups(in_order)), threads):
             shard.absorb(part)
-            for pair in judged:
-                file = shard.files[pair.run.index]
+            for pair in pairs:
+                file = files[pair.run.index]
                 file.findings += pair.findings
                 file.ends.append(pair.run.times.item(-1))
                 if pair.share is not None:
                     file.shares.append(pair.share)
-        for file in shard.files.values():
-            for name in {finding.check for finding in file.findings if finding.severity == "fail"}:
-                if name is not None:
-                    shard.variables[name].failed_files += 1
+        for file in files.values():
+            failures = (one for one in file.findings if one.severity == "fail")
+            for name in {one.check for one in failures if one.check is not None}:
+                shard.variables[name].failed_files += 1
         return shard
 
-    def _judge(self, pairs: list[Pair], suspect: Container[int]) -> AuditedShard:
+    def _note_padding(self, file: AuditedFile, ledger: Ledger) -> None:
+        """A solve that stopped early is padded too, so something must say where the run should end."""
+        ledger.note("trailing rows of inf were taken as padding")
+        if isinstance(self.pairer, ModelPairer) and self.rules.window[1] == np.inf:
+            cause = "it ends in rows of inf, as a solve that stopped early does"
+            message = f"{cause}; give its span with --window"
+            file.findings.append(Finding("coverage", "inconclusive", "time", message))
+
+    def _judge(self, pairs: list[Pair], not_finite: Container[int]) -> AuditedShard:
         part = AuditedShard({})
         groups: dict[tuple[tuple[str, ...], bool], list[Pair]] = {}
         for pair in pairs:
@@ -120,68 +122,46 @@ class ShardAuditor:
         for group in groups.values():
             step = max(1, _POINTS_A_CALL // max(pair.values.size for pair in group))
             for first in range(0, len(group), step):
-                self._compare(PairGroup(group[first : first + step], self.rules, self.comparer), part)
-        for pair in pairs if suspect and self.rules.variables is None else ():
-            if pair.run.index in suspect:
-                self._other_non_finite(pair)
+                part.absorb(self._compare(group[first : first + step]))
+        if not_finite and self.rules.variables is None:
+            for pair in pairs:
+                if pair.run.index in not_finite and all(one.kind != "non_finite" for one in pair.findings):
+                    self._find_non_finite(pair)
         return part
 
-    def _padded(self, shard: AuditedShard, index: int) -> None:
-        """A solve that stopped early is padded alike, so something must say where the run should end."""
-        shard.ledger.notes["trailing rows of inf were taken as padding"] = None
-        if isinstance(self.references, ModelReferences) and self.rules.window[1] == np.inf:
-            message = (
-                "it ends in rows of inf, as a solve that stopped early does; give its span with --window"
-            )
-            shard.files[index].findings.append(Finding("coverage", "inconclusive", "time", message))
-
-    def _compare(self, compared: PairGroup, shard: AuditedShard) -> None:
+    def _compare(self, pairs: list[Pair]) -> AuditedShard:
+        compared = PairGroup(pairs, self.rules, self.comparer)
         tallies = compared.tallies()
-        for place in np.flatnonzero(compared.failures.any(axis=0)).tolist():
-            explain(compared, place, self.reader.expected, tallies)
-        shares = compared.shares.max(axis=0)
-        for pair, share in zip(compared.pairs, shares.tolist(), strict=True):
+        for place in np.flatnonzero(compared.scores.failures.any(axis=0)).tolist():
+            explain_misses(compared, place, self.reader.expected, tallies)
+        shares = compared.scores.shares.max(axis=0)
+        for pair, share in zip(pairs, shares.tolist(), strict=True):
             pair.share = share
-        for name, tally in tallies.items():
-            shard.variables.setdefault(name, VariableTally()).absorb(tally)
-        worst = np.argsort(-shares, kind="stable")[:MOST_TRACES].tolist()
-        shard.traces = worst_traces([*shard.traces, *(trace(compared, place) for place in worst)])
+        worst = np.argsort(-shares, kind="stable")[:_MOST_TRACES].tolist()
+        return AuditedShard({}, tallies, [trace_of(compared, place) for place in worst])
 
-    def _other_non_finite(self, pair: Pair) -> None:
-        """In a column that has no reference, which the comparison did not see."""
+    def _find_non_finite(self, pair: Pair) -> None:
+        """Looks in all the run's columns, since the comparison saw only those that have a reference."""
         run = pair.run
-        if any(finding.kind == "non_finite" for finding in pair.findings):
-            return
         rows = self.rules.inside(run.times)
-        declared = self.rules.limits(run.names).may_be_non_finite
-        bad = ~np.isfinite(run.values[:, rows]) & ~declared
-        if bad.any():
-            row, column = divmod(int(bad.T.argmax()), len(bad))
-            row, name = rows.start + row, run.names[column]
-            pair.add(
-                "non_finite",
-                "fail",
-                name,
-                f"{name} is {run.values[column, row]} at t={run.times[row]:.10g}",
-                row,
-            )
+        if (bad := ~np.isfinite(run.values[:, rows]) & ~self.rules.limits(run.names).allow_non_finite).any():
+            column, row = earliest(bad)
+            row += rows.start
+            message = f"{run.names[column]} is {run.values[column, row]} at t={run.times[row]:.10g}"
+            pair.add("non_finite", "fail", run.names[column], message, row)
 
 
-def _groups(files: Mapping[int, Mapping[MemberLabel, Run]]) -> Iterator[list[tuple[int, MemberLabel]]]:
-    """Members that are in memory together: all that are there already, and a few at a time of the others."""
-    held = [(index, one) for index, own in files.items() if not isinstance(own, SpooledRuns) for one in own]
-    yield from [held] * bool(held)
-    for index, own in files.items():
-        if not isinstance(own, SpooledRuns):
-            continue
-        group, cells = [], 0
+def _groups(files: RunsByFile) -> Iterator[list[tuple[int, MemberLabel]]]:
+    """Groups of members to compare: all that are there already, then a few spooled ones at a time."""
+    spooled = {index: own for index, own in files.items() if isinstance(own, SpooledRuns)}
+    if held := [(index, member) for index, own in files.items() if index not in spooled for member in own]:
+        yield held
+    for index, own in spooled.items():
+        group, size = [], 0
         for member in own:
             group.append((index, member))
-            if (cells := cells + own.cells(member)) >= _POINTS_A_GROUP:
+            if (size := size + own.count_values(member)) >= _POINTS_A_GROUP:
                 yield group
-                group, cells = [], 0
-        yield from [group] * bool(group)
-
-
-def worst_traces(traces: list[Trace]) -> list[Trace]:
-    return sorted(traces, key=lambda trace: (-trace.share_of_limit, trace.path))[:MOST_TRACES]
+                group, size = [], 0
+        if group:
+            yield group

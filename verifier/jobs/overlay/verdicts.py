@@ -1,150 +1,192 @@
-"""A closer look at the pairs that the kernels did not pass: failure, or evidence that cannot decide?"""
+"""A closer look at the pairs that the kernels did not pass: is each miss a failure, and what caused it?"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from verifier.base.findings import Finding, Point
 from verifier.base.tally import Sample, Tally
 from verifier.base.verdict import Verdict
-from verifier.compare.comparison import PairGroup, VariableTally, ulps
-from verifier.compare.pairing import Pair
-from verifier.jobs.overlay.causes import likely_cause
+from verifier.base.wording import counted, exact
+from verifier.compare.comparison import PairGroup, VariableTally
+from verifier.compare.pairing import Pair, Severity
+from verifier.compare.runs import Curves
 from verifier.report.model import Trace
 from verifier.results.precision import rounding_advice, rounding_of
 from verifier.results.snapshot_line import Expectation
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Flags, Floats
 
-_MOST_CAUSES = 4  # of one run's variables; finding one takes a search
+_MOST_CAUSES = 4  # causes are sought for only so many of a run's variables, since each takes a search
+_EXPLAINED = 0.1  # a cause must leave no more than this share of the residual
 _POINTS_DRAWN = 300
 
 
-def explain(
+def explain_misses(
     compared: PairGroup, place: int, expected: Expectation, tallies: Mapping[str, VariableTally]
 ) -> None:
-    """Adds a finding to the pair for each variable that did not pass."""
+    """Adds a finding to the pair for each variable that did not pass.
+
+    A miss is a failure only if neither the reference's own error nor the files' rounding can explain it.
+    """
     pair = compared.pairs[place]
     limits = [compared.limit(variable, place) for variable in range(len(pair.variables))]
-    rounding, digits = (0.0, "") if compared.bitwise else _rounding(pair, expected)
     doubt = np.zeros(pair.values.shape) if pair.doubt is None else pair.doubt
-    for count, variable in enumerate(np.flatnonzero(compared.failures[:, place]).tolist()):
+    rounding, advice = np.zeros(pair.values.shape), ""
+    if not compared.bitwise:
+        rounding, advice = _rounding(pair, expected)
+    for count, variable in enumerate(np.flatnonzero(compared.scores.failures[:, place]).tolist()):
         both = compared.sides(variable, place)
-        residual = ulps(both) if compared.bitwise else abs(both[0] - both[1])
+        residual = compared.residuals(both)
         allowed = limits[variable] + doubt[variable]
-        wrong = ~(residual <= allowed + np.broadcast_to(rounding, doubt.shape)[variable]) | ~np.isfinite(
-            both
-        ).all(axis=0)
-        severity: Literal["fail", "inconclusive"] = "fail" if wrong.any() else "inconclusive"
-        missed = (
-            wrong if wrong.any() else residual > limits[variable] - (0 if pair.original else doubt[variable])
-        )
-        first = compared.sample(variable, place, int(missed.argmax()))
-        worst = compared.sample(variable, place, int(compared.worst_rows[variable, place]))
-        kind, message = _message(first, compared.bitwise)
-        if severity == "fail":
-            cause = (
-                likely_cause(pair, variable, limits, int(missed.argmax()))
-                if count < _MOST_CAUSES and not compared.bitwise
-                else ""
-            )
+        missed = ~(residual <= allowed + rounding[variable]) | ~np.isfinite(both).all(axis=0)
+        if not (fails := missed.any()):
+            missed = residual > limits[variable] - pair.solver_doubt()[variable]
+        row, failures = int(missed.argmax()), int(missed.sum())
+        first, worst = compared.sample(variable, place, row), compared.worst_sample(variable, place)
+        kind, message = _describe(first, compared.bitwise)
+        severity: Severity = "inconclusive"
+        if fails:
+            severity = "fail"
+            tallies[first.name].tally.absorb(Tally(failures=failures, first=first, worst=worst))
+            may_search = count < _MOST_CAUSES and not compared.bitwise
+            if may_search and (cause := _likely_cause(pair, variable, limits, row)):
+                message += f"; {cause}"
         elif (residual > allowed).any():
-            kind, cause = "too_few_digits", digits
-        elif pair.original:
-            kind, cause = (
-                "coarse_reference",
-                "interpolating the reference can explain that: give one on the run's times",
-            )
+            kind = "too_few_digits"
+            message += f"; {advice}"
+        elif pair.original is not None:
+            kind = "coarse_reference"
+            message += "; interpolating the reference can explain that: give one on the run's times"
         else:
-            kind, cause = (
-                "not_converged",
-                "that is too close to the limit for the reference's own error to decide",
-            )
-        pair.findings.append(
-            Finding(
-                kind,
-                severity,
-                first.name,
-                f"{message}; {cause}" if cause else message,
-                _detail(first),
-                check=first.name,
-                line=first.line,
-                t=first.t,
-                member=first.member,
-                value=first.value,
-                limit=first.limit,
-                failures=int(missed.sum()),
-                worst=point(worst),
-            )
+            kind = "not_converged"
+            message += "; that is too close to the limit for the reference's own error to decide"
+        finding = Finding(
+            kind=kind,
+            severity=severity,
+            name=first.name,
+            message=message,
+            detail=f"{first.name} = {first.total!r}, reference {first.baseline!r}",
+            check=first.name,
+            line=first.line,
+            t=first.t,
+            member=first.member,
+            value=first.value,
+            limit=first.limit,
+            failures=failures,
+            worst=point_of(worst),
         )
-        if severity == "fail":
-            tallies[first.name].tally.absorb(Tally(0, int(missed.sum()), first, worst))
+        pair.findings.append(finding)
 
 
-def point(sample: Sample) -> Point:
-    return Point(
-        sample.path, sample.line, None, sample.t, sample.member, sample.name, sample.value, sample.limit
-    )
+def _rounding(pair: Pair, expected: Expectation) -> tuple[Curves, str]:
+    """How far the two files' rounding may have moved each residual, and the advice to give if it did."""
+    error = np.zeros(pair.values.shape)
+    words = []
+    times = pair.run.times[pair.rows]
+    for whose, run, values in (("run", pair.run, pair.values), ("reference", pair.original, pair.reference)):
+        if run is not None and (rounding := rounding_of(run.source, expected)) is not None:
+            words.append(f"the {whose}'s {rounding}")
+            error += rounding.series_error(values)
+            if pair.times_differ and len(times) > 1:
+                error += rounding.error_from_times(times, pair.reference)
+    return error, rounding_advice(words, "loosen --rtol")
 
 
-def verdict_of(pair: Pair) -> Verdict:
-    severities = {finding.severity for finding in pair.findings}
-    return next(
-        (
-            verdict
-            for verdict in (Verdict.FAIL, Verdict.ERROR, Verdict.INCONCLUSIVE)
-            if verdict.value in severities
-        ),
-        Verdict.PASS,
-    )
+def _describe(sample: Sample, bitwise: bool) -> tuple[str, str]:
+    """The kind and the message of a finding at this point."""
+    when = f"at t={sample.t:.10g}"
+    for whose, value in (("", sample.total), ("the reference's ", sample.baseline)):
+        if value is not None and not np.isfinite(value):
+            return "non_finite", f"{whose}{sample.name} is {value} {when}"
+    if bitwise:
+        return "mismatch", f"{sample.name} is {counted(int(sample.value), 'ULP')} from the reference {when}"
+    return "mismatch", f"{sample.name} is off by {sample.value:.3g} {when} (limit {sample.limit:.3g})"
 
 
-def trace(compared: PairGroup, place: int) -> Trace:
-    """Of the pair's worst variable. Thinning keeps the worst point of each stretch."""
-    pair, variable = compared.pairs[place], int(compared.shares[:, place].argmax())
+def _likely_cause(pair: Pair, variable: int, limits: Sequence[Floats], failing_row: int) -> str:
+    """Looks for swapped columns, a wrong scale, a late event and a shift in time. Empty if none shows."""
+    x, reference, limit = pair.values[variable], pair.reference[variable], limits[variable]
+    if not (np.isfinite(x).all() and np.isfinite(reference).all()):
+        return ""
+    for other, other_name in enumerate(pair.variables):
+        if other != variable and (abs(x - pair.reference[other]) <= limits[other]).all():
+            if (abs(pair.values[other] - reference) <= limit).all():
+                return f"{pair.variables[variable]} and {other_name} look swapped"
+            return f"it matches the reference's {other_name}"
+    factor = x @ reference / (reference @ reference)
+    scaled_limit = np.minimum(abs(factor) * limit, _EXPLAINED * abs(x - reference).max())
+    if len(x) > 2 and factor and (abs(x - factor * reference) <= scaled_limit).all():
+        return f"it is {factor:.6g} times the reference throughout: check units and scale"
+    times = pair.run.times[pair.rows]
+    return _late_event(pair, times, float(times[failing_row])) or _shift_in_time(times, x, reference)
+
+
+def _late_event(pair: Pair, times: Floats, failing_time: float) -> str:
+    if pair.original is None:
+        return ""
+    own, theirs = (grid[1:][grid[1:] == grid[:-1]] for grid in (times, pair.original.times))
+    if not (len(own) and len(theirs)):
+        return ""
+    actual = float(own[abs(own - failing_time).argmin()])
+    expected = float(theirs[abs(theirs - actual).argmin()])
+    if actual == expected or not min(actual, expected) <= failing_time <= max(actual, expected):
+        return ""
+    when = "late" if actual > expected else "early"
+    return f"the jump at t={exact(expected)} comes {abs(actual - expected):.3g} {when}: see --time-tolerance"
+
+
+def _shift_in_time(times: Floats, x: Floats, reference: Floats) -> str:
+    """Tries a few shifts, and refines the best one by Gauss-Newton."""
+    if len(times) < 5 or not (np.diff(times) > 0).all():
+        return ""
+    slopes = np.gradient(reference, times)
+
+    def residual(shift: float) -> tuple[Flags, Floats]:
+        inside = (times - shift >= times[0]) & (times - shift <= times[-1])
+        return inside, x[inside] - np.interp(times[inside] - shift, times, reference)
+
+    def size(shift: float) -> float:
+        left = residual(shift)[1]
+        return float(np.sqrt(np.mean(left**2))) if 2 * len(left) > len(times) else np.inf
+
+    shift = min(np.linspace(-0.2, 0.2, 9) * (times[-1] - times[0]), key=size)
+    for _ in range(5):
+        inside, left = residual(shift)
+        slope = np.interp(times[inside] - shift, times, slopes)
+        shift -= slope @ left / (slope @ slope)
+    if not size(shift) < _EXPLAINED * size(0.0):
+        return ""
+    direction = "later" if shift > 0 else "earlier"
+    return f"it looks like the reference shifted {abs(shift):.3g} {direction} in time"
+
+
+def point_of(sample: Sample) -> Point:
+    path, line, name, t, member, value, limit, *_ = sample
+    return Point(path, line, index=None, t=t, member=member, name=name, value=value, limit=limit)
+
+
+def trace_of(compared: PairGroup, place: int) -> Trace:
+    """The pair's worst variable, for drawing. A long one is thinned to the worst point of each stretch."""
+    pair = compared.pairs[place]
+    variable = int(compared.scores.shares[:, place].argmax())
     x, reference, limit = pair.values[variable], pair.reference[variable], compared.limit(variable, place)
     kept: slice | list[int] = slice(None)
     if len(x) > _POINTS_DRAWN:
         badness = np.nan_to_num(abs(x - reference) / np.maximum(limit, 1e-300), nan=np.inf)
         stretches = np.array_split(np.arange(len(x)), _POINTS_DRAWN)
         kept = sorted({0, len(x) - 1, *(int(stretch[badness[stretch].argmax()]) for stretch in stretches)})
-    series = [tuple(array[kept].tolist()) for array in (pair.run.times[pair.rows], x, reference, limit)]
-    share = float(compared.shares[variable, place])
+    severities = {finding.severity for finding in pair.findings}
+    worst_first = (Verdict.FAIL, Verdict.ERROR, Verdict.INCONCLUSIVE)
     return Trace(
-        pair.run.source.name, pair.run.member, pair.variables[variable], verdict_of(pair), share, *series
+        path=pair.run.source.name,
+        member=pair.run.member,
+        variable=pair.variables[variable],
+        verdict=next((verdict for verdict in worst_first if verdict in severities), Verdict.PASS),
+        share_of_limit=float(compared.scores.shares[variable, place]),
+        times=tuple(pair.run.times[pair.rows][kept].tolist()),
+        run=tuple(x[kept].tolist()),
+        reference=tuple(reference[kept].tolist()),
+        limit=tuple(limit[kept].tolist()),
     )
-
-
-def _rounding(pair: Pair, expected: Expectation) -> tuple[Array, str]:
-    """How far the files' own digits may have moved each residual."""
-    error, words = np.zeros(pair.values.shape), []
-    times = pair.run.times[pair.rows]
-    for run, values, whose in (
-        (pair.run, pair.values, "the run's"),
-        (pair.original, pair.reference, "the reference's"),
-    ):
-        if run is not None and (rounding := rounding_of(run.source, expected)) is not None:
-            error += rounding.series_error(values)
-            words.append(f"{whose} {rounding}")
-            if pair.times_differ and len(times) > 1:
-                error += rounding.error_from_times(times, pair.reference)
-    return error, rounding_advice(words, "loosen --rtol")
-
-
-def _detail(sample: Sample) -> str:
-    return f"{sample.name} = {sample.total!r}, reference {sample.baseline!r}"
-
-
-def _message(sample: Sample, bitwise: bool) -> tuple[str, str]:
-    when = f"at t={sample.t:.10g}"
-    for whose, value in (("", sample.total), ("the reference's ", sample.baseline)):
-        if value is not None and not np.isfinite(value):
-            return "non_finite", f"{whose}{sample.name} is {value} {when}"
-    if bitwise:
-        return (
-            "mismatch",
-            f"{sample.name} is {sample.value:,.0f} ULP{'s' * (sample.value != 1)} from the reference {when}",
-        )
-    return "mismatch", f"{sample.name} is off by {sample.value:.3g} {when} (limit {sample.limit:.3g})"
