@@ -181,6 +181,8 @@ def test_a_missing_baseline_gives_a_command_that_works_and_gate_writes_none(cli)
         (STORED, '"schema"', "schema", "invalid JSON"),
         (STORED, '"value": 0.76', '"value": NaN', "unusable"),
         (STORED, '"value": 0.76', '"worth": 0.76', "lacks value"),
+        (STORED, '"value": 0.76', '"value": true', "baseline.values.t_ign.value is true"),
+        (STORED, '"points": 201', '"points": null', "baseline.grid.time.points is null"),
         (STORED, '"runtimes": {},', "", "lacks runtimes"),
         (STORED, '"t_ign": {\n   "value": 0.76\n  },', "", "not those of its quantities"),
         ("gates.toml", 'steepest = "T"', 'crossing = "T", level = 2000', "definitions have changed"),
@@ -367,3 +369,11 @@ def test_agreement_in_too_few_digits_draws_a_note():
     assert verifier.baseline(write_gate(FOUR, KEYS)) and not checked().notes
     write_ignition(digits=6)
     assert verifier.baseline("gates.toml") and "too few digits" in checked().notes[0]
+
+
+def test_a_baseline_may_have_unknown_keys_below_its_top_level_only():
+    assert verifier.baseline(write_gate(FOUR))
+    edit(STORED, '"value": 0.76', r'"value": 0.76, "note": 1, "\ud800": 2')
+    assert checked()
+    edit(STORED, '"made_by"', '"made_bye"')
+    assert 'baseline has no key "made_bye"' in said(checked())

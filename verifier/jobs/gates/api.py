@@ -5,24 +5,25 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from verifier.base.errors import VerifierError
 from verifier.base.provenance import provenance
 from verifier.base.tolerance import non_negative_number
 from verifier.base.verdict import Verdict
-from verifier.base.wording import listed, quoted
+from verifier.base.wording import listed, nearest, quoted
 from verifier.checks.patterns import matching
-from verifier.jobs.gates.gate_file import read_gates, selected
+from verifier.jobs.gates.gate_file import read_gates
 from verifier.jobs.gates.outcomes import finding_of
 from verifier.jobs.gates.recording import record
 from verifier.jobs.gates.running import GateRun
-from verifier.jobs.gates.sources import Solving
-from verifier.jobs.gates.spec import BrokenGate, Gate, Quantity
+from verifier.jobs.gates.sources import SolveFlags
+from verifier.jobs.gates.spec import BrokenGate, Gate
 from verifier.jobs.gates.user_code import guarded
 from verifier.report.baselines import BaselineResult, BaselinesReport
 from verifier.report.gates import GateResult, GatesReport, gates_report
-from verifier.runtime.backend import BackendName, choose_backend
+from verifier.runtime.backend import BackendName
 
 
 def gate(
@@ -42,27 +43,28 @@ def gate(
     `rtol` and `atol` replace the file's, for all quantities or by patterns of their names. `strict` makes
     warnings failures.
     """
-    began, path = time.perf_counter(), os.fspath(file)
+    began = time.perf_counter()
+    path = os.fspath(file)
     if bitwise and (rtol is not None or atol is not None):
         raise VerifierError("--bitwise allows no tolerance", "drop it, or the tolerances")
-    solving, every = _solving(backend, solver_rtol, solver_atol), read_gates(path)
-    gates, notes = selected(every, names, path), []
+    flags = SolveFlags(backend, solver_rtol, solver_atol)
+    gates, sentinels = _read_selection(path, names)
+    notes = []
     for key, given in (("rtol", rtol), ("atol", atol)):
-        by_pattern = {} if given is None else given if isinstance(given, Mapping) else {"*": given}
-        for pattern, value in sorted(by_pattern.items(), key=lambda pair: pair[0] != "*"):
-            gates = _with_tolerance(gates, key, pattern, non_negative_number(value, f"--{key}"))
+        for pattern, value in _by_pattern(given):
+            limit = non_negative_number(value, f"--{key}")
+            _require_match(gates, key, pattern)
+            gates = [_with_tolerance(one, pattern, {key: limit, "bitwise": False}) for one in gates]
             notes.append(f"--{key} {value:g} replaces the gate file's for {pattern}")
     if bitwise:
-        gates = [_changed(one, "*", lambda quantity: replace(quantity, bitwise=True)) for one in gates]
-    sentinels = _sentinels(every)
+        gates = [_with_tolerance(one, "*", {"bitwise": True}) for one in gates]
 
     def result(one: Gate | BrokenGate) -> GateResult:
         if isinstance(one, BrokenGate):
-            return GateResult(
-                one.name, Verdict.ERROR, None, path, findings=(finding_of(one.error, one.name),)
-            )
+            finding = finding_of(one.error, one.name)
+            return GateResult(one.name, Verdict.ERROR, sentinel=None, source=path, findings=(finding,))
         with guarded(one, sentinels):
-            return GateRun(one, solving, strict, bitwise).result()
+            return GateRun(one, flags, strict=strict, bitwise=bitwise).result()
 
     results = [result(one) for one in gates]
     facts = {**provenance(), "gate_file": path, "seconds": time.perf_counter() - began}
@@ -84,57 +86,61 @@ def baseline(
     `show` gets each baseline's changes as text, before its file is replaced. `dry_run` replaces none.
     """
     path = os.fspath(file)
-    solving, every = _solving(backend, solver_rtol, solver_atol), read_gates(path)
-    gates, sentinels = selected(every, names, path), _sentinels(every)
-    without = [one.name for one in gates if isinstance(one, Gate) and one.baseline is None]
-    if len(without) == len(gates):
-        raise VerifierError(
-            f"no quantity of {listed(without)} needs a baseline", "run verifier gate", path=path
-        )
-
-    def announce(result: BaselineResult) -> None:
-        if show is not None:
-            show(result.changes_text(sentinels))
-
-    results = [
-        record(one, solving, dry_run, announce, sentinels)
-        if isinstance(one, Gate)
-        else BaselineResult(one.name, path, "refused", findings=(finding_of(one.error, one.name),))
-        for one in gates
-        if one.name not in without
-    ]
+    flags = SolveFlags(backend, solver_rtol, solver_atol)
+    gates, sentinels = _read_selection(path, names)
+    results = []
+    for one in gates:
+        if isinstance(one, BrokenGate):
+            finding = finding_of(one.error, one.name)
+            results.append(BaselineResult(one.name, path, "refused", findings=(finding,)))
+        elif one.baseline is not None:
+            results.append(record(one, flags, sentinels, dry_run=dry_run, show=show))
+    if not results:
+        cause = f"no quantity of {listed([one.name for one in gates])} needs a baseline"
+        raise VerifierError(cause, "run verifier gate", path=path)
     return BaselinesReport(tuple(results), dry_run, sentinels)
 
 
-def _sentinels(gates: Iterable[Gate | BrokenGate]) -> tuple[str, ...]:
-    return tuple(one.sentinel for one in gates if one.sentinel)
+def _read_selection(path: str, names: str | Iterable[str]) -> tuple[list[Gate | BrokenGate], tuple[str, ...]]:
+    """Return the named gates, or all if none is named, and the sentinels of every gate in the file."""
+    gates = {one.name: one for one in read_gates(path)}
+    sentinels = tuple(one.sentinel for one in gates.values() if one.sentinel)
+    if isinstance(names, str):
+        names = [names]
+    wanted = dict.fromkeys(names)
+    for name in wanted:
+        if name not in gates:
+            cause = f"there is no gate {quoted(name)}"
+            if any(one.sentinel == name for one in gates.values()):  # Only a pass may print a sentinel.
+                cause = "a gate is chosen by its name, not its sentinel"
+            raise VerifierError(cause, f"the file has {listed(nearest(name, gates))}", path=path)
+    return [gates[name] for name in wanted or gates], sentinels
 
 
-def _solving(backend: str, solver_rtol: float | None, solver_atol: float | None) -> Solving:
-    if backend not in ("auto", "cpu"):
-        choose_backend(backend)  # one that is not there is an error, whether or not a gate solves
-    return Solving(backend, solver_rtol, solver_atol)
+def _by_pattern(given: float | Mapping[str, float] | None) -> list[tuple[str, float]]:
+    """The pattern `*` comes first, so that a narrower one wins."""
+    if given is None:
+        return []
+    if not isinstance(given, Mapping):
+        return [("*", given)]
+    return sorted(given.items(), key=lambda pair: pair[0] != "*")
 
 
-def _with_tolerance(
-    gates: list[Gate | BrokenGate], key: str, pattern: str, value: float
-) -> list[Gate | BrokenGate]:
+def _require_match(gates: list[Gate | BrokenGate], key: str, pattern: str) -> None:
     names = {quantity.name: None for one in gates if isinstance(one, Gate) for quantity in one.quantities}
     if names and not matching(pattern, names):
         raise VerifierError(f"--{key} {quoted(pattern)} matches no quantity", f"they are {listed(names)}")
 
-    def loosened(quantity: Quantity) -> Quantity:
-        rtol, atol = (0.0, 0.0) if quantity.bitwise else (quantity.rtol, quantity.atol)
-        rtol, atol = (value, atol) if key == "rtol" else (rtol, value)
-        return replace(quantity, rtol=rtol, atol=atol, bitwise=False)
 
-    return [_changed(one, pattern, loosened) for one in gates]
-
-
-def _changed(
-    one: Gate | BrokenGate, pattern: str, change: Callable[[Quantity], Quantity]
-) -> Gate | BrokenGate:
+def _with_tolerance(one: Gate | BrokenGate, pattern: str, tolerance: dict[str, float]) -> Gate | BrokenGate:
+    """Replace some of `rtol`, `atol` and `bitwise` in the quantities whose names match the pattern."""
     if isinstance(one, BrokenGate):
         return one
-    quantities = [change(own) if matching(pattern, [own.name]) else own for own in one.quantities]
+    quantities = []
+    for quantity in one.quantities:
+        if matching(pattern, [quantity.name]):
+            if quantity.bitwise:  # Its limits were not in force, and must not come into force now.
+                quantity = replace(quantity, rtol=0.0, atol=0.0)
+            quantity = replace(quantity, **tolerance)
+        quantities.append(quantity)
     return replace(one, quantities=tuple(quantities))

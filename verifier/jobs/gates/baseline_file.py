@@ -1,115 +1,172 @@
-"""The stored baseline: `verifier.baseline.v1`."""
+"""The format `verifier.baseline.v1`: reading it, writing it, and telling whether it still fits its gate."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 
 from verifier.base import strict_json
 from verifier.base.errors import VerifierError, unreadable
 from verifier.base.provenance import provenance, source_digest
+from verifier.base.text import decode
 from verifier.base.wording import listed, quoted
-from verifier.jobs.gates.fields import Fields
 from verifier.jobs.gates.grids import GridAxis, is_even
-from verifier.jobs.gates.reductions import Measured
-from verifier.jobs.gates.runtimes import Found
+from verifier.jobs.gates.measuring import Measurement
+from verifier.jobs.gates.runtimes import RuntimeVersion
+from verifier.jobs.gates.schema import FileEntry, Limit, Number, PositiveCount, Text
 from verifier.jobs.gates.sources import model_file
 from verifier.jobs.gates.spec import Gate
 
 SCHEMA = "verifier.baseline.v1"
-_PARTS = ("values", "definitions", "grid", "hashes", "runtimes")
 
 
-@dataclass(frozen=True)
-class StoredBaseline:
-    values: dict[str, Measured]
+class EvenAxis(msgspec.Struct):
+    start: Number
+    end: Number
+    points: PositiveCount
+    rounding: Limit = 0.0
+
+
+class UnevenAxis(msgspec.Struct):
+    at: Annotated[list[Number], msgspec.Meta(min_length=1, description="give a list of some finite numbers")]
+    rounding: Limit = 0.0
+
+
+class StoredHashes(msgspec.Struct):
+    inputs: dict[str, Any]  # of the models and inputs, by their names in the gate file
+    scripts: dict[str, Any]  # of the files that the baseline's own command names
+    results: Text = ""  # of the file that the values were taken from
+
+
+class StoredBaseline(msgspec.Struct, forbid_unknown_fields=True):
+    """A baseline file. An unknown key is an error at this level only."""
+
+    schema: str
+    values: dict[str, Measurement]
     definitions: dict[str, Any]
-    grid: dict[str, GridAxis]
-    hashes: dict[str, str]  # of the models and inputs
-    scripts: dict[str, str]  # hashes of the files that the baseline's own command names
-    results: str | None  # the hash of the file that the values were taken from
-    runtimes: dict[str, Found]
-    made_by: Mapping[str, Any]
-    source: str | None = None  # the digest of the verifier that wrote the file, if that recorded one
+    grid: dict[str, Any]  # Each axis is an EvenAxis or an UnevenAxis in the file, and a GridAxis in memory.
+    hashes: StoredHashes
+    runtimes: dict[str, RuntimeVersion]
+    made_by: dict[str, Any] = {}
+    provenance: Any = None
 
-    def document(self) -> dict[str, Any]:
+    @property
+    def is_from_this_version(self) -> bool:
+        """Whether the file records the digest of the very source of `verifier` that is running."""
+        return isinstance(self.provenance, dict) and self.provenance.get("source") == source_digest()
+
+    def was_taken_from(self, path: str) -> bool:
+        return os.path.isfile(path) and file_hash(path) == self.hashes.results
+
+    def contents(self) -> dict[str, Any]:
+        """What is written between the schema and the provenance. Only a change here replaces a file."""
         return {
-            "values": {
-                name: {"value": one.value, **({"rounding": one.doubt} if one.doubt else {})}
-                for name, one in self.values.items()
-            },
+            "values": {name: _stored_keys(value) for name, value in self.values.items()},
             "definitions": self.definitions,
-            "runtimes": {
-                name: {"version": one.version, **({"path": one.path} if one.path else {})}
-                for name, one in self.runtimes.items()
-            },
-            "hashes": {
-                "inputs": self.hashes,
-                "scripts": self.scripts,
-                **({"results": self.results} if self.results else {}),
-            },
+            "runtimes": {name: _stored_keys(runtime) for name, runtime in self.runtimes.items()},
+            "hashes": _stored_keys(self.hashes),
             "made_by": self.made_by,
-            "grid": {name: _axis_document(axis) for name, axis in self.grid.items()},
+            "grid": {name: _stored_keys(_stored_axis(axis)) for name, axis in self.grid.items()},
         }
 
     def text(self) -> str:
-        made = {
-            key: value for key, value in provenance().items() if key in ("verifier", "platform", "created")
+        origin = {
+            key: fact for key, fact in provenance().items() if key in ("verifier", "platform", "created")
         }
-        made["source"] = source_digest()
-        return (
-            json.dumps({"schema": SCHEMA, **self.document(), "provenance": made}, indent=1, allow_nan=False)
-            + "\n"
-        )
+        document = {"schema": SCHEMA, **self.contents(), "provenance": origin | {"source": source_digest()}}
+        return json.dumps(document, indent=1, allow_nan=False) + "\n"
+
+
+def _stored_keys(struct: msgspec.Struct) -> dict[str, Any]:
+    """An optional key is not written where it is 0 or empty."""
+    fields = zip(msgspec.structs.fields(struct), msgspec.structs.astuple(struct), strict=True)
+    return {field.name: value for field, value in fields if field.required or value}
+
+
+def _stored_axis(axis: GridAxis) -> EvenAxis | UnevenAxis:
+    points = axis.points
+    if is_even(points):
+        return EvenAxis(float(points[0]), float(points[-1]), len(points), axis.rounding)
+    return UnevenAxis(points.tolist(), axis.rounding)
+
+
+def _read_axis(entry: FileEntry) -> GridAxis:
+    if isinstance(entry.value, dict) and "at" in entry:
+        uneven: UnevenAxis = entry.read(UnevenAxis)
+        return GridAxis(np.array(uneven.at), uneven.rounding)
+    even: EvenAxis = entry.read(EvenAxis)
+    return GridAxis(np.linspace(even.start or 0.0, even.end or 0.0, even.points), even.rounding)  # never -0.0
+
+
+def read_baseline(gate: Gate) -> StoredBaseline:
+    path = gate.baseline_path
+    try:
+        with open(path, "rb") as stream:
+            document = strict_json.loads(decode(stream.read()))
+        schema = isinstance(document, dict) and document.get("schema")
+        if schema != SCHEMA:
+            found = quoted(schema) if schema else "unknown"
+            raise VerifierError(f"its format is {found}, and this release reads {SCHEMA}")
+        entry = FileEntry(document, keys=("baseline",))
+        baseline: StoredBaseline = entry.read(StoredBaseline)
+        entry["definitions"]["quantities"].read(dict[str, Any])  # Other definitions are only compared.
+        baseline.grid = {name: _read_axis(entry["grid"][name]) for name in baseline.grid}
+    except FileNotFoundError:
+        raise VerifierError("the baseline is missing", gate.baseline_remedy, path=path) from None
+    except OSError as problem:
+        raise unreadable(path, problem) from None
+    except VerifierError as error:
+        cause = f"the baseline is unusable: {error.cause}"
+        raise VerifierError(cause, gate.baseline_remedy, path=path, line=error.line) from None
+    return baseline
 
 
 def definitions_of(gate: Gate) -> dict[str, Any]:
     """What gives the values their meaning. Tolerances and the command under test are not part of it."""
+    held = [quantity for quantity in gate.quantities if quantity.reference == "baseline"]
     parts = {
-        "quantities": {one.name: one.definition for one in gate.quantities if one.reference == "baseline"},
+        "quantities": {one.name: {one.kind: one.variable, **one.options} for one in held},
         "axis": gate.axis,
         "time_column": gate.time_column,
         "species": list(gate.species),
-        "problem": gate.side.problem and gate.side.problem.definition,
+        "problem": gate.model_definition,
         "baseline": gate.baseline_side and gate.baseline_side.definition,
     }
     return {key: value for key, value in parts.items() if value}
 
 
-def hashes_of(gate: Gate) -> dict[str, str]:
-    problems = [side.problem for side in (gate.side, gate.baseline_side) if side and side.problem]
-    paths = {problem.model: model_file(gate, problem) for problem in problems}
+def input_hashes(gate: Gate) -> dict[str, str]:
+    paths = {side.model: model_file(gate, side) for side in gate.sides if side.model}
     paths |= {name: gate.path(name) for name in gate.inputs}
     return {name: file_hash(path) for name, path in paths.items()}
 
 
 def script_hashes(gate: Gate) -> dict[str, str]:
-    """Of the arguments of the baseline's own command that name files by a relative path."""
+    """Hash the files that the baseline's own command names by a relative path, apart from its results."""
     side = gate.baseline_side
     if side is None:
         return {}
-    return {
-        word: file_hash(gate.path(word))
-        for word in side.run
-        if not os.path.isabs(word)
-        and os.path.isfile(gate.path(word))
-        and not gate.is_same_file(word, side.results)
-    }
+    files = [word for word in side.run if not os.path.isabs(word) and os.path.isfile(gate.path(word))]
+    return {file: file_hash(gate.path(file)) for file in files if not gate.is_same_file(file, side.results)}
 
 
 def changed_sources(gate: Gate, baseline: StoredBaseline) -> list[str]:
-    """Its scripts, or the results that it was given, where they are here and no longer as they were."""
-    then, now, side = dict(baseline.scripts), script_hashes(gate), gate.baseline_side
-    if side and side.results and baseline.results and not side.run:
+    """The scripts and given results that the baseline was made from, and that have changed since.
+
+    A file that is missing does not count, since a gate may run where only the baseline is at hand.
+    """
+    then, now = dict(baseline.hashes.scripts), script_hashes(gate)
+    side = gate.baseline_side
+    if side and side.results and baseline.hashes.results and not side.run:
         path = gate.path(side.results)
-        if os.path.isfile(path) and not gate.is_same_file(side.results, gate.side.results):
-            then[side.results], now[side.results] = baseline.results, file_hash(path)
+        if os.path.isfile(path) and not gate.is_same_file(side.results, gate.results):
+            then[side.results], now[side.results] = baseline.hashes.results, file_hash(path)
     return [name for name, digest in then.items() if now.get(name, digest) != digest]
 
 
@@ -121,103 +178,32 @@ def file_hash(path: str) -> str:
         raise unreadable(path, problem) from None
 
 
-def read_baseline(gate: Gate) -> StoredBaseline:
-    path = gate.path(gate.baseline or "")
-    try:
-        with open(path, "rb") as stream:
-            document = strict_json.loads(strict_json.decode(stream.read()))
-        schema = document.get("schema") if isinstance(document, dict) else None
-        if schema != SCHEMA:
-            raise VerifierError(
-                f"its format is {quoted(schema) if schema else 'unknown'}, and this release reads {SCHEMA}"
-            )
-        return _parsed(Fields(document, ("baseline",)))
-    except FileNotFoundError:
-        raise VerifierError("the baseline is missing", gate.regenerate, path=path) from None
-    except OSError as problem:
-        raise unreadable(path, problem) from None
-    except VerifierError as error:
-        cause = f"the baseline is unusable: {error.cause}"
-        raise VerifierError(cause, gate.regenerate, path=path, line=error.line) from None
-
-
 def check_current(gate: Gate, baseline: StoredBaseline) -> None:
-    """That it is a baseline of this gate as it now stands."""
-    changed = list(changes(baseline.definitions, definitions_of(gate)))
-    cause = "the definitions have changed since the baseline was made"
-    if not changed:
-        changed = list(changes(baseline.hashes, hashes_of(gate)))
-        cause = "the model or the inputs have changed since the baseline was made"
-    if not changed and baseline.values.keys() != baseline.definitions.get("quantities", {}).keys():
-        cause, changed = "the baseline is unusable", ["its values are not those of its quantities"]
-    if changed:
-        remedy = f"if that is meant, {gate.regenerate}"
-        raise VerifierError(f"{cause}: {listed(changed, 4)}", remedy, path=gate.path(gate.baseline or ""))
+    """Raise unless the baseline was made from this gate as it now stands."""
+    if changed := list(changes(baseline.definitions, definitions_of(gate))):
+        cause = f"the definitions have changed since the baseline was made: {listed(changed, 4)}"
+    elif changed := list(changes(baseline.hashes.inputs, input_hashes(gate))):
+        cause = f"the model or the inputs have changed since the baseline was made: {listed(changed, 4)}"
+    elif baseline.values.keys() != baseline.definitions.get("quantities", {}).keys():
+        cause = "the baseline is unusable: its values are not those of its quantities"
+    else:
+        return
+    raise VerifierError(cause, f"if that is meant, {gate.baseline_remedy}", path=gate.baseline_path)
 
 
-def changes(old: Any, new: Any, keys: tuple[str, ...] = ()) -> Iterator[str]:
-    """A line for each difference between two documents."""
+def changes(old: object, new: object, keys: tuple[str, ...] = ()) -> Iterator[str]:
+    """Yield a line for each difference between two documents. A quantity's definition is shown whole."""
     if isinstance(old, dict) and isinstance(new, dict) and keys[-2:-1] != ("quantities",):
         for key in dict.fromkeys([*old, *new]):
             yield from changes(old.get(key), new.get(key), (*keys, key))
     elif old != new or (isinstance(old, float) and isinstance(new, float) and repr(old) != repr(new)):
-        line = f"{'.'.join(keys)}: {_shown(old)} -> {_shown(new)}"
-        is_value = keys[0] == "values" and isinstance(old, float) and isinstance(new, float) and old
-        yield line + (f" ({(new - old) / abs(old):+.3g} relative)" if is_value else "")
+        line = f"{'.'.join(keys)}: {_short_form(old)} -> {_short_form(new)}"
+        if keys[0] == "values" and isinstance(old, float) and isinstance(new, float) and old:
+            line += f" ({(new - old) / abs(old):+.3g} relative)"
+        yield line
 
 
-def _shown(value: Any) -> str:
+def _short_form(value: object) -> str:
     if isinstance(value, str) and value.startswith("sha256:"):
         return value[:19]
     return "none" if value is None else quoted(value, 120)
-
-
-def _axis_document(axis: GridAxis) -> dict[str, Any]:
-    points = axis.points
-    rounding = {"rounding": axis.rounding} if axis.rounding else {}
-    if is_even(points):
-        return {"start": float(points[0]), "end": float(points[-1]), "points": len(points), **rounding}
-    return {"at": points.tolist(), **rounding}
-
-
-def _parsed(fields: Fields) -> StoredBaseline:
-    fields.allow(("schema", *_PARTS, "made_by", "provenance"))
-    fields.require(*_PARTS)
-    values, grid, hashes, runtimes = map(fields.table, ("values", "grid", "hashes", "runtimes"))
-    hashes.require("inputs", "scripts")
-    fields.table("definitions").table("quantities")
-    made = fields.given.get("provenance")
-    return StoredBaseline(
-        {name: _value(values.table(name)) for name in values.given},
-        dict(fields.table("definitions").given),
-        {name: _axis(grid.table(name)) for name in grid.given},
-        dict(hashes.table("inputs").given),
-        dict(hashes.table("scripts").given),
-        hashes.text("results"),
-        {name: _runtime(runtimes.table(name)) for name in runtimes.given},
-        fields.table("made_by").given,
-        source=made.get("source") if isinstance(made, dict) else None,
-    )
-
-
-def _value(fields: Fields) -> Measured:
-    fields.require("value")
-    value = fields.number("value")
-    assert value is not None
-    return Measured(value, fields.limit("rounding") or 0.0)
-
-
-def _runtime(fields: Fields) -> Found:
-    fields.require("version")
-    return Found(fields.text("version") or "", fields.text("path"))
-
-
-def _axis(fields: Fields) -> GridAxis:
-    if "at" in fields:
-        points = np.array(fields.numbers("at"))
-    else:
-        fields.require("start", "end", "points")
-        points = np.linspace(
-            fields.number("start") or 0.0, fields.number("end") or 0.0, fields.count("points", 1) or 1
-        )
-    return GridAxis(points, fields.limit("rounding") or 0.0)

@@ -17,7 +17,8 @@ from verifier.base.errors import VerifierError
 from verifier.jobs.gates.outcomes import CommandFailed
 
 _THIS_PYTHON = "{python}"
-_KEPT_BYTES, _SHOWN_LINES = 1 << 14, 10
+_KEPT_BYTES = 1 << 14
+_SHOWN_LINES = 10
 
 
 def program_of(command: Sequence[str], folder: str) -> str:
@@ -25,7 +26,8 @@ def program_of(command: Sequence[str], folder: str) -> str:
     name = sys.executable if command[0] == _THIS_PYTHON else command[0]
     folder = os.path.abspath(folder)
     search = os.pathsep.join(os.path.join(folder, entry) for entry in os.get_exec_path())
-    if found := shutil.which(os.path.join(folder, name) if os.path.dirname(name) else name, path=search):
+    program = os.path.join(folder, name) if os.path.dirname(name) else name
+    if found := shutil.which(program, path=search):
         return found
     remedy = "install it, or correct PATH"
     if os.path.dirname(name):
@@ -36,9 +38,10 @@ def program_of(command: Sequence[str], folder: str) -> str:
 
 
 def run_command(command: Sequence[str], folder: str, timeout: float) -> tuple[str, str]:
-    """The ends of its stdout and stderr. Nothing in its process group outlives it."""
+    """Return the ends of the command's stdout and stderr. Nothing in its process group outlives it."""
     arguments = [program_of(command, folder), *command[1:]]
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:  # a child could hold a pipe open
+    # The output goes to files, since a child of the command could hold a pipe open.
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         try:
             process = subprocess.Popen(
                 arguments,
@@ -57,37 +60,35 @@ def run_command(command: Sequence[str], folder: str, timeout: float) -> tuple[st
             code = None
         finally:
             _end_group(process)
-        texts = _end_of(out), _end_of(err)
+        texts = _read_tail(out), _read_tail(err)
     if code == 0:
         return texts
     if code is None:
-        error = CommandFailed(
-            f"{shlex.join(command)} was stopped after {timeout:g} s", "raise timeout if it needs more"
-        )
+        cause = f"{shlex.join(command)} was stopped after {timeout:g} s"
+        error = CommandFailed(cause, "raise timeout if it needs more")
+    elif code > 0:
+        error = CommandFailed(f"{shlex.join(command)} exited with {code}")
     else:
-        ending = f"exited with {code}" if code > 0 else f"was ended by signal {-code}"
-        error = CommandFailed(f"{shlex.join(command)} {ending}")
-    error.output = "\n".join(
-        line[:300] for text in texts for line in text.strip().splitlines()[-_SHOWN_LINES:]
-    )
+        error = CommandFailed(f"{shlex.join(command)} was ended by signal {-code}")
+    last_lines = [line for text in texts for line in text.strip().splitlines()[-_SHOWN_LINES:]]
+    error.output = "\n".join(line[:300] for line in last_lines)
     raise error
 
 
 @contextmanager
-def written_anew(path: str) -> Iterator[None]:
+def expect_new_file(path: str) -> Iterator[None]:
     """Sets an earlier file aside, so that it cannot pass for new, and puts it back if no other comes.
 
     Timestamps would not do: they are coarse, and `touch` or an append renews them.
     """
     target = os.path.realpath(path)
-    aside = os.path.join(
-        os.path.dirname(target), f".previous-{os.urandom(4).hex()}-{os.path.basename(target)}"
-    )
+    folder, name = os.path.split(target)
+    aside = os.path.join(folder, f".previous-{os.urandom(4).hex()}-{name}")
     was_there = os.path.exists(target)
     if was_there and not os.path.isfile(target):
         raise VerifierError("this is not a plain file", "name the file that the command writes", path=path)
     try:
-        os.makedirs(os.path.dirname(target), exist_ok=True)
+        os.makedirs(folder, exist_ok=True)
         if was_there:
             os.rename(target, aside)
     except OSError as problem:
@@ -96,7 +97,9 @@ def written_anew(path: str) -> Iterator[None]:
     try:
         yield
         if not os.path.isfile(path) or not os.path.getsize(path):
-            cause = "the command did not write it" + ", and the file there is stale" * was_there
+            cause = "the command did not write it"
+            if was_there:
+                cause += ", and the file there is stale"
             raise VerifierError(cause, "results must name the file that run writes", path=path)
     finally:
         with suppress(OSError):
@@ -115,6 +118,6 @@ def _end_group(process: subprocess.Popen[bytes]) -> None:
     process.wait()
 
 
-def _end_of(stream: IO[bytes]) -> str:
+def _read_tail(stream: IO[bytes]) -> str:
     stream.seek(max(0, stream.seek(0, os.SEEK_END) - _KEPT_BYTES))
     return stream.read().decode(errors="replace")

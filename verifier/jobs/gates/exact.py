@@ -8,11 +8,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from verifier.base.errors import VerifierError
 from verifier.base.tolerance import non_negative_number
 from verifier.base.wording import quoted
+from verifier_kernels.arrays import Floats
 from verifier_kernels.exact import riemann
 from verifier_kernels.exact.detonation import chapman_jouguet_state
 
@@ -20,16 +21,16 @@ _OUT_OF_RANGE = "the solution is beyond the range of float64", "rescale the stat
 
 
 class RiemannSolution(NamedTuple):
-    rho: NDArray[np.float64]
-    u: NDArray[np.float64]
-    p: NDArray[np.float64]
-    p_star: float  # between the two waves
-    u_star: float  # of the contact; NaN where there is a vacuum in its place
+    rho: Floats
+    u: Floats
+    p: Floats
+    p_star: float  # the pressure between the two waves
+    u_star: float  # the velocity of the contact, or NaN where there is a vacuum in its place
 
 
 class ChapmanJouguet(NamedTuple):
     speed: float
-    rho: float  # this and the next two: the burnt state
+    rho: float  # rho, u and p are the state of the burnt gas
     u: float
     p: float
 
@@ -47,7 +48,8 @@ def riemann_solution(
 
     Either state may be a vacuum, `(0, 0, 0)`, and one may open between them. All three values are 0 there.
     """
-    states, gamma = (_state(left, "left"), _state(right, "right")), _gamma(gamma)
+    states = _checked_state(left, "left"), _checked_state(right, "right")
+    gamma = _checked_gamma(gamma)
     t = non_negative_number(t, "t")
     try:
         offsets = np.asarray(x, np.float64) - x0
@@ -62,15 +64,17 @@ def riemann_solution(
         log_p, velocity, _ = riemann.star_state(*states, gamma)
     except OverflowError:
         raise VerifierError(*_OUT_OF_RANGE) from None
-    return RiemannSolution(rho, u, p, math.exp(log_p), velocity if log_p > -math.inf else math.nan)
+    u_star = velocity if log_p > -math.inf else math.nan
+    return RiemannSolution(rho, u, p, math.exp(log_p), u_star)
 
 
 def chapman_jouguet(fresh: Sequence[float], heat_release: float, *, gamma: float = 1.4) -> ChapmanJouguet:
     """A detonation that runs to the right into `fresh`, releasing `heat_release` for each unit of mass."""
-    state = _state(fresh, "fresh")
+    state = _checked_state(fresh, "fresh")
     if not state[0]:
         raise VerifierError("the fresh gas is a vacuum", "give a positive density and pressure")
-    gamma, heat_release = _gamma(gamma), non_negative_number(heat_release, "heat_release")
+    gamma = _checked_gamma(gamma)
+    heat_release = non_negative_number(heat_release, "heat_release")
     with suppress(OverflowError, ZeroDivisionError):
         speed, burnt = chapman_jouguet_state(state, gamma, heat_release)
         if all(map(math.isfinite, (speed, *burnt))):
@@ -78,7 +82,7 @@ def chapman_jouguet(fresh: Sequence[float], heat_release: float, *, gamma: float
     raise VerifierError(*_OUT_OF_RANGE)
 
 
-def _state(given: Sequence[float], name: str) -> riemann.State:
+def _checked_state(given: Sequence[float], name: str) -> riemann.State:
     remedy = "give finite (density, velocity, pressure), with the first and last both positive or both 0"
     try:
         rho, u, p = map(float, given)
@@ -89,7 +93,7 @@ def _state(given: Sequence[float], name: str) -> riemann.State:
     return rho, u, p
 
 
-def _gamma(gamma: float) -> float:
+def _checked_gamma(gamma: float) -> float:
     if not non_negative_number(gamma, "gamma") > 1:
         raise VerifierError(f"gamma is {gamma}", "give a ratio of specific heats above 1")
     return float(gamma)

@@ -12,21 +12,22 @@ Severity: TypeAlias = Literal["fail", "warning", "error", "inconclusive"]
 
 
 class Unmeasurable(VerifierError):
-    """The results were read, and do not have the quantity."""
+    """The results were read, but the quantity cannot be taken from them. `kind` is that of the finding."""
 
     def __init__(
         self, kind: str, cause: str, remedy: str = "", severity: Severity = "fail", line: int | None = None
     ) -> None:
         super().__init__(cause, remedy, line=line)
-        self.kind, self.severity = kind, severity
+        self.kind = kind
+        self.severity = severity
 
 
 class CommandFailed(VerifierError):
-    output = ""  # its last lines
+    output = ""  # the last lines that the command printed
 
 
 def finding_of(error: BaseException, name: str) -> Finding:
-    """Of any exception, so that one gate hides no other, and a model that calls `exit(0)` is no pass."""
+    """Turn any exception into a finding, so that one gate hides no other and `exit(0)` is no pass."""
     if isinstance(error, SystemExit):
         error = VerifierError("the model called exit()", "correct it")
     elif not isinstance(error, VerifierError):

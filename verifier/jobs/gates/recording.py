@@ -9,24 +9,14 @@ from dataclasses import replace
 
 from verifier.base.atomic import atomic_file
 from verifier.base.errors import VerifierError, read_bytes
-from verifier.base.tolerance import Tolerance
-from verifier.jobs.gates.baseline_file import (
-    StoredBaseline,
-    changes,
-    definitions_of,
-    file_hash,
-    hashes_of,
-    read_baseline,
-    script_hashes,
-)
+from verifier.jobs.gates import baseline_file
+from verifier.jobs.gates.baseline_file import StoredBaseline, changes, input_hashes, script_hashes
 from verifier.jobs.gates.grids import GridAxis, axes_of, check_extent, check_grid, relative_rounding
 from verifier.jobs.gates.judging import Judge
-from verifier.jobs.gates.measuring import Measurer
+from verifier.jobs.gates.measuring import Measurement, Measurer
 from verifier.jobs.gates.outcomes import finding_of
-from verifier.jobs.gates.reductions import Measured
 from verifier.jobs.gates.results import Results
-from verifier.jobs.gates.runtimes import off_pin
-from verifier.jobs.gates.sources import Producer, Solving
+from verifier.jobs.gates.sources import Producer, SolveFlags
 from verifier.jobs.gates.spec import Gate, Quantity
 from verifier.jobs.gates.user_code import guarded
 from verifier.report.baselines import BaselineResult
@@ -34,26 +24,29 @@ from verifier.report.baselines import BaselineResult
 
 def record(
     gate: Gate,
-    solving: Solving,
-    dry_run: bool,
-    show: Callable[[BaselineResult], None],
+    flags: SolveFlags,
     sentinels: Collection[str],
+    *,
+    dry_run: bool,
+    show: Callable[[str], object] | None,
 ) -> BaselineResult:
-    """`show` gets the changes before the file is touched."""
-    path = gate.path(gate.baseline or "")
+    """Make the gate's baseline. `show` gets the changes as text before the file is touched."""
+    path = gate.baseline_path
     try:
-        old, problem = _existing(gate, path)
+        old, problem = _read_existing(gate)
         with ExitStack() as unless_written:
-            if old is not None and gate.audits_baseline_run:
-                _keep_reference(gate, old, unless_written)
+            # While the old baseline stands, the overlay needs the very run that it was made from.
+            reference = gate.path(gate.recorded_side.results)
+            if old and gate.audits_baseline_run and gate.recorded_side.run and old.was_taken_from(reference):
+                unless_written.callback(_write, reference, read_bytes(reference))
             with guarded(gate, sentinels):
-                new, notes = _measured(gate, solving, old)
+                new, notes = _measure_baseline(gate, flags, old)
             if problem:
                 notes.append(f"{problem}; a copy stays as {path}.replaced")
-            changed = _changes(old, new)
-            action = "replaced" if problem or (old and changed) else "unchanged" if old else "created"
-            result = BaselineResult(gate.name, path, action, changed, tuple(notes))
-            show(result)
+            action, changed = _action_and_changes(old, new, has_unusable_file=bool(problem))
+            result = BaselineResult(gate.name, path, action, tuple(changed), tuple(notes))
+            if show is not None:
+                show(result.changes_text(sentinels))
             if not dry_run:
                 if problem:
                     _write(f"{path}.replaced", read_bytes(path))
@@ -66,72 +59,79 @@ def record(
         return BaselineResult(gate.name, path, "refused", findings=(finding,))
 
 
-def _keep_reference(gate: Gate, old: StoredBaseline, undo: ExitStack) -> None:
-    """While the old baseline stands, the overlay needs the very run that it was made from."""
-    assert gate.baseline_side is not None
-    path = gate.path(gate.baseline_side.results or "")
-    if gate.baseline_side.run and os.path.isfile(path) and file_hash(path) == old.results:
-        undo.callback(_write, path, read_bytes(path))
+def _action_and_changes(
+    old: StoredBaseline | None, new: StoredBaseline, *, has_unusable_file: bool
+) -> tuple[str, list[str]]:
+    if old is None:
+        action = "replaced" if has_unusable_file else "created"
+        values = [f"{name} = {one.value!r}" for name, one in new.values.items()]
+        return action, values + [f"under {name} {one.version}" for name, one in new.runtimes.items()]
+    if changed := list(changes(old.contents(), new.contents())):
+        return "replaced", changed
+    return "unchanged", []
 
 
-def _changes(old: StoredBaseline | None, new: StoredBaseline) -> tuple[str, ...]:
-    if old is not None:
-        return tuple(changes(old.document(), new.document()))
-    return (
-        *(f"{name} = {one.value!r}" for name, one in new.values.items()),
-        *(f"under {name} {one.version}" for name, one in new.runtimes.items()),
-    )
-
-
-def _existing(gate: Gate, path: str) -> tuple[StoredBaseline | None, str]:
-    """The baseline to be replaced, or what is wrong with the file in its place."""
+def _read_existing(gate: Gate) -> tuple[StoredBaseline | None, str]:
+    """Return the baseline that is to be replaced, or else what is wrong with the file in its place."""
+    if not os.path.exists(gate.baseline_path):
+        return None, ""
     try:
-        return read_baseline(gate) if os.path.lexists(path) else None, ""
+        return baseline_file.read_baseline(gate), ""
     except VerifierError as error:
-        return None, error.cause if os.path.exists(path) else ""
+        return None, error.cause
 
 
-def _measured(gate: Gate, solving: Solving, old: StoredBaseline | None) -> tuple[StoredBaseline, list[str]]:
-    side = gate.baseline_side or gate.side
-    producer = Producer(gate, side, solving, old.runtimes if old else {}, for_baseline=True)
-    _refuse_other_runtimes(gate, producer)
-    hashes, scripts = hashes_of(gate), script_hashes(gate)
+def _measure_baseline(
+    gate: Gate, flags: SolveFlags, old: StoredBaseline | None
+) -> tuple[StoredBaseline, list[str]]:
+    """Return the new baseline, and notes on it."""
+    side = gate.recorded_side
+    recorded = old.runtimes if old else {}
+    producer = Producer(gate, flags, recorded, for_baseline=True)
+    _refuse_unmet_pins(producer)
+    hashes, scripts = input_hashes(gate), script_hashes(gate)
     results = producer.results()
-    _refuse_other_runtimes(gate, producer)  # a solve may have fallen back to another device
-    if changed := list(changes(hashes, hashes_of(gate))):
+    _refuse_unmet_pins(producer)  # A solve may have fallen back to another device.
+    if changed := list(changes(hashes, input_hashes(gate))):
         raise VerifierError(f"an input changed during the run: {changed[0]}", "list only files that it reads")
     check_extent(gate, results)
-    if results.padded and gate.extent.t_end is None:
+    if results.padded and gate.t_end is None:
         raise VerifierError("the run ends in rows of inf, so its solver may have given up", "state t_end")
     grid = {
         name: GridAxis(points, relative_rounding(results, points))
         for name, points in axes_of(gate, results).items()
     }
     check_grid(gate, results, grid, "a baseline needs every profile on the same points")
-    held = [quantity for quantity in gate.quantities if quantity.reference == "baseline"]
-    made_by = side.definition | (solving.keywords(side.problem) if side.problem else {})
+    held = [one for one in gate.quantities if one.reference == "baseline"]
+    values = {one.name: _measure_value(one, results) for one in held}
+    scripts = dict(sorted(scripts.items() & script_hashes(gate).items()))  # Those that changed are outputs.
+    stored_hashes = baseline_file.StoredHashes(hashes, scripts)
+    made_by = side.definition
+    if side.model:
+        made_by |= flags.keywords(side)
+    else:
+        stored_hashes.results = baseline_file.file_hash(gate.path(side.results))
     baseline = StoredBaseline(
-        values={quantity.name: _value(quantity, results) for quantity in held},
-        definitions=definitions_of(gate),
+        schema=baseline_file.SCHEMA,
+        values=values,
+        definitions=baseline_file.definitions_of(gate),
         grid=grid,
-        hashes=hashes,
-        scripts=dict(sorted(scripts.items() & script_hashes(gate).items())),  # the others are its outputs
-        results=file_hash(gate.path(side.results)) if side.results else None,
-        runtimes=producer.runtimes,
+        hashes=stored_hashes,
+        runtimes=producer.versions,
         made_by=made_by,
     )
     return baseline, list(_notes(gate, baseline, results))
 
 
-def _refuse_other_runtimes(gate: Gate, producer: Producer) -> None:
-    if wrong := list(off_pin(gate, producer.runtimes, producer.side, True)):
+def _refuse_unmet_pins(producer: Producer) -> None:
+    if wrong := producer.unmet_pins():
         cause = f"this is {'; '.join(wrong)}"
         raise VerifierError(cause, "make the baseline under the pinned runtime, or change the pin")
 
 
-def _value(quantity: Quantity, results: Results) -> Measured:
+def _measure_value(quantity: Quantity, results: Results) -> Measurement:
     try:
-        return Measurer(quantity, results, doubting=True).measure()
+        return Measurer(quantity, results, bound_rounding=True).measure()
     except VerifierError as error:
         error.cause = f"{quantity.name}: {error.cause}"
         raise
@@ -144,10 +144,11 @@ def _notes(gate: Gate, baseline: StoredBaseline, results: Results) -> Iterator[s
             if (finding := judge.judge(quantity)[1]) is not None and finding.severity == "fail":
                 yield f"the baseline's own run misses a known answer: {finding.message}"
             continue
-        value, doubt = baseline.values[quantity.name]
-        if not quantity.bitwise and doubt > Tolerance(quantity.rtol, quantity.atol).limit(value):
+        stored = baseline.values[quantity.name]
+        if not quantity.bitwise and stored.rounding > quantity.limit(stored.value):
             yield f"{quantity.name} was saved with {results.rounding()}, which may be too few for its limit"
-    if gate.runtimes and not (side := gate.baseline_side or gate.side).run and side.results:
+    side = gate.recorded_side
+    if gate.runtimes(for_baseline=True) and side.results and not side.run:
         yield f"{side.results} was not made by this command, so its runtimes are taken to be the present ones"
 
 

@@ -2,38 +2,41 @@
 
 from __future__ import annotations
 
+import os
+import tempfile
 import time
 from dataclasses import replace
 
+from verifier.base.errors import VerifierError
 from verifier.base.findings import Finding
-from verifier.base.provenance import source_digest
 from verifier.base.verdict import Verdict
 from verifier.base.wording import listed
-from verifier.jobs.gates import runtimes
-from verifier.jobs.gates.baseline_file import (
-    StoredBaseline,
-    changed_sources,
-    changes,
-    check_current,
-    read_baseline,
-)
+from verifier.jobs.gates import baseline_file, runtimes
+from verifier.jobs.gates.baseline_file import StoredBaseline
 from verifier.jobs.gates.grids import check_extent, check_grid
-from verifier.jobs.gates.judging import Judge, unchecked
+from verifier.jobs.gates.judging import Judge, unmeasured_result
+from verifier.jobs.gates.measuring import Measurement
 from verifier.jobs.gates.outcomes import Severity, finding_of
 from verifier.jobs.gates.results import Results
-from verifier.jobs.gates.sources import Producer, Solving
-from verifier.jobs.gates.spec import Gate
+from verifier.jobs.gates.sources import Producer, SolveFlags, model_of
+from verifier.jobs.gates.spec import Audit, Gate
+from verifier.jobs.solve.api import Solution
 from verifier.report.gates import GateResult, QuantityResult, verdict_of
 from verifier.report.model import Report
 
 # One code on one runtime repeats to the last bit, and converged solvers agree far below a sound limit.
-WATCHED_SHARE = 0.1
+# So a deviation from the baseline that uses this share of its limit draws a warning.
+_SUSPECT_SHARE = 0.1
 _ACCURACY = ("solver_rtol", "solver_atol")
+_OVERLAY_KEYWORDS = ("variables", "window", "time_tolerance", "allow_non_finite", "rtol", "atol", "bitwise")
+_WRONG_REFERENCE = "the overlay's reference is missing, or is not the run that the baseline was made from"
 
 
 class GateRun:
-    def __init__(self, gate: Gate, solving: Solving, strict: bool, bitwise: bool) -> None:
-        self._gate, self._solving, self._bitwise = gate, solving, bitwise
+    def __init__(self, gate: Gate, flags: SolveFlags, *, strict: bool, bitwise: bool) -> None:
+        self._gate = gate
+        self._flags = flags
+        self._bitwise = bitwise
         self._warning: Severity = "fail" if strict else "warning"
         self._skews: list[Finding] = []
         self._findings: list[Finding] = []
@@ -45,160 +48,198 @@ class GateRun:
         self._points = 0
 
     def result(self) -> GateResult:
-        gate, began = self._gate, time.perf_counter()
+        began = time.perf_counter()
+        gate = self._gate
         try:
             self._run()
         except (Exception, SystemExit) as error:
             finding = finding_of(error, gate.name)
-            self._findings.append(self._excused(finding) if finding.kind == "grid" else finding)
+            if finding.kind == "grid":
+                finding = self._excuse_under_skew(finding)
+            self._findings.append(finding)
         findings = (*self._skews, *self._findings)
-        verdict, side, producer = verdict_of(findings), gate.side, self._producer
-        quantities = self._quantities or [unchecked(one, verdict) for one in gate.quantities]
-        return GateResult(
+        verdict = verdict_of(findings)
+        quantities = self._quantities or [unmeasured_result(one, verdict) for one in gate.quantities]
+        result = GateResult(
             name=gate.name,
             verdict=verdict,
             sentinel=gate.sentinel if verdict is Verdict.PASS else None,
-            source=side.problem.model if side.problem else gate.path(side.results or ""),
+            source=gate.model or gate.path(gate.results),
             quantities=tuple(quantities),
             findings=findings,
             notes=tuple(self._notes),
-            runtimes={name: found.version for name, found in producer.runtimes.items()} if producer else {},
             snapshots=self._points,
             seconds=time.perf_counter() - began,
             overlay=self._audit,
-            _backend=producer.backend if producer else "numpy",
         )
+        if self._producer is None:
+            return result
+        versions = {name: found.version for name, found in self._producer.versions.items()}
+        return replace(result, runtimes=versions, _backend=self._producer.backend)
 
     def _run(self) -> None:
         gate = self._gate
-        baseline = self._baseline = read_baseline(gate) if gate.baseline is not None else None
+        if gate.baseline is not None:
+            self._baseline = baseline_file.read_baseline(gate)
+        baseline = self._baseline
         recorded = baseline.runtimes if baseline else {}
         try:
-            self._producer = Producer(gate, gate.side, self._solving, recorded, for_baseline=False)
+            self._producer = Producer(gate, self._flags, recorded, for_baseline=False)
         finally:
             self._find_skews()
         if baseline is not None:
-            check_current(gate, baseline)
-            self._watch_sources(baseline)
-            self._notes += runtimes.moves(recorded, self._producer.runtimes)
+            baseline_file.check_current(gate, baseline)
+            self._warn_if_stale(baseline)
+            self._notes += runtimes.path_changes(recorded, self._producer.versions)
         results = self._producer.results()
-        self._find_skews()  # a solve may have fallen back to another device
+        self._find_skews()  # A solve may have fallen back to another device.
         self._points = results.points
         check_extent(gate, results)
         if baseline is not None:
-            remedy = f"use the baseline's grid, or if the new one is meant, {gate.regenerate}"
+            remedy = f"use the baseline's grid, or if the new one is meant, {gate.baseline_remedy}"
             check_grid(gate, results, baseline.grid, remedy)
-        self._judge(results)
-        self._note_gaps(results)
-        self._run_audit(self._producer)
+        values = baseline.values if baseline else {}
+        self._judge_quantities(Judge(gate, results, values))
+        self._note_gaps(results, values)
+        if gate.overlay is not None:
+            self._audit = self._run_audit(gate.overlay, self._producer.solution)
+            self._add_audit_findings(self._audit)
 
     def _find_skews(self) -> None:
-        gate, found = self._gate, self._producer.runtimes if self._producer else {}
+        gate = self._gate
+        found = self._producer.versions if self._producer else {}
         causes = []
         if self._baseline is not None:
-            remedy = f"under the right runtime, {gate.regenerate}"
+            remedy = f"under the right runtime, {gate.baseline_remedy}"
             causes += [f"{skew}; {remedy}" for skew in runtimes.skews(gate, self._baseline.runtimes, found)]
         if self._producer is not None:
-            causes += [f"this run is under {off}" for off in runtimes.off_pin(gate, found, gate.side, False)]
+            causes += [f"this run is under {one}" for one in self._producer.unmet_pins()]
         self._skews = [
             Finding("runtime_skew", "inconclusive", gate.name, f"runtime skew: {one}") for one in causes
         ]
 
-    def _watch_sources(self, baseline: StoredBaseline) -> None:
-        gate, causes = self._gate, []
-        if changed := changed_sources(gate, baseline):
+    def _warn_if_stale(self, baseline: StoredBaseline) -> None:
+        gate = self._gate
+        causes = []
+        if changed := baseline_file.changed_sources(gate, baseline):
             causes.append(f"{listed(changed)} has changed since the baseline was made from it")
-        side = gate.baseline_side or gate.side
-        if side.problem is not None:
-            # A flag may have set them for the baseline. Here, flags apply only to the side under test.
-            wanted = side.problem.solver if gate.baseline_side else self._solving.keywords(side.problem)
+        side = gate.recorded_side
+        if side.model:
+            # Flags may have set the baseline's accuracy. This run's flags apply only to the side under test.
+            wanted = side.solver_keywords if gate.baseline_side else self._flags.keywords(side)
             then, now = ({key: one.get(key) for key in _ACCURACY} for one in (baseline.made_by, wanted))
-            if settings := list(changes(then, now)):
+            if settings := list(baseline_file.changes(then, now)):
                 causes.append(f"the baseline was solved with other settings ({listed(settings)})")
         self._findings += [
-            Finding("stale_baseline", self._warning, gate.name, f"{cause}; {gate.regenerate}")
+            Finding("stale_baseline", self._warning, gate.name, f"{cause}; {gate.baseline_remedy}")
             for cause in causes
         ]
 
-    def _judge(self, results: Results) -> None:
-        judge = Judge(self._gate, results, self._baseline.values if self._baseline else {})
-        watched = []
+    def _judge_quantities(self, judge: Judge) -> None:
+        suspects = []
         for quantity in self._gate.quantities:
             result, finding = judge.judge(quantity)
-            if quantity.reference == "baseline" and self._skews:
-                finding = self._excused(finding) if finding and finding.kind == "mismatch" else finding
-                result = replace(
-                    result, verdict=Verdict(finding.severity) if finding else Verdict.INCONCLUSIVE
-                )
-            elif (
-                quantity.reference == "baseline"
-                and not finding
-                and (result.share_of_limit or 0) >= WATCHED_SHARE
-            ):
-                watched.append(result)
-                result = replace(result, verdict=Verdict.FAIL) if self._warning == "fail" else result
-            elif finding and result.ulps and quantity.reference == "baseline" and self._solver_has_changed():
-                detail = f"another version of verifier solved the baseline; {self._gate.regenerate}"
-                finding = replace(finding, severity="inconclusive", detail=detail)
-                result = replace(result, verdict=Verdict.INCONCLUSIVE)
+            if quantity.reference == "baseline":
+                result, finding = self._allow_for_other_runtime(result, finding)
+                if result.verdict is Verdict.PASS and (result.share_of_limit or 0) >= _SUSPECT_SHARE:
+                    suspects.append(result)
+                    if self._warning == "fail":
+                        result = replace(result, verdict=Verdict.FAIL)
             self._quantities.append(result)
-            self._findings += [finding] if finding else []
-        if watched:
-            self._findings.append(self._margin(watched))
+            if finding:
+                self._findings.append(finding)
+        if suspects:
+            self._findings.append(self._margin_finding(suspects))
+
+    def _allow_for_other_runtime(
+        self, result: QuantityResult, finding: Finding | None
+    ) -> tuple[QuantityResult, Finding | None]:
+        """A comparison with a baseline from another runtime is inconclusive, even where the two agree."""
+        if finding is None:
+            if self._skews:
+                result = replace(result, verdict=Verdict.INCONCLUSIVE)
+            return result, None
+        if self._skews and finding.kind == "mismatch":
+            finding = self._excuse_under_skew(finding)
+        elif not self._skews and result.ulps and self._solver_has_changed():
+            detail = f"another version of verifier solved the baseline; {self._gate.baseline_remedy}"
+            finding = replace(finding, severity="inconclusive", detail=detail)
+        return replace(result, verdict=Verdict(finding.severity)), finding
 
     def _solver_has_changed(self) -> bool:
         """Our own solvers do not keep their last bits from one version to the next."""
         baseline = self._baseline
-        if baseline is None or self._gate.side.problem is None or "device" not in baseline.runtimes:
+        if baseline is None or not self._gate.model or "device" not in baseline.runtimes:
             return False
-        return baseline.source != source_digest()
+        return not baseline.is_from_this_version
 
-    def _margin(self, watched: list[QuantityResult]) -> Finding:
-        shares = listed([f"{one.name} uses {one.share_of_limit:.1%}" for one in watched])
+    def _margin_finding(self, suspects: list[QuantityResult]) -> Finding:
+        shares = listed([f"{one.name} uses {one.share_of_limit:.1%}" for one in suspects])
         held = [one for one in self._quantities if one.reference == "baseline"]
         equal = sum(one.deviation == 0 for one in held)
         message = f"deviations from the baseline are no longer zero: {shares} of the limit"
-        message += f", while {equal} of {len(held)} are exactly 0" * bool(equal)
+        if equal:
+            message += f", while {equal} of {len(held)} are exactly 0"
         detail = (
             "suspect runtime skew before the code under test: check that both runs had the same "
             "interpreter, compiler and libraries, and pin them under [gate.runtime]"
         )
-        return Finding("margin", self._warning, watched[0].name, message, detail)
+        return Finding("margin", self._warning, suspects[0].name, message, detail)
 
-    def _excused(self, finding: Finding) -> Finding:
+    def _excuse_under_skew(self, finding: Finding) -> Finding:
         """Under a skew, a difference from the baseline says nothing about the code under test."""
         if not self._skews:
             return finding
         return replace(finding, severity="inconclusive", detail="the runtime skew may be the cause")
 
-    def _note_gaps(self, results: Results) -> None:
-        gate = self._gate
-        if gate.baseline is None and gate.extent.t_end is None:
-            self._notes.append(
-                "nothing says when the run must end, so one cut short is not noticed; give t_end"
-            )
-        values = self._baseline.values if self._baseline else {}
+    def _note_gaps(self, results: Results, values: dict[str, Measurement]) -> None:
+        """Say what a pass would not show. `values` are the baseline's."""
+        note = self._notes.append
+        if self._gate.baseline is None and self._gate.t_end is None:
+            note("nothing says when the run must end, so one cut short is not noticed; give t_end")
         passed = [one for one in self._quantities if one.verdict is Verdict.PASS and one.name in values]
-        if coarse := [one.name for one in passed if one.limit and values[one.name].doubt > one.limit]:
-            self._notes.append(
-                f"the baseline has too few digits to show a miss near the limit of {listed(coarse)}"
-            )
+        if coarse := [one.name for one in passed if one.limit and values[one.name].rounding > one.limit]:
+            note(f"the baseline has too few digits to show a miss near the limit of {listed(coarse)}")
         if (names := list(results.not_finite())) and all(one.kind != "non_finite" for one in self._findings):
-            self._notes.append(f"not finite, but read by no quantity: {listed(names)}")
+            note(f"not finite, but read by no quantity: {listed(names)}")
 
-    def _run_audit(self, producer: Producer) -> None:
+    def _run_audit(self, audit: Audit, solution: Solution | None) -> Report:
+        """Compare the full series by `overlay`, which is imported only for a gate that asks for it."""
+        from verifier.jobs.overlay.api import overlay
+
+        gate, baseline = self._gate, self._baseline
+        keywords = audit.given(*_OVERLAY_KEYWORDS)
+        keywords |= {"time_column": gate.axis or gate.time_column, "species": gate.species or None}
+        if self._bitwise:
+            keywords |= {"bitwise": True, "rtol": None, "atol": None, "time_tolerance": 0.0}
+        if audit.checks:
+            keywords["checks"] = gate.path(audit.checks)
+        if audit.model:
+            keywords |= self._flags.keywords(audit) | {"backend": self._flags.backend}
+            keywords |= {"model": model_of(gate, audit), "set": audit.set, "t_start": gate.t_start}
+        else:
+            keywords["reference"] = path = gate.path(audit.reference)
+            if baseline and gate.audits_baseline_run and not baseline.was_taken_from(path):
+                raise VerifierError(_WRONG_REFERENCE, gate.baseline_remedy, path=path)
+        with tempfile.TemporaryDirectory() as folder:
+            results = gate.path(gate.results)
+            if solution is not None:
+                results = os.path.join(folder, "solved.csv")
+                solution.save(results)
+            try:
+                return overlay(results, **keywords)
+            except KeyboardInterrupt:
+                raise KeyboardInterrupt from None  # The audit's partial report is not that of the gates.
+
+    def _add_audit_findings(self, report: Report) -> None:
         gate = self._gate
-        if gate.audit is None:
-            return
-        from verifier.jobs.gates.auditing import audit
-
-        self._audit = report = audit(gate, gate.audit, producer, self._baseline, self._bitwise)
         findings = [finding for file in report.files for finding in file.findings]
         if not report and verdict_of(findings) is Verdict.PASS:
             findings.append(Finding("not_checked", "error", gate.name, f"its verdict is {report.verdict}"))
         for finding in findings:
             severity = self._warning if finding.severity == "warning" else finding.severity
             finding = replace(finding, severity=severity, message=f"overlay: {finding.message}")
-            is_excusable = finding.kind == "mismatch" and gate.audits_baseline_run
-            self._findings.append(self._excused(finding) if is_excusable else finding)
+            if finding.kind == "mismatch" and gate.audits_baseline_run:
+                finding = self._excuse_under_skew(finding)
+            self._findings.append(finding)
         self._notes += [f"overlay: {note}" for note in report.notes]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -13,110 +12,115 @@ import numpy as np
 from verifier.base.errors import VerifierError
 from verifier.base.spelling import match_names
 from verifier.ir.model import Model
-from verifier.jobs.gates.commands import run_command, written_anew
+from verifier.jobs.gates import runtimes
+from verifier.jobs.gates.commands import expect_new_file, run_command
 from verifier.jobs.gates.outcomes import Unmeasurable
 from verifier.jobs.gates.results import Frame, Results, read_results
-from verifier.jobs.gates.runtimes import NUMPY_DEVICE, Found, probe, solver_runtimes
-from verifier.jobs.gates.spec import Gate, ModelProblem, ResultSource
+from verifier.jobs.gates.runtimes import NUMPY_DEVICE, RuntimeVersion, Versions
+from verifier.jobs.gates.spec import Gate, ModelProblem
 from verifier.jobs.solve.api import Solution, solve
 from verifier.models.loading import load_model
 from verifier.runtime.backend import choose_backend
 
 
 @dataclass(frozen=True)
-class Solving:
-    """The flags for solves. They win over the gate file."""
+class SolveFlags:
+    """The flags that apply to a gate's solves. They win over the gate file."""
 
-    backend: str = "auto"
-    solver_rtol: float | None = None
-    solver_atol: float | None = None
+    backend: str
+    solver_rtol: float | None
+    solver_atol: float | None
+
+    def __post_init__(self) -> None:
+        if self.backend not in ("auto", "cpu"):
+            choose_backend(self.backend)  # A missing backend is an error, whether or not a gate solves.
 
     def keywords(self, problem: ModelProblem) -> dict[str, Any]:
         flags = {"solver_rtol": self.solver_rtol, "solver_atol": self.solver_atol}
-        return dict(problem.solver) | {key: value for key, value in flags.items() if value is not None}
+        return problem.solver_keywords | {key: value for key, value in flags.items() if value is not None}
 
 
 class Producer:
-    """Knows its runtimes before it runs anything, so a wrong one can be refused or named."""
+    """Makes one side's results. It knows its runtimes beforehand, so a wrong one can be refused or named."""
 
-    def __init__(
-        self,
-        gate: Gate,
-        side: ResultSource,
-        solving: Solving,
-        recorded: Mapping[str, Found],
-        for_baseline: bool,
-    ) -> None:
-        self._gate, self.side, self.solving = gate, side, solving
-        self._probed = probe(gate, side, for_baseline)
+    def __init__(self, gate: Gate, flags: SolveFlags, recorded: Versions, *, for_baseline: bool) -> None:
+        self._gate = gate
+        self._flags = flags
+        self._side = gate.recorded_side if for_baseline else gate
+        self._declared = gate.runtimes(for_baseline=for_baseline)
+        self._probed = runtimes.probe(self._declared, self._side, gate.folder)
         self.backend = "numpy"
         self.solution: Solution | None = None
-        self._model = None if side.problem is None else model_of(gate, side.problem)
-        if self._model is not None:
-            self.backend = _backend(solving.backend, self._model, recorded.get("device"))
+        self._model: Model | None = None
+        if self._side.model:
+            self._model = model_of(gate, self._side)
+            self.backend = _backend(flags.backend, self._model, recorded.get("device"))
 
     @property
-    def runtimes(self) -> dict[str, Found]:
-        """After a solve, those of the backend that really did it."""
-        if self._model is None or self.side.problem is None:
+    def versions(self) -> dict[str, RuntimeVersion]:
+        """The runtimes in use. After a solve, they are those of the backend that really did it."""
+        if self._model is None:
             return self._probed
-        traced = bool(_split(self.side.problem.model)[1]) and not self._model.needs_numpy
-        return solver_runtimes(self.backend, traced) | self._probed
+        _, function = _split_model_name(self._side.model)
+        traced = bool(function) and not self._model.needs_numpy
+        return runtimes.solver_runtimes(self.backend, traced) | self._probed
+
+    def unmet_pins(self) -> list[str]:
+        return list(runtimes.unmet_pins(self._declared, self._side, self.versions))
 
     def results(self) -> Results:
-        gate, side = self._gate, self.side
-        if self._model is not None and side.problem is not None:
-            return self._solved(self._model, side.problem)
-        path = gate.path(side.results or "")
+        if self._model is not None:
+            return self._solve(self._model)
+        gate, side = self._gate, self._side
+        path = gate.path(side.results)
         if side.run:
-            with written_anew(path):
+            with expect_new_file(path):
                 run_command(side.run, gate.folder, side.timeout)
         return read_results(gate, path)
 
-    def _solved(self, model: Model, problem: ModelProblem) -> Results:
-        extent = self._gate.extent
-        assert extent.t_end is not None and extent.points is not None
-        wanted = [quantity.variable for quantity in self._gate.quantities]
-        wanted += self._gate.audit.keywords.get("variables", ()) if self._gate.audit else ()
+    def _solve(self, model: Model) -> Results:
+        gate = self._gate
+        assert gate.t_end is not None and gate.points is not None
+        wanted = [quantity.variable for quantity in gate.quantities]
+        if gate.overlay and gate.overlay.variables:
+            wanted += gate.overlay.variables
         variables = dict.fromkeys([*model.default_outputs, *match_names(wanted, model.variables).values()])
-        keywords: dict[str, Any] = self.solving.keywords(problem) | {"backend": self.backend}
-        if self.backend != "numpy":  # baselines name the versions of JAX and diffrax that made them
+        keywords: dict[str, Any] = self._flags.keywords(self._side) | {"backend": self.backend}
+        if self.backend != "numpy":  # Baselines name the versions of JAX and diffrax that made them.
             keywords["engine"] = "diffrax"
-        self.solution = solution = solve(
-            model,
-            np.linspace(extent.t_start or 0.0, extent.t_end, extent.points),
-            set=problem.settings,
-            variables=list(variables),
-            **keywords,
-        )
+        times = np.linspace(gate.t_start or 0.0, gate.t_end, gate.points)
+        solution = solve(model, times, set=self._side.set, variables=list(variables), **keywords)
+        self.solution = solution
         self.backend = solution.backend
         if not solution:
-            raise Unmeasurable(
-                "solve_failed", f"the solve failed: {solution.reason}", severity="inconclusive"
-            )
-        return Results("t", solution.variables, (Frame(solution.times, solution.values.T, None),))
+            cause = f"the solve failed: {solution.reason}"
+            raise Unmeasurable("solve_failed", cause, severity="inconclusive")
+        return Results("t", solution.variables, (Frame(solution.times, solution.values.T, lines=None),))
 
 
 def model_of(gate: Gate, problem: ModelProblem) -> Model:
-    path, function = _split(problem.model)
-    # A mechanism that is not beside the gate file may be one of Cantera's own.
-    is_local = os.path.lexists(gate.path(path)) or not path.lower().endswith((".yaml", ".yml"))
-    source = gate.path(path) + function if is_local or os.path.dirname(path) else path
+    path, function = _split_model_name(problem.model)
+    source = gate.path(path) + function
+    is_mechanism_name = path.lower().endswith((".yaml", ".yml")) and not os.path.dirname(path)
+    if is_mechanism_name and not os.path.lexists(source):
+        source = path  # A mechanism that is not beside the gate file may be one of Cantera's own.
     return load_model(source, amounts=problem.amounts, reactor=problem.reactor)
 
 
 def model_file(gate: Gate, problem: ModelProblem) -> str:
-    path = gate.path(_split(problem.model)[0])
-    return path if os.path.lexists(path) else model_of(gate, problem).path or path
+    path = gate.path(_split_model_name(problem.model)[0])
+    if os.path.lexists(path):
+        return path
+    return model_of(gate, problem).path or path
 
 
-def _split(model: str) -> tuple[str, str]:
-    """The file, and `:name` for a function."""
+def _split_model_name(model: str) -> tuple[str, str]:
+    """Return the model's file, and `:name` if the model is a function in it."""
     path, colon, name = model.rpartition(":")
     return (path, colon + name) if path.endswith(".py") else (model, "")
 
 
-def _backend(asked: str, model: Model, device: Found | None) -> str:
+def _backend(asked: str, model: Model, device: RuntimeVersion | None) -> str:
     """`auto` does not pick by speed here: a choice that changed between runs would itself be a skew."""
     if asked != "auto":
         return asked
