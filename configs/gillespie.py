@@ -14,7 +14,7 @@ from pathlib import Path
 
 from verifier import ResultsWriter, RuntimeChecks, Snapshot, VerifierError
 
-BETA, GAMMA = 0.0003, 0.1  # as in sir.model.json
+BETA, GAMMA = 0.0003, 0.1  # the rates of sir.model.json
 
 
 def events(seed: int, has_bug: bool) -> Iterator[Snapshot]:
@@ -30,7 +30,9 @@ def events(seed: int, has_bug: bool) -> Iterator[Snapshot]:
             susceptible, infected = susceptible - 1, infected + 1
         else:
             is_lost = has_bug and recovered == 100
-            infected, recovered = infected - 1, recovered + (not is_lost)
+            infected -= 1
+            if not is_lost:
+                recovered += 1
 
 
 def simulate(options: argparse.Namespace) -> int:

@@ -22,8 +22,8 @@ _MARK = ".verifier-gates"
 
 
 def copy_examples(folder: Path) -> None:
-    """Only into a folder that is new, empty or from an earlier run, and over no file that was edited."""
-    # Not the shipped baseline: the copy makes its own, with the Cantera that is installed.
+    """The folder must be new, empty or from an earlier run. A file that was edited is never overwritten."""
+    # The shipped baseline is left out, since the copy makes its own with the Cantera that is installed.
     sources = [one for one in files(__package__).iterdir() if one.name.endswith((".py", ".toml"))]
     shipped = [one for one in sources if not one.name.startswith("_")]
     if folder.is_dir() and any(folder.iterdir()) and not (folder / _MARK).exists():
@@ -33,9 +33,8 @@ def copy_examples(folder: Path) -> None:
             with atomic_file(path) as stream:
                 stream.write(content)
         elif path.read_bytes() != content:
-            raise VerifierError(
-                "this is not the shipped file", "remove it, or name a new --folder", path=str(path)
-            )
+            remedy = "remove it, or name a new --folder"
+            raise VerifierError("this is not the shipped file", remedy, path=str(path))
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -59,7 +59,7 @@ def test_each_missing_extra_has_its_command(cli, monkeypatch, without_solves):
     offered = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     assert installation.EXTRAS.keys() == offered.keys() - {"all", "test", "lint", "bench"}
     monkeypatch.setattr(installation, "version_of", lambda name: None)
-    monkeypatch.setattr(installation.scanner, "AVAILABLE", False)
+    monkeypatch.setattr(examination.scanner, "AVAILABLE", False)
     run = cli("doctor", "--backend", "numpy")
     assert run.code == 0 and "install a C compiler" in run.out
     assert all(install_command(extra) in run.out for extra in installation.EXTRAS)

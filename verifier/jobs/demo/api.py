@@ -1,4 +1,4 @@
-"""`verifier demo`: a real ensemble with planted faults."""
+"""`verifier demo`: solves an ensemble, plants faults in its results, and checks that they are found."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -24,14 +24,18 @@ from verifier.models.loading import load_model
 from verifier.report.model import Report
 from verifier.runtime.backend import BackendName, choose_backend
 from verifier.solving.population import sampled
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Floats
 
-RUNS, SWEPT = 1000, 8192
+RUNS = 1000
+SWEPT = 8192  # members
 _RATES = {"beta": 3e-4, "gamma": 0.1}
 _RANGES = {"beta": (1.5e-4, 6e-4), "gamma": (-0.0002, 0.2)}  # the planted fault: a range that dips below 0
 _TIMES = np.linspace(0, 160, 201)
 _MODEL = "sir.model.json"
+_CHECKS = "checks.json"
 _MARKER = ".verifier-demo"
+
+RunStates = Annotated[Floats, "times species"]
 
 
 class Fault(NamedTuple):
@@ -39,22 +43,22 @@ class Fault(NamedTuple):
     line: int
     kind: str
     story: str
-    plant: Callable[[Array, Array, int], None]  # (times, states, row), in place
+    plant: Callable[[Floats, RunStates, int], None]  # changes the times or the states, at a row
 
 
-def _leak(times: Array, states: Array, row: int) -> None:
+def _leak(times: Floats, states: RunStates, row: int) -> None:
     states[row:, 2] += 3.2e-6
 
 
-def _overshoot(times: Array, states: Array, row: int) -> None:
+def _overshoot(times: Floats, states: RunStates, row: int) -> None:
     states[row] += np.array([0, -1, 1]) * (states[row, 1] + 1e-4)
 
 
-def _blow_up(times: Array, states: Array, row: int) -> None:
+def _blow_up(times: Floats, states: RunStates, row: int) -> None:
     states[row, 0] = math.nan
 
 
-def _swap_steps(times: Array, states: Array, row: int) -> None:
+def _swap_steps(times: Floats, states: RunStates, row: int) -> None:
     for array in (times, states):
         array[[row - 1, row]] = array[[row, row - 1]]
 
@@ -72,59 +76,50 @@ class DemoEnsemble:
     folder: Path
     backend: BackendName
 
-    def path_of(self, run: int) -> str:
-        return os.path.join(self._results, f"run_{run:04d}.jsonl")
-
-    @property
-    def _results(self) -> str:
-        path = str(self.folder / "results")
-        return os.path.join(os.curdir, path) if path.startswith(("-", "@")) else path
-
     @property
     def root(self) -> str:
-        """The folder, spelt so that a command line takes it for one."""
-        return os.path.dirname(self._results)
-
-    @property
-    def _checks(self) -> str:
-        return os.path.join(self.root, "checks.json")
-
-    @property
-    def batch_arguments(self) -> list[str]:
-        return ["batch", self._results, "--checks", self._checks, "--backend", self.backend]
-
-    def check(self) -> Report:
-        return batch(self._results, self._checks, backend=self.backend)
+        """The folder, spelt so that a command line does not take it for a flag or a list of files."""
+        path = os.path.dirname(self.folder / "results")
+        return os.path.join(os.curdir, path) if path.startswith(("-", "@")) else path
 
     @property
     def model(self) -> Path:
         return self.folder / _MODEL
 
+    def _path(self, *names: str) -> str:
+        return os.path.join(self.root, *names)
+
+    def path_of(self, run: int) -> str:
+        return self._path("results", f"run_{run:04d}.jsonl")
+
+    @property
+    def batch_arguments(self) -> list[str]:
+        return ["batch", self._path("results"), "--checks", self._path(_CHECKS), "--backend", self.backend]
+
+    def check(self) -> Report:
+        return batch(self._path("results"), self._path(_CHECKS), backend=self.backend)
+
     @property
     def sweep_arguments(self) -> list[str]:
         ranges = [f"--vary={name}={low}:{high}" for name, (low, high) in _RANGES.items()]
         sizes = [f"--count={SWEPT}", f"--t-end={_TIMES[-1]:g}", f"--points={len(_TIMES)}"]
-        return [
-            "sweep",
-            os.path.join(self.root, _MODEL),
-            *ranges,
-            *sizes,
-            "--backend",
-            self.backend,
-        ]
+        return ["sweep", self._path(_MODEL), *ranges, *sizes, "--backend", self.backend]
 
     def sweep(self) -> Report:
         return sweep(self.model, _TIMES, vary=_RANGES, count=SWEPT, backend=self.backend)
 
     def sweep_mistakes(self, report: Report) -> list[str]:
         """Exactly the members that recover at a negative rate must fail."""
-        gamma = sampled(load_model(self.model), _RANGES, SWEPT, 0, "sobol", None).given(range(SWEPT))["gamma"]
+        population = sampled(load_model(self.model), _RANGES, SWEPT, seed=0, sampling="sobol", given=None)
+        gamma = population.given(range(SWEPT))["gamma"]
         planted = [(member, Verdict.FAIL) for member in np.flatnonzero(gamma < 0).tolist()]
         found = [(member.member, member.verdict) for member in report.members]
-        return [] if planted and found == planted else [f"the sweep found {found}, not {planted}"]
+        if planted and found == planted:
+            return []
+        return [f"the sweep found {found}, not {planted}"]
 
     def mistakes(self, report: Report) -> list[str]:
-        """Where the report differs from what was planted."""
+        """List the ways in which the report differs from what was planted."""
         planted = {(self.path_of(fault.run), fault.line, fault.kind) for fault in FAULTS}
         found = {
             (file.path, finding.line or 0, finding.kind)
@@ -134,26 +129,27 @@ class DemoEnsemble:
         }
         mistakes = [f"missed {kind} at {path}:{line}" for path, line, kind in sorted(planted - found)]
         mistakes += [f"did not plant {kind} at {path}:{line}" for path, line, kind in sorted(found - planted)]
-        summary = report.summary
-        if report.verdict is not Verdict.FAIL or (summary.failed, summary.snapshots) != (
-            len(FAULTS),
-            RUNS * len(_TIMES),
-        ):
-            mistakes.append(f"unexpected totals: {summary}")
+        totals = report.verdict, report.summary.failed, report.summary.snapshots
+        if totals != (Verdict.FAIL, len(FAULTS), RUNS * len(_TIMES)):
+            mistakes.append(f"unexpected totals: {report.summary}")
         return mistakes
 
 
 def make_ensemble(folder: str | os.PathLike[str]) -> DemoEnsemble:
     ensemble = DemoEnsemble(Path(folder), _best_jitted_backend())
-    checks = resources.files("verifier_configs").joinpath("sir.checks.json").read_bytes()
+    shipped = resources.files("verifier_configs")
+    checks = (shipped / "sir.checks.json").read_bytes()
     bundle = parse_bundle(checks)
     stamps = {"modelHash": bundle.model_hash, "checksDigest": bundle.digest}
+    shares = np.random.default_rng(0).uniform(0.5, 2, (len(_RATES), RUNS))
+    members = {name: rate * share for (name, rate), share in zip(_RATES.items(), shares, strict=True)}
     try:
         _claim(ensemble.folder)
-        (ensemble.folder / "checks.json").write_bytes(checks)
-        ensemble.model.write_bytes(resources.files("verifier_configs").joinpath(_MODEL).read_bytes())
+        (ensemble.folder / _CHECKS).write_bytes(checks)
+        ensemble.model.write_bytes((shipped / _MODEL).read_bytes())
         faults = {fault.run: fault for fault in FAULTS}
-        for run, states in enumerate(_solve(ensemble.model, ensemble.backend)):
+        solution = solve_ensemble(ensemble.model, _TIMES, members, backend=ensemble.backend)
+        for run, states in enumerate(solution.values):
             times = _TIMES.copy()
             if fault := faults.get(run):
                 fault.plant(times, states, fault.line - 1)
@@ -175,20 +171,10 @@ def _best_jitted_backend() -> BackendName:
 
 
 def _claim(folder: Path) -> None:
-    """Overwrites only what an earlier demo wrote."""
-    if not (folder / _MARKER).exists() and any(
-        (folder / name).exists() for name in ("results", "checks.json", _MODEL, demo_audit.FOLDER)
-    ):
-        raise VerifierError(
-            "this folder has results or checks that the demo did not write",
-            "name a new folder",
-            path=str(folder),
-        )
+    """Mark the folder as the demo's. The demo overwrites only what an earlier demo wrote."""
+    is_used = any((folder / name).exists() for name in ("results", _CHECKS, _MODEL, demo_audit.FOLDER))
+    if is_used and not (folder / _MARKER).exists():
+        cause = "this folder has results or checks that the demo did not write"
+        raise VerifierError(cause, "name a new folder", path=str(folder))
     (folder / "results").mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()
-
-
-def _solve(model: Path, backend: BackendName) -> Array:
-    shares = np.random.default_rng(0).uniform(0.5, 2, (len(_RATES), RUNS))
-    members = {name: rate * share for (name, rate), share in zip(_RATES.items(), shares, strict=True)}
-    return solve_ensemble(model, _TIMES, members, backend=backend).values

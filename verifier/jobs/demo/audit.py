@@ -1,4 +1,4 @@
-"""The demo's last step: one run with a rate 1% off, which keeps every invariant."""
+"""The demo's last step: one run has a rate 1% off. It keeps every invariant, so only an overlay finds it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from verifier.report.model import Report
 from verifier.results.writing import Header, Trajectory, trajectory_file
 from verifier.runtime.backend import BackendName
 
-RUNS, WRONG_RUN = 256, 77
+RUNS = 256
+WRONG_RUN = 77
 FOLDER = "audit"
 
 
@@ -27,9 +28,9 @@ class DemoAudit:
     backend: BackendName
 
     def __post_init__(self) -> None:
-        self._runs, self._members, self.page = (
-            os.path.join(self.folder, FOLDER, name) for name in ("runs", "members.csv", "report.html")
-        )
+        self._runs = os.path.join(self.folder, FOLDER, "runs")
+        self._members = os.path.join(self.folder, FOLDER, "members.csv")
+        self.page = os.path.join(self.folder, FOLDER, "report.html")
 
     def write(self) -> None:
         """The runs come from a looser solve than the reference's, as another simulator's would."""
@@ -37,9 +38,10 @@ class DemoAudit:
         beta, gamma = np.array([[3e-4], [0.1]]) * np.random.default_rng(1).uniform(0.5, 2, (2, RUNS))
         used = {"beta": beta * np.where(np.arange(RUNS) == WRONG_RUN, 1.01, 1), "gamma": gamma}
         solved = solve_ensemble(self.model, times, used, backend=self.backend, solver_rtol=1e-6)
+        header = Header(times, solved.variables, model_hash="", is_ensemble=False)
         rows = ["file,beta,gamma\n"]
         for run, values in enumerate(solved.values):
-            with trajectory_file(self.path_of(run), Header(times, solved.variables, "", False)) as write:
+            with trajectory_file(self.path_of(run), header) as write:
                 write(Trajectory(values))
             rows.append(f"runs/{os.path.basename(self.path_of(run))},{beta[run]},{gamma[run]}\n")
         with atomic_file(self._members) as stream:
@@ -67,7 +69,9 @@ class DemoAudit:
 
     def mistakes(self, invariants: Report, audit: Report) -> list[str]:
         found = [(file.path, file.verdict) for file in audit.files if file.verdict is not Verdict.PASS]
-        mistakes = [] if invariants else ["the audit's runs did not all keep their invariants"]
+        mistakes = []
+        if not invariants:
+            mistakes.append("the audit's runs did not all keep their invariants")
         if found != [(self.path_of(WRONG_RUN), Verdict.FAIL)] or audit.summary.files != RUNS:
             mistakes.append(f"the audit found {found}, not run {WRONG_RUN} alone")
         return mistakes

@@ -1,10 +1,11 @@
-"""What only a JAX device has: XLA's own arithmetic, and the bitwise mode that must undo it."""
+"""Canaries for JAX devices only: XLA's own arithmetic, and the bitwise mode that must undo it."""
 
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from types import ModuleType
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -12,37 +13,39 @@ from verifier.ir.jax_start import jax_settings
 from verifier.ir.operations import OPERATIONS
 from verifier.runtime.compile_cache import run_compiled
 from verifier.tiers.canary import bitwise_method
-from verifier_kernels.ops import Array
+from verifier_kernels.arrays import Array
 
-# In two programs, since one with an arctangent is compiled in another way.
+# They are tried in two programs, since a program with an arctangent is compiled in another way.
 _FUNCTIONS = (
     ("sqrt", "exp", "log", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh", "pow", "rem", "gamma"),
     ("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh"),
 )
 
 
-def traps_present(handle: Any) -> list[str]:
+def traps_present(handle: jax.Device) -> list[str]:
     """Which traps plain JAX falls into on this device. That is no fault: the canaries try our remedies."""
 
-    def plain(many: Array, tiny: Array, a: Array, b: Array) -> tuple[Array, ...]:
+    def plain(many: jax.Array, tiny: jax.Array, a: jax.Array, b: jax.Array) -> tuple[jax.Array, ...]:
         return ~jnp.isnan(many.max()), ~(tiny < 0).all(), (a * a + b != 0).any()
 
-    many, a = np.ones(8192), np.full(64, 1 + 2.0**-30)
-    many[5000] = np.nan
+    many = np.where(np.arange(8192) == 5000, np.nan, 1.0)
+    a = np.full(64, 1 + 2.0**-30)
+    inputs = many, np.full(64, -1e-310), a, -(a * a)
     with jax_settings(handle):
-        found = run_compiled("traps", lambda: plain, handle, many, np.full(64, -1e-310), a, -(a * a))
+        found = run_compiled("traps", lambda: plain, handle, *inputs)
         names = "drops NaN in max", "reads subnormals as zero", "fuses multiply-add"
         return [name for name, seen in zip(names, found, strict=True) if seen]
 
 
-def functions(handle: Any) -> str | None:
-    """Those that models use, on enough values to fill the widest vectors."""
+def functions(handle: jax.Device) -> str | None:
+    """Compare the functions that models use with NumPy's, on enough values to fill the widest vectors."""
 
-    def apply(xp: Any, names: tuple[str, ...], x: Array) -> list[Array]:
+    def apply(xp: ModuleType, names: tuple[str, ...], x: Array) -> list[Array]:
         arguments = {"pow": (x, x + 1), "rem": (x + 3, x + 1), "arccosh": (x + 1,)}
         return [OPERATIONS[name](xp, *arguments.get(name, (x,))) for name in names]
 
-    x, wrong = np.linspace(0.1, 0.9, 256), []
+    x = np.linspace(0.1, 0.9, 256)
+    wrong = []
     for names in _FUNCTIONS:
         with jax_settings(handle):
             found = run_compiled(" ".join(names), partial(partial, apply, jnp, names), handle, x)
@@ -54,7 +57,7 @@ def functions(handle: Any) -> str | None:
     return f"these differ from NumPy's: {', '.join(wrong)}" if wrong else None
 
 
-def written_order(handle: Any) -> str | None:
+def written_order(handle: jax.Device) -> str | None:
     """`bitwise_method` raises unless some way gives NumPy's bits, for small programs and for large ones."""
     for looped in (False, True):
         bitwise_method(handle, looped)

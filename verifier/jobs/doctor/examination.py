@@ -1,17 +1,20 @@
-"""Runs every canary on every device."""
+"""Runs every canary on every device.
+
+A canary is a small computation with a known answer. It returns what went wrong, or None.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
 
 from verifier.base.errors import VerifierError
 from verifier.base.extras import install_remedy
 from verifier.base.verdict import ExitCode, overall
 from verifier.ir.jax_start import first_line, local_devices, start_jax
 from verifier.jobs.doctor import device_canaries, host_canaries, installation, kernel_canaries, solve_canaries
+from verifier.results import scanner
 from verifier.runtime.backend import Backend, BackendName, may_have_gpu
 from verifier.runtime.devices import Device, label_of, trial
 from verifier.runtime.jax_backend import JaxBackend
@@ -28,7 +31,7 @@ from verifier.solving.known_solve import known_solve
 @dataclass(frozen=True)
 class CanaryResult:
     name: str
-    exit_code: ExitCode  # `FAIL` for a wrong answer, `ERROR` for none
+    exit_code: ExitCode  # `FAIL` for a wrong answer, `ERROR` for no answer
     problem: str | None = None
 
 
@@ -37,8 +40,8 @@ class DeviceReport:
     name: str  # "host", "numpy", or as "gpu:0" for JAX and "fused:gpu:0" for the fused engine
     kind: str
     canaries: tuple[CanaryResult, ...]
-    free_bytes: int | None = None  # that JAX may take of a GPU
-    traps: tuple[str, ...] = ()  # that plain JAX falls into there
+    free_bytes: int | None = None  # the memory of a GPU that JAX may take
+    traps: tuple[str, ...] = ()  # those that plain JAX falls into on this device
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def examine(backend: BackendName = "auto") -> Examination:
     extras = installation.extras()
     notes: list[str] = []
     trouble = start_jax()
-    devices = [DeviceReport("host", "reading and signatures", _outcomes(host_canaries.CANARIES))]
+    devices = [DeviceReport("host", "reading and signatures", _run_canaries(host_canaries.CANARIES))]
     if backend in ("auto", "numpy"):
         devices.append(DeviceReport("numpy", "NumPy and SciPy", _on_backend(partial(NumpyBackend, ""))))
     if backend in ("auto", "cpu"):
@@ -72,23 +75,27 @@ def examine(backend: BackendName = "auto") -> Examination:
     elif backend == "auto" and may_have_gpu():
         notes.append(f"there is a GPU, but JAX cannot use it; {install_remedy('cuda')}")
     elif backend == "auto":
-        notes.append("no GPU was found" + (f" ({trouble})" if trouble else ""))
+        notes.append(f"no GPU was found ({trouble})" if trouble else "no GPU was found")
     if backend == "gpu" or (backend == "auto" and may_have_gpu()):
         devices += _fused_on_gpus(notes, must_start=backend == "gpu" or has_plugin)
     return Examination(
-        installation.versions(), extras, installation.reader(), installation.cache(), devices, notes
+        versions=installation.versions(),
+        extras=extras,
+        reader="compiled" if scanner.AVAILABLE else "python",
+        cache=installation.cache(),
+        devices=devices,
+        notes=notes,
     )
 
 
 def examine_device(device: Device) -> DeviceReport:
-    handle, traps = device.handle, []
-    trouble = trial(handle)
-    outcomes: tuple[CanaryResult, ...] = (
-        CanaryResult("start", ExitCode.ERROR if trouble else ExitCode.PASS, trouble),
-    )
-    if trouble is None:
-        outcomes += _on_backend(partial(JaxBackend, [device], ""))
-        outcomes += _outcomes([device_canaries.functions, device_canaries.written_order], handle)
+    handle = device.handle
+    traps = []
+    if trouble := trial(handle):
+        outcomes = _failed_start(trouble)
+    else:
+        outcomes = (CanaryResult("start", ExitCode.PASS), *_on_backend(partial(JaxBackend, [device], "")))
+        outcomes += _run_canaries([device_canaries.functions, device_canaries.written_order], lambda: handle)
         traps = device_canaries.traps_present(handle)
     memory = None if handle.platform == "cpu" else free_bytes(handle)
     return DeviceReport(label_of(handle), str(handle.device_kind), outcomes, memory, tuple(traps))
@@ -105,7 +112,7 @@ def _on_platform(platform: str) -> Iterator[DeviceReport]:
     try:
         handles = local_devices(platform)
     except VerifierError as error:
-        yield DeviceReport(platform, "missing", (CanaryResult("start", ExitCode.ERROR, error.cause),))
+        yield DeviceReport(platform, "missing", _failed_start(error.cause))
     else:
         yield from (examine_device(Device(handle)) for handle in handles)
 
@@ -116,11 +123,11 @@ def _fused_on_cpu(notes: list[str]) -> list[DeviceReport]:
     except KernelUnavailable as error:
         notes.append(f"solves take a slower engine: {error.message}")
         return []
-    return [DeviceReport("fused:cpu", "the fused engine", _outcomes([known_solve], device))]
+    return [DeviceReport("fused:cpu", "the fused engine", _run_canaries([known_solve], lambda: device))]
 
 
 def _fused_on_gpus(notes: list[str], *, must_start: bool) -> list[DeviceReport]:
-    """Other packages bring cuda-bindings too, so that alone does not say that a GPU is meant to work."""
+    """Other packages bring cuda-bindings too, so a failed start is a fault only if `must_start`."""
     if installation.version_of("cuda-bindings") is None:
         notes.append(f"the fused engine needs cuda-bindings for a GPU; {cuda_remedy()}")
         return []
@@ -130,34 +137,39 @@ def _fused_on_gpus(notes: list[str], *, must_start: bool) -> list[DeviceReport]:
         if not must_start:
             notes.append(f"the fused engine cannot use a GPU: {error.cause}")
             return []
-        return [DeviceReport("fused:gpu", "missing", (CanaryResult("start", ExitCode.ERROR, error.message),))]
+        return [DeviceReport("fused:gpu", "missing", _failed_start(error.message))]
 
 
 def _fused_on_gpu(number: int) -> DeviceReport:
+    name = f"fused:gpu:{number}"
     try:
         gpu = opened_gpu(number)
     except KernelUnavailable as error:
-        kind, outcomes = "the fused engine", [CanaryResult("start", ExitCode.ERROR, error.message)]
-    else:
-        kind, outcomes = f"the fused engine on {gpu.name}", [*_outcomes([known_solve], GpuDevice([gpu]))]
-    return DeviceReport(f"fused:gpu:{number}", kind, tuple(outcomes))
+        return DeviceReport(name, "the fused engine", _failed_start(error.message))
+    device = GpuDevice([gpu])
+    return DeviceReport(name, f"the fused engine on {gpu.name}", _run_canaries([known_solve], lambda: device))
 
 
-def _on_backend(fresh: Callable[[], Backend]) -> tuple[CanaryResult, ...]:
-    solution = cache(lambda: solve_canaries.solve_members(fresh()))
-    return (
-        *(_outcome(one.__name__, one, fresh) for one in kernel_canaries.CANARIES),
-        *(_outcome(one.__name__, one, solution) for one in solve_canaries.CANARIES),
-    )
+def _failed_start(problem: str) -> tuple[CanaryResult, ...]:
+    return (CanaryResult("start", ExitCode.ERROR, problem),)
 
 
-def _outcomes(canaries: Iterable[Callable[..., str | None]], *given: Any) -> tuple[CanaryResult, ...]:
-    return tuple(_outcome(one.__name__, partial(one, *given)) for one in canaries)
+def _on_backend(new_backend: Callable[[], Backend]) -> tuple[CanaryResult, ...]:
+    """Each canary of the kernels gets a backend of its own. Those of the solvers share one solution."""
+    solution = cache(lambda: solve_canaries.solve_members(new_backend()))
+    kernels = _run_canaries(kernel_canaries.CANARIES, new_backend)
+    return kernels + _run_canaries(solve_canaries.CANARIES, solution)
 
 
-def _outcome(name: str, canary: Callable[..., str | None], *makers: Callable[[], Any]) -> CanaryResult:
-    try:
-        problem = canary(*(make() for make in makers))
-    except Exception as error:  # whatever is broken here, the other canaries still say something
-        return CanaryResult(name, ExitCode.ERROR, first_line(error))
-    return CanaryResult(name, ExitCode.PASS if problem is None else ExitCode.FAIL, problem)
+def _run_canaries(
+    canaries: Iterable[Callable[..., str | None]], *argument_makers: Callable[[], object]
+) -> tuple[CanaryResult, ...]:
+    outcomes = []
+    for canary in canaries:
+        try:
+            problem = canary(*(make() for make in argument_makers))
+            code = ExitCode.PASS if problem is None else ExitCode.FAIL
+        except Exception as error:  # Whatever is broken here, the other canaries still say something.
+            problem, code = first_line(error), ExitCode.ERROR
+        outcomes.append(CanaryResult(canary.__name__, code, problem))
+    return tuple(outcomes)

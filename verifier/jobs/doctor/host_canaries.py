@@ -1,4 +1,4 @@
-"""The traps that lie in the process and its libraries, whichever device computes."""
+"""Canaries for the traps that lie in the process and its libraries, whichever device computes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from verifier.base.verdict import Verdict
 from verifier.jobs.batch.api import batch
 from verifier.signing.keys import InvalidSignature, KeySet, key_entry
 
-# Each is a bad third line, by which time the compiled reader has taken over.
+# Lines that a lenient JSON reader accepts. Each comes third in its file, so the compiled reader meets it.
 _COERCED = {
     "a negative fraction among counts": '{"t":2,"counts":[1,-0.4]}',
     "true for a number": '{"t":2,"counts":[1,true]}',
@@ -29,16 +29,16 @@ def fast_math() -> str | None:
 
 
 def json_coercion() -> str | None:
-    lines = {"": '{"t":2,"counts":[1,1]}', **_COERCED}
+    lines = ['{"t":2,"counts":[1,1]}', *_COERCED.values()]
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{number}.jsonl") for number in range(len(lines))]
-        for path, line in zip(paths, lines.values(), strict=True):
+        for path, line in zip(paths, lines, strict=True):
             path.write_text(f'{{"t":0,"counts":[1,1]}}\n{{"t":1,"counts":[1,1]}}\n{line}\n')
-        files = batch(paths, species="A,B", non_negative="*", backend="numpy").files
-    passed = [what for what, file in zip(lines, files, strict=True) if file.verdict is Verdict.PASS]
-    if "" not in passed:
+        sound, *bad = batch(paths, species="A,B", non_negative="*", backend="numpy").files
+    if sound.verdict is not Verdict.PASS:
         return "a sound file did not pass"
-    return f"a file passed with {passed[1]}" if passed[1:] else None
+    passed = [what for what, file in zip(_COERCED, bad, strict=True) if file.verdict is Verdict.PASS]
+    return f"a file passed with {passed[0]}" if passed else None
 
 
 def weak_key() -> str | None:

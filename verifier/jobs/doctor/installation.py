@@ -1,15 +1,15 @@
-"""What is installed. Nothing is imported to find out."""
+"""Finds out which libraries and extras are installed, without importing them, and the cache's state."""
 
 from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 
 from verifier.base.extras import install_command
 from verifier.base.provenance import VERSION
-from verifier.results import scanner
 
 _LIBRARIES = ("numpy", "scipy", "jax", "jaxlib", "diffrax", "equinox", "pyjwt", "rich")
 # For each extra of pyproject.toml: the distribution that shows it, and what it is for.
@@ -31,7 +31,7 @@ class Extra:
     name: str
     purpose: str
     version: str | None
-    install: str | None  # the command, if it is missing
+    install: str | None  # the command that installs it, if it is missing
 
 
 @dataclass(frozen=True)
@@ -65,22 +65,16 @@ def extras() -> list[Extra]:
     ]
 
 
-def reader() -> str:
-    return "compiled" if scanner.AVAILABLE else "python"
-
-
 def cache() -> Cache:
     from verifier.runtime.cache_entries import cache_folder, own_folder
 
     folder = cache_folder()
     if folder is None:
-        return Cache(None, "VERIFIER_CACHE is off")
+        return Cache(path=None, problem="VERIFIER_CACHE is off")
     if own_folder() is None or not os.access(folder, os.W_OK):
         return Cache(str(folder), "it must be a folder of yours that others cannot write; set VERIFIER_CACHE")
     sizes = []
     for entry in (*folder.glob("*.xla"), *folder.glob("*.kernel")):
-        try:
+        with suppress(OSError):  # Another run may just have removed it.
             sizes.append(entry.stat().st_size)
-        except OSError:  # another run has just removed it
-            continue
-    return Cache(str(folder), None, len(sizes), sum(sizes))
+    return Cache(str(folder), problem=None, programs=len(sizes), bytes=sum(sizes))

@@ -1,4 +1,4 @@
-"""An examination as text and as JSON."""
+"""Renders an examination as text and as JSON."""
 
 from __future__ import annotations
 
@@ -30,18 +30,19 @@ def as_text(found: Examination) -> str:
 
 def _lines(found: Examination) -> Iterator[str]:
     yield ", ".join(f"{name} {version or 'is missing'}" for name, version in found.versions.items())
-    yield f"reader: {'compiled' if found.reader == 'compiled' else MISSING_NOTE}"
+    yield "reader: compiled" if found.reader == "compiled" else f"reader: {MISSING_NOTE}"
     cache = found.cache
     state = f"{counted(cache.programs, 'program')}, {cache.bytes / 1e6:,.0f} MB"
-    state = f"not used, so each run compiles: {cache.problem}" if cache.problem else state
-    yield f"cache: {cache.path}: {state}" if cache.path else f"cache: {state}"
+    if cache.problem:
+        state = f"not used, so each run compiles: {cache.problem}"
+    yield ": ".join(filter(None, ["cache", cache.path, state]))
     yield from ("", "extras")
     for extra in found.extras:
         state = extra.version or f"missing: {extra.install}"
         yield f"  {extra.name:<9} {extra.purpose:<41} {state}"
     yield from ("", "devices")
     for device in found.devices:
-        yield from _device(device)
+        yield from _device_lines(device)
     yield ""
     yield from (f"note: {note}" for note in found.notes)
     outcomes = [outcome for device in found.devices for outcome in device.canaries]
@@ -49,7 +50,7 @@ def _lines(found: Examination) -> Iterator[str]:
     yield f"{found.exit_code.verdict.upper()}: {held} of {len(outcomes)} canaries hold"
 
 
-def _device(device: DeviceReport) -> Iterator[str]:
+def _device_lines(device: DeviceReport) -> Iterator[str]:
     broken = [outcome for outcome in device.canaries if outcome.exit_code != ExitCode.PASS]
     memory = "" if device.free_bytes is None else f", {device.free_bytes / 2**30:.0f} GiB for JAX"
     held = f"{len(device.canaries) - len(broken)} of {len(device.canaries)} canaries hold"
