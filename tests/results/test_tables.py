@@ -10,10 +10,10 @@ from samples import DATA, found, python, write
 
 import verifier
 from verifier.base.errors import VerifierError
+from verifier.base.spelling import match_names
 from verifier.checking import shards
 from verifier.results import scanner
 from verifier.results.inputs import expand
-from verifier.results.names import match_names
 from verifier.results.reader import FilePiece, Reader
 from verifier.results.snapshot_line import Expectation
 

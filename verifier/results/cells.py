@@ -6,7 +6,6 @@ import csv
 import math
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from verifier.base.errors import VerifierError
 from verifier.base.text import decode
@@ -28,15 +27,11 @@ _ENCLOSED = re.compile(r'"[^"]*"|\[[^][]*\]|\([^()]*\)')
 _REMARK = re.compile(r"(?!#N/A|#[A-Z/0]+[!?]|#{3,}[ \t]*[,;\t]|#{3,} +[-0-9])(#|%|//)")
 
 
-class Line(NamedTuple):
-    number: int  # from 1
-    text: str
-
-
 def decode_line(raw: bytes) -> str:
     if b"\0" in raw:
         raise VerifierError("this is not text", "give a table, JSONL, NPZ, Parquet or a Modelica result")
-    return decode(raw, "windows-1252").rstrip("\r")
+    text = raw.decode() if raw.isascii() else decode(raw, "windows-1252")  # rows of numbers skip the call
+    return text.rstrip("\r")
 
 
 def is_blank(line: str) -> bool:

@@ -6,6 +6,7 @@ the header is simply the first line, and a line is a comment only where it canno
 
 from __future__ import annotations
 
+import io
 import re
 
 import numpy as np
@@ -14,7 +15,6 @@ from verifier.base.errors import VerifierError, read_bytes
 from verifier.base.text import decode
 from verifier.base.wording import quoted
 from verifier.results import cells
-from verifier.results.cells import Line
 from verifier_kernels.arrays import Floats
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+([eE][-+]?\d+)?")
@@ -24,7 +24,8 @@ _ONLY_NUMBERS = re.compile(r"[-+.\deE\s,;]+")
 
 def read_small_table(path: str) -> tuple[dict[str, list[str]], list[int]]:
     """Return the columns of text by their names, and each row's line."""
-    (header, *rows), (header_line, *lines) = _read_rows(path)
+    rows, lines = _read_rows(path)
+    header, header_line = rows.pop(0), lines.pop(0)
     columns: dict[str, list[str]] = {}
     for place, name in enumerate(header):
         column = [row[place] for row in rows]
@@ -75,9 +76,10 @@ def _read_rows(path: str) -> tuple[list[list[str]], list[int]]:
     rows: list[list[str]] = []
     try:
         lines = _table_lines(decode(read_bytes(path)))
-        delimiter = cells.delimiter_of(lines[0].text, outer_tabs=True)
-        width = len(cells.split(lines[0].text, delimiter, strict=False))
-        for number, text in lines:
+        first = next(iter(lines.values()))
+        delimiter = cells.delimiter_of(first, outer_tabs=True)
+        width = len(cells.split(first, delimiter, strict=False))
+        for number, text in lines.items():
             row = cells.split(text, delimiter, strict=False)
             if len(row) < width or any(row[width:]):
                 cause = f"the row has {len(row)} cells, but the first has {width}"
@@ -89,30 +91,33 @@ def _read_rows(path: str) -> tuple[list[list[str]], list[int]]:
             rows = _with_decimal_points(rows, lines)
     except VerifierError as error:
         raise error.at(path) from None
-    return rows, [line.number for line in lines]
+    return rows, list(lines)
 
 
-def _table_lines(text: str) -> list[Line]:
-    """Leave out blank lines and comments. Below the header, `#N/A` and `#2` are cells, and `# ` a comment."""
-    lines: list[Line] = []
-    last_remark = Line(0, "")  # of those above the table
-    for number, line in enumerate(re.split(r"\r\n?|\n", text), 1):
-        start = line.lstrip()
-        if not lines and start.startswith("#"):
-            last_remark = Line(number, line.strip("# "))
-        elif not (cells.is_blank(line) or start.startswith("# ") or (not lines and start.startswith("sep="))):
-            lines.append(Line(number, line))
-    if not lines:
+def _table_lines(text: str) -> dict[int, str]:
+    """The table's lines by number. Below the header only `# ` begins a comment, as `#2` may be a label."""
+    numbered = enumerate(io.StringIO(text, newline=None).read().split("\n"), 1)
+    remark: dict[int, str] = {}  # the last comment above the table
+    for number, first in numbered:
+        if first.lstrip().startswith("#"):
+            remark = {number: first.strip("# ")}
+        elif not (cells.is_blank(first) or first.lstrip().startswith("sep=")):
+            break
+    else:
         raise VerifierError("the file is empty", "write a header and a row for each entry", line=1)
-    if _ONLY_NUMBERS.fullmatch(first := lines[0].text):  # `numpy.savetxt` writes the header as a comment
-        delimiter = cells.delimiter_of(first, outer_tabs=True)
-        names = cells.split(last_remark.text, delimiter, strict=False)
-        if len(names) == len(cells.split(first, delimiter, strict=False)) > 1:
-            return [last_remark, *lines]
-    return lines
+    rest = {n: line for n, line in numbered if not (cells.is_blank(line) or line.lstrip().startswith("# "))}
+    header = {n: names for n, names in remark.items() if _is_header_of(names, first)}
+    return header | {number: first} | rest
 
 
-def _with_decimal_points(rows: list[list[str]], lines: list[Line]) -> list[list[str]]:
+def _is_header_of(remark: str, row: str) -> bool:
+    """`numpy.savetxt` writes the header as a comment."""
+    delimiter = cells.delimiter_of(row, outer_tabs=True)
+    names, values = (cells.split(line, delimiter, strict=False) for line in (remark, row))
+    return len(names) == len(values) > 1 and _ONLY_NUMBERS.fullmatch(row) is not None
+
+
+def _with_decimal_points(rows: list[list[str]], lines: dict[int, str]) -> list[list[str]]:
     """Replace decimal commas. They are refused beside decimal points, or if all could group thousands."""
     every_cell = [cell for row in rows for cell in row]
     commas = {cell: cell.replace(",", ".") for cell in every_cell if _DECIMAL_COMMA.fullmatch(cell)}
@@ -120,7 +125,7 @@ def _with_decimal_points(rows: list[list[str]], lines: list[Line]) -> list[list[
         return rows
     if any(map(_DECIMAL_POINT.fullmatch, every_cell)) or not cells.proves_decimal_mark(",", commas):
         cell = next(iter(commas))
-        line = next(line.number for row, line in zip(rows, lines, strict=True) if cell in row)
+        line = next(line for row, line in zip(rows, lines, strict=True) if cell in row)
         raise VerifierError(
             f"the comma in {cell} is ambiguous", "use decimal points, and no grouping", line=line
         )

@@ -275,9 +275,10 @@ def _variables(
                     f"{key} is {quoted(value)} here, but was not a number in the first snapshot",
                     f"write it as a number on every line, or {_NAME_THE_VARIABLES}",
                 )
-    values = [fields[name] for name in names]
-    for place, value in enumerate(values):
-        if type(value) is not float:
-            convert = lossless_double if expected.is_summed(names[place]) else _double
-            values[place] = convert(value, names[place])
-    return values
+    return [
+        value if type(value := fields[name]) is float else _convert(value, name, expected) for name in names
+    ]
+
+
+def _convert(value: object, name: str, expected: Expectation) -> float:
+    return lossless_double(value, name) if expected.is_summed(name) else _double(value, name)

@@ -8,11 +8,16 @@ from typing import NamedTuple
 from verifier.base.errors import VerifierError
 from verifier.base.wording import quoted
 from verifier.results import cells
-from verifier.results.cells import DELIMITERS, SPACES, Line
+from verifier.results.cells import DELIMITERS, SPACES
 from verifier.results.names import column_number, time_candidates
 
 _MOST_TITLES = 100
 _TIME_UNIT = re.compile(r"[(\[]?([mµunp]?s|secs?|seconds?|min|minutes?|h|hr|hours?|d|days?|years?)[)\]]?")
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
 
 
 class Heading(NamedTuple):

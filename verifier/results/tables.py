@@ -7,11 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from verifier.results import cells, scanner
-from verifier.results.cells import Line
 from verifier.results.filling import FilePiece, LineReader, end_row
 from verifier.results.inputs import JSON_ENDINGS
 from verifier.results.snapshots import Chunk, Form, MemberLabel, Span
-from verifier.results.table_header import Preamble
+from verifier.results.table_header import Line, Preamble
 from verifier.results.table_line import TableFormat, TableRow
 from verifier.results.table_scanner import NumpyScanner, TableScanner
 
