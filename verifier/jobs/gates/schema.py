@@ -61,8 +61,8 @@ class FileEntry:
         """Return the value as the given type, or raise an error with the line and a remedy."""
         try:
             return msgspec.convert(self.value, annotation)
-        except (msgspec.ValidationError, UnicodeEncodeError):  # the latter for a lone surrogate in a key
-            pass
+        except (msgspec.ValidationError, UnicodeEncodeError, SystemError):
+            pass  # The last two come of a lone surrogate in a key, and of a huge integer under msgspec 0.19.
         choices = [annotation]
         if get_origin(annotation) in (Union, UnionType):
             choices = list(get_args(annotation))
