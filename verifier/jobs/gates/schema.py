@@ -61,8 +61,8 @@ class FileEntry:
         """Return the value as the given type, or raise an error with the line and a remedy."""
         try:
             return msgspec.convert(self.value, annotation)
-        except (msgspec.ValidationError, UnicodeEncodeError, SystemError):
-            pass  # The last two come of a lone surrogate in a key, and of a huge integer under msgspec 0.19.
+        except (msgspec.ValidationError, UnicodeEncodeError, OverflowError, SystemError):
+            pass  # The others come from a lone surrogate in a key, or a huge integer before msgspec 0.22.
         choices = [annotation]
         if get_origin(annotation) in (Union, UnionType):
             choices = list(get_args(annotation))
