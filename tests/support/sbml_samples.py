@@ -8,7 +8,7 @@ import pytest
 libsbml = pytest.importorskip("libsbml")
 
 from verifier.ir.tape import Tape  # noqa: E402
-from verifier.models.sbml import load_sbml  # noqa: E402
+from verifier.models.sbml.lowering import load_sbml  # noqa: E402
 
 MATHML = "http://www.w3.org/1998/Math/MathML"
 COMP = 'xmlns:comp="http://www.sbml.org/sbml/level3/version1/comp/version1" comp:required="true"'

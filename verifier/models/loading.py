@@ -1,22 +1,39 @@
-"""Recognises a model's format and loads it."""
+"""Recognises a model's format, and hands the model to the module that reads that format."""
 
 from __future__ import annotations
 
 import os
 import re
-import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, Literal, Protocol, TypeAlias
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import import_module
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
-from verifier.base import strict_json
 from verifier.base.errors import VerifierError, read_bytes
-from verifier.base.extras import missing_extra
-from verifier.base.wording import quoted
+from verifier.base.text import decode
 from verifier.ir.model import Model
 
 
-class Compiled(Protocol):
+class ModelFormat(NamedTuple):
+    """A format is recognised by the path, or failing that by how the text begins. The last match counts."""
+
+    module: str  # in this folder; it has `load(request: ModelRequest) -> Model`, and is imported on first use
+    title: str  # what to call the format in a message
+    path: str | None = None  # a pattern for the whole path; groups `file` and `name` split `file:name`
+    opening: str | None = None  # how the text begins, after any white space
+
+
+FORMATS = (
+    ModelFormat("sbml", "SBML", opening="<"),
+    ModelFormat("mechanism", "a Cantera .yaml", path=r"(?i).*\.ya?ml"),
+    ModelFormat("modelica", "a Modelica .mo", path=r"(?i)(?P<file>.*\.mo)(:(?P<name>[^/\\:]*))?"),
+    ModelFormat("veribiota", "veribiota.model.v1 JSON", opening="{"),
+    ModelFormat("function", "file.py:function", path=r"(?!.*\.mo:).*\.py(:[^:]*)?"),  # m.mo:P.py is a class
+)
+
+
+class CompiledModelica(Protocol):
     """A `System` or a `Kernel` of the `modelica` package."""
 
     @property
@@ -26,19 +43,35 @@ class Compiled(Protocol):
     def states(self) -> Any: ...
 
 
-ModelSource: TypeAlias = Model | str | os.PathLike[str] | Callable[..., Any] | Compiled
-Reactor: TypeAlias = Literal["constant-volume", "constant-pressure"]
+ModelSource: TypeAlias = Model | str | os.PathLike[str] | Callable[..., Any] | CompiledModelica
+ReactorKind: TypeAlias = Literal["constant-volume", "constant-pressure"]
 Values: TypeAlias = Mapping[str, float] | Sequence[float]
 
-_MECHANISM_ENDINGS = (".yaml", ".yml")
-_MODELICA = re.compile(r"(.*\.mo)(?::([^/\\:]*))?", re.IGNORECASE | re.DOTALL)
+
+@dataclass
+class ModelRequest:
+    """The arguments of `load_model`, as a format's `load` function gets them."""
+
+    source: ModelSource
+    path: str  # the file, or "" if the source is a Python object
+    name: str | None  # what the path chooses within the file
+    amounts: bool
+    reactor: ReactorKind | None
+    initial: Values | None
+    parameters: Values | None
+    breakpoints: Sequence[float] | None
+
+    @cached_property
+    def data(self) -> bytes:
+        """The file's content. It is read only once, since the file may be a pipe."""
+        return read_bytes(self.path)
 
 
 def load_model(
     source: ModelSource,
     *,
     amounts: bool = False,
-    reactor: Reactor | None = None,
+    reactor: ReactorKind | None = None,
     initial: Values | None = None,
     parameters: Values | None = None,
     breakpoints: Sequence[float] | None = None,
@@ -50,102 +83,54 @@ def load_model(
     `initial`, `params` from `parameters`, and the times at which it jumps from `breakpoints`.
     """
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
-    is_mechanism = path.lower().endswith(_MECHANISM_ENDINGS)
-    is_function = callable(source) or path.rpartition(":")[0].endswith(".py") or path.endswith(".py")
-    if reactor is not None and not is_mechanism:
-        raise VerifierError(
-            "--reactor is for mechanisms, and this is not one", "leave it out", path=path or None
-        )
-    if not is_function and any(given is not None for given in (initial, parameters, breakpoints)):
-        raise VerifierError(
-            "initial, parameters and breakpoints are for functions", "use set= for other models"
-        )
+    module, file, name = _recognise_source(source, path)
+    for_functions: dict[str, Any] = {"initial": initial, "parameters": parameters, "breakpoints": breakpoints}
+    if reactor is not None and module != "mechanism":
+        cause = "--reactor is for mechanisms, and this is not one"
+        raise VerifierError(cause, "leave it out", path=path or None)
+    if module != "function" and any(value is not None for value in for_functions.values()):
+        cause = "initial, parameters and breakpoints are for functions"
+        raise VerifierError(cause, "use set= for other models")
     if isinstance(source, Model):
         if amounts:
             raise VerifierError("this model is loaded already", "give amounts=True to load_model")
         return source
-    named = _MODELICA.fullmatch(path)
-    file = named[1] if named else path
+    options: dict[str, Any] = {"amounts": amounts, "reactor": reactor, **for_functions}
+    request = ModelRequest(source, file, name, **options)
     try:
-        if named or is_modelica_object(source):
-            model = _modelica(source, file, named[2] if named else None, amounts)
-        elif is_function:
-            from verifier.models.function import load_function
-
-            model = load_function(source if callable(source) else path, initial, parameters, breakpoints)
-        else:
-            model = (
-                _mechanism(path, reactor or "constant-volume") if is_mechanism else _document(path, amounts)
-            )
+        model: Model = import_module(f"{__package__}.{module or _recognise_content(request)}").load(request)
     except VerifierError as error:
         raise error.at(file or None) from None
-    is_here = os.path.exists(path) or os.path.exists(path.rpartition(":")[0])
-    options = {"amounts": amounts, "reactor": reactor, "initial": initial, "parameters": parameters}
-    recipe = os.path.abspath(path) if is_here else path or source, options | {"breakpoints": breakpoints}
-    return replace(model, running=model.running._replace(recipe=recipe))
+    # A cluster's worker loads the model again from this recipe, perhaps in another folder.
+    if os.path.exists(path) or os.path.exists(path.rpartition(":")[0]):
+        path = os.path.abspath(path)
+    return replace(model, running=model.running._replace(recipe=(path or source, options)))
 
 
 def is_modelica_object(source: object) -> bool:
-    """Whether the `modelica` package made it. This does not import the package."""
+    """Whether the `modelica` package made this object. Asking does not import the package."""
     return type(source).__module__.startswith("modelica.")
 
 
-def _modelica(source: object, path: str, name: str | None, amounts: bool) -> Model:
-    if amounts:
-        raise VerifierError("--amounts is for SBML, and this is Modelica", "leave it out")
-    data = read_bytes(path) if path else b""
-    if sys.version_info < (3, 12):
-        raise VerifierError(
-            "reading Modelica needs Python 3.12 or later",
-            'with such a Python, run: pip install "SOURCE[modelica]", where SOURCE is the clone or the wheel',
-        )
-    with missing_extra("modelica", "modelica", "reading it"):
-        from verifier.models.modelica import load_compiled, load_file
-
-        return load_file(path, data, name) if path else load_compiled(source)
+def _recognise_source(source: ModelSource, path: str) -> tuple[str | None, str, str | None]:
+    """The format's module, or None if only the content can tell; the file; and the name within it."""
+    if is_modelica_object(source):
+        return "modelica", path, None
+    if callable(source):
+        return "function", path, None
+    for entry in reversed(FORMATS):
+        if entry.path and (match := re.fullmatch(entry.path, path, re.DOTALL)):
+            return entry.module, match.groupdict().get("file", path), match.groupdict().get("name")
+    return None, path, None
 
 
-def _mechanism(path: str, reactor: str) -> Model:
-    if reactor not in ("constant-volume", "constant-pressure"):
-        raise VerifierError(
-            f"there is no reactor {quoted(reactor)}", "choose constant-volume or constant-pressure"
-        )
-    with missing_extra("cantera", "cantera", "reading it"):
-        from verifier.models.mechanism import find_mechanism, load_mechanism
-
-        if not os.path.lexists(path) and not path.startswith(os.curdir):  # ./name means this folder alone
-            path = find_mechanism(path) or path
-        read_bytes(path)
-        return load_mechanism(path, reactor=reactor)
-
-
-def _document(path: str, amounts: bool) -> Model:
-    data = read_bytes(path)
-    mark = next((mark for mark in strict_json.WIDE_ENCODINGS if data.startswith(mark)), None)
-    head = data[:4096].decode(strict_json.WIDE_ENCODINGS[mark] if mark else "utf-8-sig", "replace").lstrip()
-    if head.startswith("<"):
-        with missing_extra("libsbml", "sbml", "reading it"):
-            _import_libsbml()
-            from verifier.models.sbml import load_sbml
-
-            return load_sbml(path, data, amounts=amounts)
-    if head.startswith("{") or (head and path.lower().endswith(".json")):
-        from verifier.models.veribiota import load_veribiota
-
-        return load_veribiota(path, data)
-    raise VerifierError(
-        "this is not a model" if head else "the file is empty",
-        "give SBML, a Cantera .yaml, a Modelica .mo, veribiota.model.v1 JSON, or file.py:function",
-        line=1,
-    )
-
-
-def _import_libsbml() -> None:
-    """Its import has bare `except` clauses, which in the main thread would swallow a Ctrl-C."""
-    if "libsbml" not in sys.modules:
-        from concurrent.futures import ThreadPoolExecutor
-
-        pool = ThreadPoolExecutor(1, "verifier")
-        imported = pool.submit(__import__, "libsbml")
-        pool.shutdown(wait=False)
-        imported.result()
+def _recognise_content(request: ModelRequest) -> str:
+    head = decode(request.data[:4096], "replace").lstrip()
+    for entry in reversed(FORMATS):
+        if entry.opening and head.startswith(entry.opening):
+            return entry.module
+    if head and request.path.lower().endswith(".json"):
+        return "veribiota"  # which can say what is wrong with the JSON
+    *others, last = (entry.title for entry in FORMATS)
+    cause = "this is not a model" if head else "the file is empty"
+    raise VerifierError(cause, f"give {', '.join(others)}, or {last}", line=1)

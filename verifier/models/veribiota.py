@@ -1,4 +1,4 @@
-"""`veribiota.model.v1`: reactions with mass-action, Michaelis-Menten and Hill rates."""
+"""Reads `veribiota.model.v1` files: reactions with mass-action, Michaelis-Menten and Hill rates."""
 
 from __future__ import annotations
 
@@ -10,35 +10,37 @@ from typing import Any
 from verifier.base import strict_json
 from verifier.base.digests import sha256_tag
 from verifier.base.errors import VerifierError
+from verifier.base.text import decode
 from verifier.base.wording import listed, quoted
 from verifier.ir.blocks import Assignment, Origin
 from verifier.ir.expr import GIVEN, Expr, Name, Number, call
 from verifier.ir.model import Model, Species
 from verifier.ir.start import ScalarStart
+from verifier.models.loading import ModelRequest
 
 SCHEMA = "veribiota.model.v1"
 
 _MODEL_KEYS = {"id", "name", "description", "units", "species", "parameters", "initial", "reactions"}
 _REACTION_KEYS = {"name", "id", "description", "in", "out", "rate"}
 _CONSTANTS = {"mass_action": ("k",), "mm": ("Vmax", "Km"), "hill": ("Vmax", "K", "n")}
-_MOST_REPEATED_FACTORS = 4
+_MOST_REPEATED_FACTORS = 4  # a whole power up to this one is written as a product
 
 
-def load_veribiota(path: str, data: bytes) -> Model:
-    text = strict_json.decode(data)
+def load(request: ModelRequest) -> Model:
+    text = decode(request.data)
     document = strict_json.loads(text)
     schema = document.get("schema", SCHEMA) if isinstance(document, dict) else None
     if schema != SCHEMA or not isinstance(body := document.get("model"), dict):
-        raise VerifierError(
-            f"this is not a {SCHEMA} model (schema {quoted(schema)})", 'give one with a "model"'
-        )
-    _only(body, _MODEL_KEYS, "the model")
+        cause = f"this is not a {SCHEMA} model (schema {quoted(schema)})"
+        raise VerifierError(cause, 'give one with a "model"')
+    _refuse_other_keys(body, _MODEL_KEYS, "the model")
     if misplaced := sorted(document.keys() & {"species", "parameters", "initial", "reactions"}):
         raise VerifierError(f"{listed(misplaced)} would be ignored there", 'move it into "model"')
     species = body.get("species")
     if not isinstance(species, list) or not species or not all(isinstance(name, str) for name in species):
         raise VerifierError(f'"species" is {quoted(species)}', "give a list of one or more names")
-    parameters, initial = _numbers(body, "parameters"), _numbers(body, "initial", species)
+    parameters = _numbers(body, "parameters")
+    initial = _numbers(body, "initial", species)
     names = [*species, *parameters]
     if clashes := sorted({name for name in names if names.count(name) > 1 or not name or name[0] == "<"}):
         raise VerifierError(f"the name {quoted(clashes[0])} is used twice or is unusable", "rename it")
@@ -55,29 +57,28 @@ def load_veribiota(path: str, data: bytes) -> Model:
             rate, formula, change = _reaction(reaction, species, parameters)
         except VerifierError as error:
             raise VerifierError(f"reactions[{index}]: {error.cause}", error.remedy, line=line) from None
-        origin = Origin(f"{reaction.get('name', f'reaction {index}')} = {formula}", path, line, column)
+        title = reaction.get("name", f"reaction {index}")
         name = reaction.get("name")
-        is_usable = isinstance(name, str) and name[:1] not in ("", "<") and name not in taken
-        blocks.append(Assignment(name if is_usable else f"<rate {index}>", rate, origin))
-        taken.add(blocks[-1].output)
+        if not isinstance(name, str) or name[:1] in ("", "<") or name in taken:
+            name = f"<rate {index}>"
+        taken.add(name)
+        blocks.append(Assignment(name, rate, Origin(f"{title} = {formula}", request.path, line, column)))
         changes.append(change)
 
-    digest = sha256_tag(data)
-    stated = document.get("hash")
-    given = Origin("a given value", path)
+    model_hash = document.get("hash")
+    if not isinstance(model_hash, str) or not model_hash or model_hash.endswith("pending"):
+        model_hash = sha256_tag(request.data)
+    given = Origin("a given value", request.path)
+    defaults = [Assignment(name, Number(value), given) for name, value in (parameters | initial).items()]
+    settable = {name: Assignment(name, GIVEN, given) for name in names}
     return Model(
         name=str(body.get("id", "model")),
-        path=path,
-        hash=stated if isinstance(stated, str) and stated and not stated.endswith("pending") else digest,
+        path=request.path,
+        hash=model_hash,
         fingerprint=hashlib.sha256(json.dumps([species, list(parameters), reactions]).encode()).hexdigest(),
         states=tuple(species),
         parameters=tuple(parameters),
-        start=ScalarStart(
-            species,
-            tuple(parameters),
-            [Assignment(name, Number(value), given) for name, value in (parameters | initial).items()],
-            {name: Assignment(name, GIVEN, given) for name in names},
-        ),
+        start=ScalarStart(species, tuple(parameters), defaults, settable),
         blocks=tuple(blocks),
         rates=tuple(_net_rate(name, blocks, changes) for name in species),
         outputs={name: Name(name) for name in names},
@@ -88,11 +89,10 @@ def load_veribiota(path: str, data: bytes) -> Model:
     )
 
 
-def _only(entry: dict[str, Any], known: set[str], what: str) -> None:
+def _refuse_other_keys(entry: dict[str, Any], known: set[str], owner: str) -> None:
     if unknown := sorted(entry.keys() - known):
-        raise VerifierError(
-            f"{what} has {listed(unknown)}, which would be ignored", f"its keys are {listed(sorted(known))}"
-        )
+        cause = f"{owner} has {listed(unknown)}, which would be ignored"
+        raise VerifierError(cause, f"its keys are {listed(sorted(known))}")
 
 
 def _is_number(value: object) -> bool:
@@ -100,7 +100,8 @@ def _is_number(value: object) -> bool:
 
 
 def _numbers(entry: dict[str, Any], key: str, allowed: list[str] | None = None) -> dict[str, float]:
-    values = {} if entry.get(key) is None else entry[key]
+    if (values := entry.get(key)) is None:
+        return {}
     if not isinstance(values, dict):
         raise VerifierError(f'"{key}" is {quoted(values)}', "give an object of names and numbers")
     for name, value in values.items():
@@ -114,23 +115,16 @@ def _numbers(entry: dict[str, Any], key: str, allowed: list[str] | None = None) 
 def _reaction(
     entry: Any, species: list[str], parameters: dict[str, float]
 ) -> tuple[Expr, str, dict[str, float]]:
+    """A reaction's rate, that rate as text, and the change in each species."""
     rate = entry.get("rate") if isinstance(entry, dict) else None
     if not isinstance(rate, dict) or not isinstance(kind := rate.get("kind"), str) or kind not in _CONSTANTS:
         raise VerifierError(f"the rate is {quoted(rate)}", f'give it a "kind": {listed(_CONSTANTS)}')
-    _only(entry, _REACTION_KEYS, "it")
-    inputs, products = _numbers(entry, "in", species), _numbers(entry, "out", species)
+    _refuse_other_keys(entry, _REACTION_KEYS, "it")
+    inputs, products = (_numbers(entry, side, species) for side in ("in", "out"))
     if any(amount < 0 for amount in (*inputs.values(), *products.values())):
-        raise VerifierError(
-            "a coefficient is negative", 'put what is used in "in", and what is made in "out"'
-        )
-    _only(rate, {"kind", "params", "k"} if kind == "mass_action" else {"kind", "params"}, "the rate")
-    given = {} if rate.get("params") is None else rate["params"]
-    if not isinstance(given, dict):
-        raise VerifierError(f'"params" is {quoted(given)}', f"give an object with {listed(_CONSTANTS[kind])}")
-    if "k" in rate and "k" in given:
-        raise VerifierError("k is given twice", "keep one")
-    given = given | ({"k": rate["k"]} if "k" in rate else {})
-    _only(given, {*_CONSTANTS[kind], *["substrate"] * (kind != "mass_action")}, '"params"')
+        remedy = 'put what is used in "in", and what is made in "out"'
+        raise VerifierError("a coefficient is negative", remedy)
+    given = _rate_parameters(rate, kind)
     constants = [_constant(key, given.get(key), parameters) for key in _CONSTANTS[kind]]
     shown = [str(given[key]) for key in _CONSTANTS[kind]]
     change = {name: products.get(name, 0.0) - inputs.get(name, 0.0) for name in inputs | products}
@@ -138,43 +132,59 @@ def _reaction(
         factors = [factor for name, order in inputs.items() for factor in _power(name, order)]
         shown += [name if order == 1 else f"{name}^{order:g}" for name, order in inputs.items()]
         return call("mul", *constants, *factors), " * ".join(shown), change
-    substrate = given.get("substrate", next(iter(inputs)) if len(inputs) == 1 else None)
-    if substrate not in species:
-        raise VerifierError(
-            f"the substrate is {quoted(substrate)}", 'name a species as "substrate" in "params"'
-        )
+    sole_input = next(iter(inputs)) if len(inputs) == 1 else None
+    if (substrate := given.get("substrate", sole_input)) not in species:
+        cause = f"the substrate is {quoted(substrate)}"
+        raise VerifierError(cause, 'name a species as "substrate" in "params"')
     if kind == "mm":
-        law = call(
-            "div", call("mul", constants[0], Name(substrate)), call("add", constants[1], Name(substrate))
-        )
-        return law, f"{shown[0]} * {substrate} / ({shown[1]} + {substrate})", change
-    # A negative n represses; written so, no power of 0 is negative.
-    ratio = call("pow", call("div", _clamped(substrate), constants[1]), call("abs", constants[2]))
-    share = call("div", call("select", call("lt", constants[2], 0), 1, ratio), call("add", 1, ratio))
-    formula = "{0} * {S}^{2} / ({1}^{2} + {S}^{2})".format(*shown, S=substrate)
-    return call("mul", constants[0], share), formula, change
+        Vmax, Km = constants
+        law = call("div", call("mul", Vmax, Name(substrate)), call("add", Km, Name(substrate)))
+        return law, "{0} * {S} / ({1} + {S})".format(*shown, S=substrate), change
+    Vmax, K, n = constants
+    # A negative n represses. In this form 0 is never raised to a negative power.
+    ratio = call("pow", call("div", _clamped(substrate), K), call("abs", n))
+    share = call("div", call("select", call("lt", n, 0), 1, ratio), call("add", 1, ratio))
+    return call("mul", Vmax, share), "{0} * {S}^{2} / ({1}^{2} + {S}^{2})".format(*shown, S=substrate), change
+
+
+def _rate_parameters(rate: dict[str, Any], kind: str) -> dict[str, Any]:
+    """A rate's "params". The k of a mass-action rate may also stand beside them."""
+    keys, parameter_keys = {"kind", "params"}, {*_CONSTANTS[kind]}
+    if kind == "mass_action":
+        keys.add("k")
+    else:
+        parameter_keys.add("substrate")
+    _refuse_other_keys(rate, keys, "the rate")
+    given = {} if rate.get("params") is None else rate["params"]
+    if not isinstance(given, dict):
+        raise VerifierError(f'"params" is {quoted(given)}', f"give an object with {listed(_CONSTANTS[kind])}")
+    if "k" in rate:
+        if "k" in given:
+            raise VerifierError("k is given twice", "keep one")
+        given = given | {"k": rate["k"]}
+    _refuse_other_keys(given, parameter_keys, '"params"')
+    return given
 
 
 def _constant(key: str, value: Any, parameters: dict[str, float]) -> Expr:
     if isinstance(value, str) and value in parameters:
         return Name(value)
     if not _is_number(value):
-        raise VerifierError(
-            f"{key} is {quoted(value)}", f"give a number or a parameter: {listed(parameters)}"
-        )
+        remedy = f"give a number or a parameter: {listed(parameters)}"
+        raise VerifierError(f"{key} is {quoted(value)}", remedy)
     return Number(float(value))
 
 
 def _power(name: str, order: float) -> list[Expr]:
-    if order.is_integer():
-        return (
-            [Name(name)] * int(order) if order <= _MOST_REPEATED_FACTORS else [call("pow", Name(name), order)]
-        )
-    return [call("pow", _clamped(name), order)]
+    if not order.is_integer():
+        return [call("pow", _clamped(name), order)]
+    if order > _MOST_REPEATED_FACTORS:
+        return [call("pow", Name(name), order)]
+    return [Name(name)] * int(order)
 
 
 def _clamped(name: str) -> Expr:
-    """A solver may step a hair below 0, where a fractional power is NaN."""
+    """The species, but at least 0. A solver may step just below 0, where a fractional power is NaN."""
     return call("max", Name(name), 0)
 
 

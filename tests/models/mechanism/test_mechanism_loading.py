@@ -13,7 +13,8 @@ pytest.importorskip("cantera")
 from mechanisms import EVERY_FORM, FALLOFF, HEAD, LIMITS, REACTIONS, gas_of, written
 
 from verifier.base.errors import VerifierError
-from verifier.models.mechanism import find_mechanism, load_mechanism
+from verifier.models.mechanism import find_mechanism
+from verifier.models.mechanism.lowering import load_mechanism
 
 PLAIN = HEAD + REACTIONS["arrhenius"]
 NEXT_LINE = PLAIN.count("\n") + 1

@@ -21,8 +21,9 @@ from verifier.ir import tables  # noqa: E402
 from verifier.ir.evaluation import Evaluator  # noqa: E402
 from verifier.ir.expr import Name  # noqa: E402
 from verifier.ir.tape import Tape  # noqa: E402
-from verifier.models.mechanism import find_mechanism, load_mechanism  # noqa: E402
+from verifier.models.mechanism import find_mechanism  # noqa: E402
 from verifier.models.mechanism.jacobian import jacobian  # noqa: E402
+from verifier.models.mechanism.lowering import load_mechanism  # noqa: E402
 from verifier_kernels.kinetics.block_lu import factorise  # noqa: E402
 
 REACTORS = ("constant-volume", "constant-pressure")
@@ -181,7 +182,7 @@ def test_the_step_lowers_for_cuda_without_callbacks():
 def test_neither_the_numpy_form_nor_scalar_code_imports_jax():
     code = f"""if True:
         import sys, numpy as np
-        from verifier.models.mechanism import load_mechanism
+        from verifier.models.mechanism.lowering import load_mechanism
         model = load_mechanism({written(EVERY_FORM)!r}, reactor="constant-volume")
         from verifier.ir.tape import Tape
         Tape(model, model.rate_exprs)(np, 0.0, *model.start.resolve({{}}, np.zeros(1)))

@@ -11,12 +11,14 @@ import numpy as np
 
 from verifier.ir.algebra import ONE, times
 from verifier.ir.expr import Across, Expr, Name, call
-from verifier.ir.tables import Array, WeightedSums, column, gathered, stacked, total
+from verifier.ir.tables import WeightedSums, column, gathered, stacked, total
 from verifier.models.mechanism.rate_constants import RATE_LAWS, spectator
+from verifier.models.mechanism.thermo import GIBBS
+from verifier_kernels.arrays import Floats, Ints
 
-Index: TypeAlias = Mapping[str, int]  # of species, by name
+Index: TypeAlias = Mapping[str, int]  # each species' row, by its name
 
-C, GIBBS = Name("C"), Name("g/RT")
+C = Name("C")  # the concentrations
 _TOTAL = total(C)
 _LARGEST_EXPONENT = math.log(1e300)  # of 1/Kc, as in Cantera: a cold reaction gives 0, not 0 * inf
 
@@ -24,7 +26,7 @@ _LARGEST_EXPONENT = math.log(1e300)  # of 1/Kc, as in Cantera: a cold reaction g
 class Colliders(NamedTuple):
     """Most species have a reaction's usual efficiency, so only those that differ are listed."""
 
-    usual: Array  # for each reaction
+    usual: Floats  # for each reaction
     excess: WeightedSums  # efficiency - usual
 
     @property
@@ -38,41 +40,41 @@ class Factor(NamedTuple):
     """For each reaction, one factor of a product of concentrations."""
 
     value: Expr
-    slope: Expr  # by the concentration
-    species: Array  # whose concentration; -1 where a reaction has fewer factors, and the value is 1
+    slope: Expr  # the value's derivative by the concentration
+    species: Ints  # whose concentration it is; -1 where a reaction has fewer factors, and the value is 1
 
 
 class Family:
     def __init__(self, kind: str, numbers: Sequence[int], reactions: Sequence[Any], index: Index) -> None:
-        self.kind, self.numbers, self._reactions = kind, numbers, reactions
+        self.kind = kind
+        self.numbers = numbers  # the reactions' places in the whole mechanism
+        self._reactions = [reactions[number] for number in numbers]
         self.k, self.ratio, self.progress = (Name(f"{it} {kind}") for it in ("k", "1/Kc", "progress"))
-        self.colliders = _colliders(kind, reactions, index)
+        self.colliders = _colliders(kind, self._reactions, index)
         forward, reverse, changes = [], [], []
-        for reaction in reactions:
-            reactants, products, extra = reaction.reactants, reaction.products, spectator(reaction)
-            forward.append(_orders(reactants | reaction.orders, extra, index))
-            reverse.append(_orders(products, extra, index) if reaction.reversible else {})
-            change = {index[name]: amount for name, amount in products.items()}
-            for name, amount in reactants.items():
+        for reaction in self._reactions:
+            forward.append(_orders(reaction.reactants | reaction.orders, reaction, index))
+            reverse.append(_orders(reaction.products, reaction, index) if reaction.reversible else {})
+            change = {index[name]: amount for name, amount in reaction.products.items()}
+            for name, amount in reaction.reactants.items():
                 change[index[name]] = change.get(index[name], 0) - amount
             changes.append(change)
         self.forward, self.reverse = _factors(forward, len(index)), _factors(reverse, len(index))
         self.changes = WeightedSums.of(changes, len(index))  # a row for each reaction
 
     def rate_constants(self, M: Expr | None = None) -> Expr:
-        """`M` stands in for the concentration of the colliders."""
+        """`M`, if given, stands in for the concentration of the colliders."""
         own = _TOTAL if self.colliders is None else self.colliders.concentration
-        return RATE_LAWS[self.kind](self._reactions, own if M is None else M)
+        return RATE_LAWS[self.kind](self._reactions, M or own)
 
     def reverse_ratios(self) -> Expr:
-        """The reverse rate constant over the forward one: 1/Kc, or 0."""
+        """The reverse rate constant over the forward one: 1/Kc, or 0 for an irreversible reaction."""
         exponent = call("min", Across.of(self.changes, GIBBS), _LARGEST_EXPONENT)
         return call("mul", column([it.reversible for it in self._reactions]), call("exp", exponent))
 
     def imbalance(self) -> Expr:
         """The net rates of progress over the forward rate constants."""
-        forward, reverse = (product(factors) for factors in (self.forward, self.reverse))
-        return call("sub", forward, times(self.ratio, reverse))
+        return call("sub", product(self.forward), times(self.ratio, product(self.reverse)))
 
     def production(self) -> Expr:
         """This family's share of each species' net molar production rate."""
@@ -80,20 +82,16 @@ class Family:
 
 
 def product(factors: Sequence[Factor]) -> Expr:
-    return reduce(times, [factor.value for factor in factors]) if factors else ONE
+    return reduce(times, [ONE, *(factor.value for factor in factors)])
 
 
 def families_of(gas: Any, reactions: Sequence[Any]) -> list[Family]:
-    """They stay apart until their production is summed: XLA cannot vectorise across a concatenation."""
+    """Families stay apart until their production is summed, as XLA cannot vectorise across joined tables."""
     index = {name: row for row, name in enumerate(gas.species_names)}
     groups: dict[str, list[int]] = {kind: [] for kind in RATE_LAWS}
     for number, reaction in enumerate(reactions):
         groups[reaction.reaction_type].append(number)
-    return [
-        Family(kind, numbers, [reactions[number] for number in numbers], index)
-        for kind, numbers in groups.items()
-        if numbers
-    ]
+    return [Family(kind, numbers, reactions, index) for kind, numbers in groups.items() if numbers]
 
 
 def _colliders(kind: str, reactions: Sequence[Any], index: Index) -> Colliders | None:
@@ -110,17 +108,18 @@ def _colliders(kind: str, reactions: Sequence[Any], index: Index) -> Colliders |
     return Colliders(np.array([it.default_efficiency for it in bodies]), WeightedSums.of(excess, len(index)))
 
 
-def _orders(side: Mapping[str, float], spectators: Mapping[str, float], index: Index) -> dict[int, float]:
+def _orders(side: Mapping[str, float], reaction: Any, index: Index) -> dict[int, float]:
     orders = {index[name]: order for name, order in side.items()}
-    for name in spectators:
+    for name in spectator(reaction):
         orders[index[name]] = orders.get(index[name], 0) + 1
     return orders
 
 
 def _factors(orders: Sequence[Mapping[int, float]], count: int) -> list[Factor]:
-    """From each reaction's orders by species, of which there are `count`.
+    """Split each reaction's product of concentrations into factors. `count` is the number of species.
 
-    A factor is a row of one table: the concentrations, the number 1, and the powers other than 1, 2 and 3.
+    A factor is a row of one table, which holds the concentrations, the number 1, and every power of a
+    concentration other than 1, 2 and 3. Those three are written as repeated factors.
     """
     powers: dict[tuple[int, float], int] = {}
     rows: list[list[int]] = [[] for _ in orders]
@@ -144,6 +143,6 @@ def _factors(orders: Sequence[Mapping[int, float]], count: int) -> list[Factor]:
 
 
 def _power(base: Expr, exponent: Expr) -> Expr:
-    """0 where the concentration is not positive, as in Cantera."""
+    """As in Cantera, the power is 0 where the concentration is not positive."""
     is_absent = call("le", base, 0)
     return call("select", is_absent, 0, call("pow", call("select", is_absent, 1, base), exponent))

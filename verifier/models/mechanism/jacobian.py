@@ -8,28 +8,31 @@ is one forward derivative of the rates. Every value comes from the model's own f
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from verifier.ir.algebra import negated, times
-from verifier.ir.blocks import Array, Block
+from verifier.ir.blocks import Block
 from verifier.ir.evaluation import BlockValues, Calculation
 from verifier.ir.expr import PARAMETERS, STATES, Expr, Name
 from verifier.ir.tables import WeightedSums
 from verifier.models.mechanism.families import C, Family, product
-from verifier.models.mechanism.reactor import ENTHALPY, HEAT_CAPACITY, RATES, D, Reactor
-from verifier.models.mechanism.thermo import T
+from verifier.models.mechanism.reactor import RATES, D, Reactor
+from verifier.models.mechanism.thermo import ENTHALPY, HEAT_CAPACITY, T
+
+LaneRows: TypeAlias = Annotated[jax.Array, "rows lanes"]  # a row for each state, species or reaction
+LaneMatrices: TypeAlias = Annotated[jax.Array, "lanes rates states"]
 
 _M = Name("M")
 
 
-def jacobian(reactor: Reactor, blocks: Sequence[Block], y: Array, p: Array) -> Array:
-    """(lanes, rate, state)."""
+def jacobian(reactor: Reactor, blocks: Sequence[Block], y: LaneRows, p: LaneRows) -> LaneMatrices:
     size, lanes = y.shape
 
-    def variables(y: Array) -> dict[str, Array]:
+    def variables(y: LaneRows) -> dict[str, LaneRows]:
         return BlockValues(blocks)(jnp, {STATES.name: y, PARAMETERS.name: p}, (lanes,))
 
     is_temperature = np.arange(size) == size - 1
@@ -64,16 +67,16 @@ def jacobian(reactor: Reactor, blocks: Sequence[Block], y: Array, p: Array) -> A
     return jnp.where(is_temperature, by_temperature[RATES.name].T[:, :, None], matrix)
 
 
-def _with_zero(table: Array) -> Array:
+def _with_zero(table: LaneRows) -> LaneRows:
     return jnp.pad(table, ((0, 1), (0, 0)))
 
 
-def _value(expr: Expr, values: Mapping[str, Array]) -> Array:
+def _value(expr: Expr, values: Mapping[str, LaneRows]) -> LaneRows:
     return Calculation([expr])(jnp, values, values[T.name].shape)[0]
 
 
-def _by_factors(family: Family, values: Mapping[str, Array]) -> Iterator[tuple[Array, WeightedSums]]:
-    """For each factor, the slope of the rates of progress, and the species by which it is the slope."""
+def _by_factors(family: Family, values: Mapping[str, LaneRows]) -> Iterator[tuple[LaneRows, WeightedSums]]:
+    """For each factor, the slope of the rates of progress by its concentration, and which species that is."""
     reverse_k = negated(times(family.k, family.ratio))
     for k, factors in ((family.k, family.forward), (reverse_k, family.reverse)):
         for place, factor in enumerate(factors):
@@ -82,13 +85,15 @@ def _by_factors(family: Family, values: Mapping[str, Array]) -> Iterator[tuple[A
             yield _value(slope, values), WeightedSums.of(shares, family.changes.width)
 
 
-def _by_colliders(family: Family, colliders: Expr, values: Mapping[str, Array]) -> Array:
+def _by_colliders(family: Family, colliders: Expr, values: Mapping[str, LaneRows]) -> LaneRows:
     """The slope of the rates of progress by the concentration of their colliders."""
-    progress, M = times(family.rate_constants(_M), family.imbalance()), _value(colliders, values)
-    return jax.jvp(lambda M: _value(progress, {**values, _M.name: M}), (M,), (jnp.ones_like(M),))[1]
+    progress = times(family.rate_constants(_M), family.imbalance())
+    M = _value(colliders, values)
+    _, slope = jax.jvp(lambda M: _value(progress, {**values, _M.name: M}), (M,), (jnp.ones_like(M),))
+    return cast(LaneRows, slope)  # JAX declares it as Any
 
 
-def _scatter(sparse: Array, changes: WeightedSums, slope: Array, shares: WeightedSums) -> Array:
+def _scatter(sparse: LaneRows, changes: WeightedSums, slope: LaneRows, shares: WeightedSums) -> LaneRows:
     """sparse[i, j] += sum over reactions r of changes[r, i] slope[r] shares[r, j]."""
     firsts = np.searchsorted(changes.targets, np.arange(changes.count + 1))  # each reaction's terms
     pairs = [

@@ -1,37 +1,36 @@
-"""A mechanism in a reactor, as a Model."""
+"""Turns a mechanism in a reactor into a `Model`."""
 
 from __future__ import annotations
 
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from verifier.base.digests import sha256_tag
-from verifier.base.errors import VerifierError
-from verifier.base.wording import quoted
 from verifier.ir.algebra import times
-from verifier.ir.blocks import Array, Assignment, Block, Origin, Table
+from verifier.ir.blocks import Assignment, Block, Origin, Table
 from verifier.ir.expr import STATES, Across, Call, Expr, Name, Row, walk
 from verifier.ir.model import Law, Model, Running, Species
 from verifier.ir.tables import stacked
-from verifier.models.mechanism.families import GIBBS, C, Family, families_of
-from verifier.models.mechanism.reactor import ENTHALPY, HEAT_CAPACITY, PRODUCTION, RATES, D, Reactor
+from verifier.models.loading import ReactorKind
+from verifier.models.mechanism.families import C, families_of
+from verifier.models.mechanism.reactor import PRODUCTION, RATES, D, MixtureStart, Reactor
 from verifier.models.mechanism.reading import read_gas
-from verifier.models.mechanism.source import MechanismFile
-from verifier.models.mechanism.start import MixtureStart
-from verifier.models.mechanism.thermo import T, thermo_of
+from verifier.models.mechanism.source import MechanismFile, YamlEntry
+from verifier.models.mechanism.thermo import ENTHALPY, GIBBS, HEAT_CAPACITY, T, thermo_of
 
-REACTORS = ("constant-volume", "constant-pressure")
+if TYPE_CHECKING:
+    import jax
+
 ATOL_SCALE = 1e-6  # radicals decide an ignition while their mass fractions are still tiny
 
 
-def load_mechanism(path: str, *, reactor: str) -> Model:
-    if reactor not in REACTORS:
-        raise VerifierError(f"there is no reactor {quoted(reactor)}", f"choose {' or '.join(REACTORS)}")
+def load_mechanism(path: str, *, reactor: ReactorKind) -> Model:
     source = MechanismFile(path)
     gas = read_gas(source)
     vessel = Reactor(
@@ -56,7 +55,7 @@ def load_mechanism(path: str, *, reactor: str) -> Model:
         fingerprint=_fingerprint(names, blocks),
         states=(*mass_fractions, "T"),
         parameters=("P" if vessel.constant_pressure else "D",),
-        start=MixtureStart(vessel, names, gas.T, gas.P, gas.Y),
+        start=MixtureStart(vessel, names, temperature=gas.T, pressure=gas.P, mass_fractions=gas.Y),
         blocks=blocks,
         rates=RATES,
         outputs={**outputs, "D": Name("D")},
@@ -73,9 +72,9 @@ def load_mechanism(path: str, *, reactor: str) -> Model:
 
 
 def _linearize(
-    reactor: Reactor, blocks: Sequence[Block], t: Array, y: Array, p: Array, shift: Array
-) -> Callable[[Array], Array]:
-    # Imported late: only the diffrax engine loads JAX.
+    reactor: Reactor, blocks: Sequence[Block], t: jax.Array, y: jax.Array, p: jax.Array, shift: jax.Array
+) -> Callable[[jax.Array], jax.Array]:
+    # These load JAX, which only the diffrax engine needs.
     from verifier.models.mechanism.jacobian import jacobian
     from verifier_kernels.kinetics.block_lu import factorise
 
@@ -83,7 +82,7 @@ def _linearize(
 
 
 def _element_laws(gas: Any) -> Iterator[Law]:
-    """Each element's mass fraction."""
+    """The reactor conserves the mass fraction of each element."""
     species = list(zip(gas.species(), gas.molecular_weights.tolist(), strict=True))
     for element, mass in zip(gas.element_names, gas.atomic_weights.tolist(), strict=True):
         weights = {
@@ -96,14 +95,14 @@ def _element_laws(gas: Any) -> Iterator[Law]:
 
 
 def _fingerprint(names: Sequence[str], blocks: Sequence[Block]) -> str:
-    """Of every formula, with its constants and index arrays."""
+    """A digest of every formula, with its constants and index arrays."""
     digest = hashlib.sha256(repr(names).encode())
     places: dict[int, int] = {}
     for node in walk(*(block.formula for block in blocks if isinstance(block, Table))):
         places[id(node)] = len(places)
-        parts: list[Any] = (
-            [node.op, [places[id(arg)] for arg in node.args]] if isinstance(node, Call) else [node]
-        )
+        parts: list[Any] = [node]
+        if isinstance(node, Call):
+            parts = [node.op, [places[id(arg)] for arg in node.args]]
         if isinstance(node, Across):
             parts += [type(node.operation).__name__, *vars(node.operation).values()]
         for part in parts:
@@ -114,58 +113,54 @@ def _fingerprint(names: Sequence[str], blocks: Sequence[Block]) -> str:
     return digest.hexdigest()
 
 
-class _Rows(Sequence[Origin]):
-    """Origins, found on first use: their lines cost a slow parse that most runs never need."""
+@dataclass(eq=False, repr=False)
+class _LazyOrigins(Sequence[Origin]):
+    """The origins of a table's rows. Their lines cost a slow parse that most runs never need."""
 
-    def __init__(
-        self, find: Callable[[], Sequence[Origin]], chosen: Sequence[int], names: Sequence[str] = ()
-    ) -> None:
-        self._find, self._chosen = find, chosen
-        self.names = names  # of the rows as variables, by which two versions of a mechanism are matched
-
-    @cached_property
-    def _origins(self) -> list[Origin]:
-        found = self._find()
-        return [found[number] for number in self._chosen]
+    find: Callable[[], Sequence[Origin]]
+    chosen: Sequence[int]  # for each row, its place among the origins that `find` returns
+    names: Sequence[str] = ()  # the rows' names, by which two versions of a mechanism are matched
 
     def __len__(self) -> int:
-        return len(self._chosen)
+        return len(self.chosen)
 
     def __getitem__(self, index: Any) -> Any:
         return self._origins[index]
+
+    @cached_property
+    def _origins(self) -> list[Origin]:
+        found = self.find()
+        return [found[number] for number in self.chosen]
 
 
 def _blocks(
     reactor: Reactor, source: MechanismFile, names: Sequence[str], equations: Sequence[str]
 ) -> tuple[Block, ...]:
+    find_reactions = cache(lambda: list(map(YamlEntry.origin, source.reactions(equations), equations)))
+    find_species = cache(lambda: list(map(YamlEntry.origin, source.species(names), names)))
+
     def of_phase(text: str) -> Origin:
         return Origin(text, source.phase.path, source.phase.line)
 
-    find_reactions = cache(partial(source.reactions, equations))
-    find_species = cache(partial(source.species, names))
-
-    def of_reactions(family: Family, quantity: str) -> _Rows:
-        shown = [f"{quantity}[{equations[number]}]" for number in family.numbers]
-        return _Rows(find_reactions, family.numbers, shown)
-
     def of_species(output: str, formula: Expr) -> Table:
-        rows = _Rows(find_species, range(len(names)), [f"{output}[{name}]" for name in names])
+        rows = _LazyOrigins(find_species, range(len(names)), [f"{output}[{name}]" for name in names])
         return Table(output, formula, rows)
 
     by_family = []
     for family in reactor.families:
-        by_family += [
-            Table(family.k.name, family.rate_constants(), of_reactions(family, "k")),
-            Table(family.ratio.name, family.reverse_ratios(), of_reactions(family, "1/Kc")),
-            Table(
-                family.progress.name, times(family.k, family.imbalance()), of_reactions(family, "progress")
-            ),
-        ]
-    balances = _Rows(lambda: [*find_species(), of_phase("the energy balance")], range(len(names) + 1))
+        for quantity, output, formula in (
+            ("k", family.k, family.rate_constants()),
+            ("1/Kc", family.ratio, family.reverse_ratios()),
+            ("progress", family.progress, times(family.k, family.imbalance())),
+        ):
+            shown = [f"{quantity}[{equations[number]}]" for number in family.numbers]
+            by_family.append(Table(output.name, formula, _LazyOrigins(find_reactions, family.numbers, shown)))
+    density, pressure = reactor.density_and_pressure()
+    balances = _LazyOrigins(lambda: [*find_species(), of_phase("the energy balance")], range(len(names) + 1))
     return (
         Assignment(T.name, Row(STATES.name, len(names)), of_phase("the temperature")),
-        Table("density", stacked((reactor.density(), None)), [of_phase("the ideal gas law")]),
-        Table("pressure", stacked((reactor.pressure(), None)), [of_phase("the ideal gas law")]),
+        Table("density", stacked((density, None)), [of_phase("the ideal gas law")]),
+        Table("pressure", stacked((pressure, None)), [of_phase("the ideal gas law")]),
         Assignment(D.name, Row("density", 0), of_phase("the density")),
         Assignment("P", Row("pressure", 0), of_phase("the pressure")),
         of_species("X", reactor.mole_fractions()),

@@ -25,14 +25,14 @@ _PLOG_WITH_SPECTATOR = "three-body-pressure-dependent-Arrhenius"
 
 
 class _Term(NamedTuple):
-    """A T^b exp(c/T)."""
+    """The Arrhenius term A T^b exp(c/T)."""
 
     A: float
     b: float
     c: float  # K
 
 
-Levels: TypeAlias = list[tuple[float, list[_Term]]]  # of a PLOG rate: ln P, rising, and the terms that add up
+Levels: TypeAlias = list[tuple[float, list[_Term]]]  # a PLOG rate's ln P, rising, and the terms to add there
 
 
 def _term(rate: Any, factor: float = 1.0) -> _Term:
@@ -98,8 +98,10 @@ def _floored_log10(value: Expr) -> Expr:
 
 
 def spectator(reaction: Any) -> dict[str, float]:
-    """Its name and efficiency, if a PLOG reaction has one."""
-    return dict(reaction.third_body.efficiencies) if reaction.reaction_type == _PLOG_WITH_SPECTATOR else {}
+    """The name and efficiency of a species that is on both sides of a PLOG reaction, if there is one."""
+    if reaction.reaction_type != _PLOG_WITH_SPECTATOR:
+        return {}
+    return dict(reaction.third_body.efficiencies)
 
 
 def _plog(reactions: Sequence[Any], M: Expr) -> Expr:
@@ -117,24 +119,26 @@ def _plog(reactions: Sequence[Any], M: Expr) -> Expr:
 
 
 def _levels(reaction: Any) -> Levels:
-    """At least two."""
+    """The reaction's pressure levels. A lone level is doubled, so there are always two to interpolate."""
     efficiency = math.prod(spectator(reaction).values())
     by_pressure: dict[float, list[_Term]] = {}
     for pressure, rate in reaction.rate.rates:
         by_pressure.setdefault(math.log(pressure), []).append(_term(rate, efficiency))
     levels = sorted(by_pressure.items())
-    return levels if len(levels) > 1 else [*levels, (levels[0][0] + 1, levels[0][1])]
+    if len(levels) == 1:
+        levels.append((levels[0][0] + 1, levels[0][1]))
+    return levels
 
 
 def _plog_of_single_terms(levels: Sequence[Levels], log_pressure: Expr) -> Expr:
-    """ln k, where each level has one positive term. It is linear in ln A, b and c, so it takes no exp."""
+    """ln k, where each level has one positive term. Then it is linear in ln A, b and c, and needs no exp."""
     share, below, above = _neighbours(levels, log_pressure, lambda it: [math.log(it[0].A), *it[0][1:]])
     log_A, b, c = (_between(*ends, share) for ends in zip(below, above, strict=True))
     return call("add", log_A, _exponent(b, c))
 
 
 def _plog_of_sums(levels: Sequence[Levels], log_pressure: Expr) -> Expr:
-    """ln k, in general."""
+    """ln k, where a level may have several terms, and some may be negative."""
     most = max(len(terms) for own in levels for _, terms in own)
 
     def padded(terms: list[_Term]) -> list[float]:
@@ -170,7 +174,7 @@ def _between(first: Expr, second: Expr, share: Expr) -> Expr:
     return call("add", first, call("mul", share, call("sub", second, first)))
 
 
-# By Cantera's name for the type of a reaction.
+# The keys are Cantera's names for the types of reaction.
 RATE_LAWS: dict[str, Callable[[Sequence[Any], Expr], Expr]] = {
     "Arrhenius": _arrhenius,
     "three-body-Arrhenius": _three_body,

@@ -17,22 +17,23 @@ import numpy as np
 
 from verifier.ir.algebra import ONE, ZERO, plus, times
 from verifier.ir.expr import Expr, Name, Number, call
-from verifier.ir.tables import Array, looked_up
+from verifier.ir.tables import looked_up
+from verifier_kernels.arrays import Floats
 
 GAS_CONSTANT = 8314.46261815324  # J/(kmol K), exact in the SI
-T = Name("T")
+T, HEAT_CAPACITY, ENTHALPY, GIBBS = map(Name, ("T", "cp/R", "h/RT", "g/RT"))
 PER_T, LOG_T = call("div", 1, T), call("log", T)
 
-Ranges: TypeAlias = list[tuple[float, Sequence[float]]]  # the lowest temperature and nine coefficients
+Ranges: TypeAlias = list[tuple[float, Sequence[float]]]  # each one's lowest temperature and coefficients
 
 
-def _nasa7(packed: Array) -> Ranges:
+def _nasa7(packed: Floats) -> Ranges:
     # The middle temperature itself belongs to the lower range.
     return [(0.0, [0, 0, *packed[8:15]]), (math.nextafter(packed[0], math.inf), [0, 0, *packed[1:8]])]
 
 
-def _nasa9(packed: Array) -> Ranges:
-    return [(zone[0], zone[2:]) for zone in packed[1:].reshape(-1, 11)]
+def _nasa9(packed: Floats) -> Ranges:
+    return [(zone[0], list(zone[2:])) for zone in packed[1:].reshape(-1, 11)]
 
 
 POLYNOMIALS = {cantera.NasaPoly2: _nasa7, cantera.Nasa9PolyMultiTempRegion: _nasa9}
@@ -75,7 +76,7 @@ def thermo_of(gas: Any) -> Thermo:
 
 
 def _coefficients(gas: Any) -> list[Expr]:
-    """The nine that hold at the temperature."""
+    """Nine columns, which hold each species' coefficients for the range that the temperature lies in."""
     fits = [POLYNOMIALS[type(species.thermo)](species.thermo.coeffs) for species in gas.species()]
     most = max(map(len, fits))
     fits = [fit + [(math.inf, fit[-1][1])] * (most - len(fit)) for fit in fits]

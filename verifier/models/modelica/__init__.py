@@ -1,56 +1,42 @@
-"""Modelica, through the `modelica` package. Nothing outside this folder imports it.
+"""Modelica, through the `modelica` package. Nothing outside this folder imports that package.
 
-The package parses a file. Its flattening and alias elimination change some models without a word
+The package parses a file. Its flattening and alias elimination silently change some models
 (tests/models/modelica/test_modelica_language.py has the cases), so those steps are done here.
 """
 
 from __future__ import annotations
 
-import hashlib
-from typing import TYPE_CHECKING, Any
+import sys
+from typing import TYPE_CHECKING
 
 from verifier.base.errors import VerifierError
+from verifier.base.extras import missing_extra
 from verifier.ir.model import Model
-from verifier.models.modelica.flattening import flatten
-from verifier.models.modelica.library import Library
-from verifier.models.modelica.lowering import lower
-from verifier.models.modelica.matching import sorted_blocks
-from verifier.models.modelica.states import choose_states
+from verifier.models.loading import ModelRequest
 
 if TYPE_CHECKING:
-    from verifier.models.modelica.observer import PackageObserver
-
-__all__ = ["load_compiled", "load_file", "package_observer"]
+    from verifier.models.modelica.compiled import PackageObserver
 
 
-def load_file(path: str, data: bytes, wanted: str | None) -> Model:
-    """`data` is the content of `path`, and `wanted` names a class in it."""
-    try:
-        library = Library(path, data)
-        flat = flatten(library, library.chosen(wanted))
-    except RecursionError:
-        raise VerifierError(
-            "a class, parameter or function is defined in terms of itself, or an expression is too long",
-            "break the circle, or split the expression",
-        ) from None
-    states, matched = choose_states(flat)
-    digests = [hashlib.sha256(content).hexdigest() for content in library.contents]
-    fingerprint = hashlib.sha256(f"modelica {flat.name} {digests}".encode()).hexdigest()
-    blocks = list(sorted_blocks(matched, flat.guesses))
-    # The models of one file must not pass for each other in a results file or a bundle.
-    digest = digests[0] if library.has_one_model and len(digests) == 1 else fingerprint
-    return lower(flat, states, matched, blocks, path=path, digest=digest, fingerprint=fingerprint)
+def load(request: ModelRequest) -> Model:
+    if request.amounts:
+        raise VerifierError("--amounts is for SBML, and this is Modelica", "leave it out")
+    data = request.data if request.path else b""
+    if sys.version_info < (3, 12):
+        cause = "reading Modelica needs Python 3.12 or later"
+        install = 'pip install "SOURCE[modelica]", where SOURCE is the clone or the wheel'
+        raise VerifierError(cause, f"with such a Python, run: {install}")
+    with missing_extra("modelica", "modelica", "reading it"):
+        if request.path:
+            from verifier.models.modelica.lowering import load_file
+
+            return load_file(request.path, data, request.name)
+        from verifier.models.modelica.compiled import load_compiled
+
+        return load_compiled(request.source)
 
 
-def load_compiled(source: Any) -> Model:
-    """From a `System` or a `Kernel`."""
-    from verifier.models.modelica import compiled
+def package_observer(source: object, model: Model) -> PackageObserver:
+    from verifier.models.modelica.compiled import PackageObserver
 
-    return compiled.load_compiled(source)
-
-
-def package_observer(source: Any, model: Model) -> PackageObserver:
-    """A `Kernel`, or the one that the package builds from a `System`, as an observer of `model`."""
-    from verifier.models.modelica import compiled
-
-    return compiled.package_observer(source, model)
+    return PackageObserver(source, model)

@@ -1,4 +1,4 @@
-"""Functions and algorithm sections, run on expressions instead of numbers, which inlines them."""
+"""Inlines functions and algorithm sections, by running them on expressions instead of numbers."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from verifier.ir.algebra import choice
 from verifier.ir.blocks import Origin
 from verifier.ir.expr import Expr
 from verifier.models.modelica.expressions import Context, Expressions
-from verifier.models.modelica.flat import placed
 from verifier.models.modelica.instances import Definition, Element, binding
-from verifier.models.modelica.operators import Value, checked_shape, mapped, same_shape, single, stacked
-from verifier.models.modelica.parsing import Node, Path, path_of
+from verifier.models.modelica.operators import Value, check_shapes, checked_shape, elementwise, stack
+from verifier.models.modelica.origins import errors_at
+from verifier.models.modelica.parsing import NamePath, Node, Nodes, path_of
 
 _DEEPEST = 32
 _REFUSED = {
@@ -40,46 +40,40 @@ class Algorithms:
         self._depth = 0
 
     def results(self, function: Definition, call: Node, caller: Context) -> list[Value]:
-        """One for each output."""
+        """The value of each of the function's outputs, for one call."""
         if any(scope.node.restriction == "external" for scope, _ in function.contents.scopes):
             raise VerifierError(f"the external function {call.name} is not supported", "write it in Modelica")
         if function.node.restriction != "function":
-            raise VerifierError(
-                f"{call.name} is not a function", "give a record its value where it is declared"
-            )
+            remedy = "give a record its value where it is declared"
+            raise VerifierError(f"{call.name} is not a function", remedy)
         if self._depth > _DEEPEST:
             raise RecursionError
-        elements = {
-            name: each for name, each in function.contents.elements.items() if isinstance(each, Element)
-        }
-        inputs = [name for name, each in elements.items() if each.node.causality == "input"]
+        inputs = _declared_as("input", function)
         given = dict(zip(inputs, call.args, strict=False)) | dict(call.named)
         if len(given) < len(call.args) + len(call.named) or not given.keys() <= {*inputs}:
-            raise VerifierError(
-                f"the arguments do not fit {call.name}({', '.join(inputs)})", "correct the call"
-            )
+            cause = f"the arguments do not fit {call.name}({', '.join(inputs)})"
+            raise VerifierError(cause, "correct the call")
         values = {name: self.expressions.value(node, caller) for name, node in given.items()}
-        return self._called(function, call.name, elements, values)
+        return self._inline(function, call.name, values)
 
-    def _called(
-        self, function: Definition, called: str, elements: dict[str, Element], given: dict[str, Value]
-    ) -> list[Value]:
-        inputs = [name for name, each in elements.items() if each.node.causality == "input"]
+    def _inline(self, function: Definition, called: str, given: dict[str, Value]) -> list[Value]:
+        elements = function.contents.components
+        inputs = _declared_as("input", function)
         spread = [name for name, value in given.items() if value.ndim > len(elements[name].node.dimensions)]
-        if spread:  # an array in place of one argument: a call for each element
-            same_shape(*(np.empty(len(given[name])) for name in spread))
+        if spread:  # an array in place of a single argument means one call for each element
+            check_shapes(*(np.empty(len(given[name])) for name in spread))
             calls = (
                 given | {name: np.asarray(given[name][at], object) for name in spread}
                 for at in range(len(given[spread[0]]))
             )
-            return [stacked([self._called(function, called, elements, each)[0] for each in calls])]
+            return [stack([self._inline(function, called, each)[0] for each in calls])]
         local = dict.fromkeys(elements, np.empty((), object)) | given
         self._depth += 1
         try:
             for name in sorted(elements, key=lambda name: name not in inputs):
                 if name in inputs and name not in given and binding(elements[name].layers) is None:
                     raise VerifierError(f"the call of {called} gives no {name}", "add it")
-                local[name] = self._declared(elements[name], local, is_given=name in given)
+                local[name] = self._first_value(elements[name], local, is_given=name in given)
             for scope, _ in function.contents.scopes:
                 if scope.node.equations:
                     raise VerifierError(f"the function {called} has equations", "write an algorithm")
@@ -87,39 +81,39 @@ class Algorithms:
                     local = self.run(section, Context(scope, local))
         finally:
             self._depth -= 1
-        outputs = [local[name] for name, each in elements.items() if each.node.causality == "output"]
+        outputs = [local[name] for name in _declared_as("output", function)]
         if not outputs or any(expr is None for value in outputs for expr in value.flat):
-            raise VerifierError(
-                f"the function {called} may leave an output without a value",
-                "assign each output in an algorithm section",
-            )
+            cause = f"the function {called} may leave an output without a value"
+            raise VerifierError(cause, "assign each output in an algorithm section")
         return outputs
 
-    def _declared(self, element: Element, local: dict[str, Value], *, is_given: bool) -> Value:
-        context, value = Context(element.declared_in, local), local[element.node.name]
-        if (layer := None if is_given else binding(element.layers)) is not None:
-            is_inside = layer.scope.instance is element.declared_in.instance
-            with placed(layer.modifier.origin):
-                value = self.expressions.value(
-                    layer.modifier.value, Context(layer.scope, local if is_inside else {})
-                )
-        sizes = [
-            (value.shape[axis] if axis < value.ndim else 0)
-            if isinstance(size, nodes.Colon)
-            else self.expressions.whole(self.expressions.value(size, context))
-            for axis, size in enumerate(element.node.dimensions)
-        ]
+    def _first_value(self, element: Element, local: dict[str, Value], *, is_given: bool) -> Value:
+        """A function's variable as the call begins: its argument, its default, or an array of None."""
+        value = local[element.node.name]
+        has_value = is_given
+        if not is_given and (layer := binding(element.layers)) is not None:
+            visible = local if layer.scope.instance is element.declared_in.instance else {}
+            with errors_at(layer.modifier.origin):
+                value = self.expressions.value(layer.modifier.value, Context(layer.scope, visible))
+            has_value = True
+        context = Context(element.declared_in, local)
+        sizes = []
+        for axis, size in enumerate(element.node.dimensions):
+            if isinstance(size, nodes.Colon):
+                sizes.append(value.shape[axis] if axis < value.ndim else 0)
+            else:
+                sizes.append(self.expressions.whole(self.expressions.value(size, context)))
         empty = np.empty(checked_shape(sizes), object)
-        if not is_given and layer is None:
+        if not has_value:
             return empty
-        same_shape(value, empty)
+        check_shapes(value, empty)
         return value
 
-    def run(self, statements: tuple[Node, ...], context: Context) -> dict[str, Value]:
-        """The local values afterwards. Only those can be assigned."""
+    def run(self, statements: Nodes, context: Context) -> dict[str, Value]:
+        """Return the local values after the statements, which can assign to nothing else."""
         local = dict(context.local)
         for statement in statements:
-            with placed(self._origins[id(statement)]):
+            with errors_at(self._origins[id(statement)]):
                 local = self._step(statement, Context(context.scope, local))
         return local
 
@@ -127,64 +121,62 @@ class Algorithms:
         local = dict(context.local)
         match node:
             case ir.Assign():
-                return self._assigned(
-                    path_of(node.target), self.expressions.value(node.value, context), context
-                )
+                value = self.expressions.value(node.value, context)
+                return self._assign(path_of(node.target), value, context)
             case nodes.CallStatement() if node.targets:
                 for target, value in self.outputs(node, context):
-                    local = self._assigned(target, value, Context(context.scope, local))
+                    local = self._assign(target, value, Context(context.scope, local))
                 return local
             case ir.IfStatement():
-                return self._branched(node.branches, node.otherwise, context)
+                return self._run_if(node.branches, node.otherwise, context)
             case ir.ForStatement():
-                for each in self.expressions.each(node.index, node.over, context):
-                    local = self.run(
-                        node.body, Context(context.scope, local | {node.index: each.local[node.index]})
-                    )
-                return {
-                    name: old if name == node.index else local[name] for name, old in context.local.items()
-                }
+                for each in self.expressions.iterate(node.index, node.over, context):
+                    index = {node.index: each.local[node.index]}
+                    local = self.run(node.body, Context(context.scope, local | index))
+                local.pop(node.index, None)  # which uncovers any variable that the index hid
+                return {**context.local, **local}
         raise unsupported(node)
 
-    def outputs(self, node: Node, context: Context) -> list[tuple[Path, Value]]:
-        """For `(a, , b) = f(x)`."""
+    def outputs(self, node: Node, context: Context) -> list[tuple[NamePath, Value]]:
+        """Pair each target of `(a, , b) = f(x)` with its value."""
         if len(node.targets) == 1:
             values = [self.expressions.value(node.call, context)]
         else:
             values = self.results(context.scope.definition(node.call.name), node.call, context)
         if len(values) < len(node.targets):
             raise VerifierError(f"{node.call.name} has fewer outputs than that", "name fewer")
-        return [
-            (path_of(target), value) for target, value in zip(node.targets, values, strict=False) if target
-        ]
+        pairs = zip(node.targets, values, strict=False)
+        return [(path_of(target), value) for target, value in pairs if target]
 
-    def _assigned(self, target: Path, value: Value, context: Context) -> dict[str, Value]:
+    def _assign(self, target: NamePath, value: Value, context: Context) -> dict[str, Value]:
         (name, subscripts), *rest = target.parts
         if rest or name not in context.local:
-            raise VerifierError(
-                f"an algorithm cannot assign to {name} here", "assign a variable of this class"
-            )
+            cause = f"an algorithm cannot assign to {name} here"
+            raise VerifierError(cause, "assign a variable of this class")
         new = context.local[name].copy()
         places = np.arange(new.size).reshape(new.shape).astype(object)
-        places = self.expressions.subscripted(places, subscripts, context)
-        same_shape(places, value)
+        places = self.expressions.subscript(places, subscripts, context)
+        check_shapes(places, value)
         for at, expr in zip(places.flat, value.flat, strict=True):
             new.flat[at] = expr
         return {**context.local, name: new}
 
-    def _branched(
-        self, branches: tuple[Node, ...], otherwise: tuple[Node, ...], context: Context
-    ) -> dict[str, Value]:
+    def _run_if(self, branches: Nodes, otherwise: Nodes, context: Context) -> dict[str, Value]:
         if not branches:
             return self.run(otherwise, context)
-        condition = single(self.expressions.value(branches[0].condition, context))
+        condition = self.expressions.single_value(branches[0].condition, context)
         if self.expressions.is_decided(condition):
-            if self.expressions.number(condition):
+            if self.expressions.decide(condition):
                 return self.run(branches[0].body, context)
-            return self._branched(branches[1:], otherwise, context)
-        then, rest = self.run(branches[0].body, context), self._branched(branches[1:], otherwise, context)
+            return self._run_if(branches[1:], otherwise, context)
+        then = self.run(branches[0].body, context)
+        rest = self._run_if(branches[1:], otherwise, context)
 
         def either(left: Expr | None, right: Expr | None) -> Expr | None:
             return None if left is None or right is None else choice(condition, left, right)
 
-        return {name: mapped(either, then[name], rest[name]) for name in context.local}
+        return {name: elementwise(either, then[name], rest[name]) for name in context.local}
+
+
+def _declared_as(causality: str, function: Definition) -> list[str]:
+    return [name for name, each in function.contents.components.items() if each.node.causality == causality]

@@ -1,4 +1,4 @@
-"""Modelica expressions as arrays of ours, with each name resolved in the scope where it was written."""
+"""Turns Modelica expressions into arrays of ours. A name is resolved in the scope where it was written."""
 
 from __future__ import annotations
 
@@ -17,27 +17,30 @@ from verifier.base.wording import exact, listed, quoted
 from verifier.ir.evaluation import evaluate
 from verifier.ir.expr import TIME, Expr, Name, call, names_in
 from verifier.models.modelica import operators
-from verifier.models.modelica.flat import placed, time_derivatives, underived
+from verifier.models.modelica.flat import time_derivatives, underived
 from verifier.models.modelica.instances import (
     Definition,
     Element,
     Instance,
     Layer,
+    RecordField,
     Scope,
+    bind_fields,
     binding,
+    construct_record,
+    element_layers,
     layers_of,
-    picked,
 )
-from verifier.models.modelica.operators import Value, checked_shape, mapped, scalar, single, stacked
-from verifier.models.modelica.parsing import ArrayFor, Node, Path
-from verifier.models.modelica.records import RecordField, bind_fields, constructed
+from verifier.models.modelica.operators import Value, checked_shape, elementwise, scalar, single, stack
+from verifier.models.modelica.origins import errors_at
+from verifier.models.modelica.parsing import ArrayFor, NamePath, Node, Nodes
 
 _VARIABILITIES = ("continuous", "discrete", "parameter", "constant")
 
 
 class Context(NamedTuple):
     scope: Scope
-    local: Mapping[str, Value] = {}  # loop indices, and what an algorithm has assigned; None where it has not
+    local: Mapping[str, Value] = {}  # loop indices and an algorithm's variables; an unset element is None
 
     def with_values(self, values: Mapping[str, Value]) -> Context:
         return Context(self.scope, {**self.local, **values})
@@ -54,52 +57,58 @@ class Expressions:
 
     def value(self, node: Node, context: Context) -> Value:
         match node:
-            case Path():
+            case NamePath():
                 return self._read(node, context)
+            case ir.IntLiteral() if node.value >= 2**1023:
+                return scalar(math.inf)
             case ir.RealLiteral() | ir.IntLiteral() | ir.BoolLiteral():
-                return scalar(
-                    node.value if node.value < 2**1023 or isinstance(node.value, float) else math.inf
-                )
+                return scalar(node.value)
             case ir.Unary():
                 return operators.unary(node.op, self.value(node.operand, context))
             case ir.Binary():
                 return operators.binary(node.op, self.value(node.lhs, context), self.value(node.rhs, context))
             case ir.IfExpr():
-                return self._either(node, context)
+                return self._if_expression(node, context)
             case ir.Call():
                 return self._call(node, context)
             case ir.Array():
-                return stacked([self.value(element, context) for element in node.elements])
+                return stack([self.value(element, context) for element in node.elements])
             case nodes.Matrix():
                 return operators.matrix([[self.value(part, context) for part in row] for row in node.rows])
             case ArrayFor():  # the last index is the first dimension
                 *inner, (name, over) = node.iterators
                 body = ArrayFor(node.body, tuple(inner)) if inner else node.body
-                return stacked([self.value(body, each) for each in self.each(name, over, context)])
+                return stack([self.value(body, each) for each in self.iterate(name, over, context)])
             case RecordField():
-                return self._read(node.path, Context(constructed(node.call, context.scope)))
+                return self._read(node.path, Context(construct_record(node.call, context.scope)))
             case ir.Range():
                 parts = node.start, node.stop, node.step or ir.IntLiteral(1)
-                return operators.stepped(*(self.number(single(self.value(part, context))) for part in parts))
+                first, last, step = (self.decide(self.single_value(part, context)) for part in parts)
+                return operators.number_range(first, last, step)
         what = "a string" if isinstance(node, ir.StringLiteral) else "`for` in this call"
         raise VerifierError(f"{what} is not supported in an equation", "write it another way")
 
-    def each(self, index: str, over: Node | None, context: Context) -> Iterator[Context]:
+    def single_value(self, node: Node, context: Context) -> Expr:
+        return single(self.value(node, context))
+
+    def iterate(self, index: str, over: Node | None, context: Context) -> Iterator[Context]:
         if over is None or (values := self.value(over, context)).ndim != 1:
             raise VerifierError(f"the index {index} has no range", f"write for {index} in 1:n")
         return (context.with_values({index: scalar(value)}) for value in values)
 
-    def _either(self, node: Node, context: Context) -> Value:
-        condition = single(self.value(node.condition, context))
+    def _if_expression(self, node: Node, context: Context) -> Value:
+        condition = self.single_value(node.condition, context)
         if not self.is_decided(condition):
             try:
                 branches = [self.value(branch, context) for branch in (node.then, node.otherwise)]
-                operators.same_shape(*branches)
-                return mapped(lambda *pair: call("select", condition, *pair), *branches)
-            except VerifierError:  # as in `if i < n then x[i + 1] else 0`
+                operators.check_shapes(*branches)
+                return elementwise(lambda *pair: call("select", condition, *pair), *branches)
+            except VerifierError:  # the unused branch may be invalid: `if i < n then x[i + 1] else 0`
                 if not self.is_constant(condition):
                     raise
-        return self.value(node.then if self.number(condition) else node.otherwise, context)
+        if self.decide(condition):
+            return self.value(node.then, context)
+        return self.value(node.otherwise, context)
 
     def _call(self, node: Node, context: Context) -> Value:
         if "." in node.name or (node.name != "Integer" and context.scope.find(node.name)):
@@ -116,24 +125,24 @@ class Expressions:
         if node.name != "der" or len(values) != 1:
             return operators.built_in(node.name.strip("'"), values, self.whole)
         constants = {name for name in names_in(*values[0].flat) if self.is_constant(Name(name))}
-        return mapped(lambda expr: time_derivatives([expr], constants)[0], values[0])
+        return elementwise(lambda expr: time_derivatives([expr], constants)[0], values[0])
 
     def _reduction(self, name: str, node: Node, context: Context) -> Value:
-        """Over the indices only: a sum of vectors is a vector."""
+        """Reduce over the loop indices only, so that a sum of vectors is a vector."""
         contexts = [context]
         for index, over in reversed(node.iterators):
-            contexts = [each for outer in contexts for each in self.each(index, over, outer)]
-        terms = stacked([self.value(node.body, each) for each in contexts])
+            contexts = [each for outer in contexts for each in self.iterate(index, over, outer)]
+        terms = stack([self.value(node.body, each) for each in contexts])
         if terms.ndim == 1:
             return operators.built_in(name, [terms], self.whole)
         if name != "sum":
             raise VerifierError(f"the terms of {name}() are arrays", "subscript them")
         return reduce(partial(operators.binary, "+"), terms)
 
-    def _read(self, path: Path, context: Context) -> Value:
+    def _read(self, path: NamePath, context: Context) -> Value:
         (head, subscripts), *rest = path.parts
         if head in context.local and not rest:
-            value = self.subscripted(context.local[head], subscripts, context)
+            value = self.subscript(context.local[head], subscripts, context)
             if any(expr is None for expr in value.flat):
                 raise VerifierError(f"{head} is read where it may have no value yet", "assign it first")
             return value
@@ -147,44 +156,42 @@ class Expressions:
             found = found.inner(head)
         if isinstance(found, Definition):
             raise VerifierError(f"{head} is a class, not a value", "name a variable")
-        instances = self.instances(found, Path(((head, subscripts), *rest)), context)
+        instances = self.instances(found, NamePath(((head, subscripts), *rest)), context)
         if instances is None:
             raise VerifierError(f"{head} is absent, since its condition is false", "use it only in connect()")
-        return mapped(self._variable, instances)
+        return elementwise(self._variable, instances)
 
     def _variable(self, instance: Instance) -> Expr:
         name = instance.declaration.name
         if instance.base in (None, "String"):
             what = "the string" if instance.base else "the whole of"
-            raise VerifierError(
-                f"{what} {name} is not supported in an expression", "name a Real, Integer or Boolean"
-            )
+            cause = f"{what} {name} is not supported in an expression"
+            raise VerifierError(cause, "name a Real, Integer or Boolean")
         if instance.name is not None:
             return Name(instance.name)
         if instance.variability != "constant" or (layer := binding(instance.layers)) is None:
-            raise VerifierError(
-                f"{name} is outside the model, and is not a constant with a value", "make it one"
-            )
-        return self.bound(layer)
+            cause = f"{name} is outside the model, and is not a constant with a value"
+            raise VerifierError(cause, "make it one")
+        return self.bound_value(layer)
 
-    def instances(self, element: Element, path: Path, context: Context) -> Value | None:
+    def instances(self, element: Element, path: NamePath, context: Context) -> Value | None:
         """The array of components that `path` names, from `element` on. None if one of them is absent."""
         (_, subscripts), *rest = path.parts
         if (found := self.component(element)) is None:
             return None
-        found = self.subscripted(found, subscripts, context)
+        found = self.subscript(found, subscripts, context)
         if not rest or not found.size:
             return found
         parts = []
         for instance in found.flat:
             if not isinstance(inner := instance.elements.get(rest[0][0]), Element):
                 raise VerifierError(f"{element.node.name} has no {quoted(rest[0][0])}", "correct the name")
-            if (part := self.instances(inner, Path(tuple(rest)), context)) is None:
+            if (part := self.instances(inner, NamePath(tuple(rest)), context)) is None:
                 return None
             parts.append(part)
-        return stacked(parts).reshape(found.shape + parts[0].shape)
+        return stack(parts).reshape(found.shape + parts[0].shape)
 
-    def subscripted(self, value: Value, subscripts: tuple[Node, ...], context: Context) -> Value:
+    def subscript(self, value: Value, subscripts: Nodes, context: Context) -> Value:
         if len(subscripts) > value.ndim:
             raise VerifierError("there are more subscripts than dimensions", "remove some")
         for axis, subscript in reversed(list(enumerate(subscripts))):
@@ -192,34 +199,34 @@ class Expressions:
                 given = self.value(subscript, context.with_values({"end": scalar(value.shape[axis])}))
                 indices = np.array([self.whole(scalar(each)) for each in given.flat], object)
                 if outside := [index for index in indices if not 1 <= index <= value.shape[axis]]:
-                    raise VerifierError(
-                        f"the subscript {outside[0]} is outside 1:{value.shape[axis]}", "correct it"
-                    )
+                    cause = f"the subscript {outside[0]} is outside 1:{value.shape[axis]}"
+                    raise VerifierError(cause, "correct it")
                 value = np.asarray(value.take(indices.astype(int).reshape(given.shape) - 1, axis), object)
         return value
 
-    def bound(self, layer: Layer) -> Expr:
-        """A modifier's value for one scalar."""
-        with placed(layer.modifier.origin):
-            return single(self._picked(layer))
+    def bound_value(self, layer: Layer) -> Expr:
+        """The value that a modifier gives to one scalar variable."""
+        with errors_at(layer.modifier.origin):
+            return single(self._layer_value(layer))
 
-    def _picked(self, layer: Layer) -> Value:
+    def _layer_value(self, layer: Layer) -> Value:
         value = self.value(layer.modifier.value, Context(layer.scope))
-        for index, size in layer.picks if value.shape else ():  # like other tools, forgive a missing `each`
+        if not value.shape:  # like other tools, we forgive a missing `each`
+            return value
+        for index, size in layer.picks:
             if value.shape[:1] != (size,):
-                raise VerifierError(
-                    f"this value does not have the {size} elements of its array", "match the sizes"
-                )
+                cause = f"this value does not have the {size} elements of its array"
+                raise VerifierError(cause, "match the sizes")
             value = np.asarray(value[index], object)
         return value
 
     def component(self, element: Element) -> Value | None:
         if element not in self._components:
-            with placed(element.node.modification.origin):
-                self._components[element] = self._instantiated(element)
+            with errors_at(element.node.modification.origin):
+                self._components[element] = self._instantiate(element)
         return self._components[element]
 
-    def _instantiated(self, element: Element) -> Value | None:
+    def _instantiate(self, element: Element) -> Value | None:
         node, owner, context = element.node, element.declared_in.instance, Context(element.declared_in)
         assert owner is not None
         if node.scoping == "outer":
@@ -227,22 +234,25 @@ class Expressions:
                 inner = owner.elements.get(node.name)
                 if isinstance(inner, Element) and inner.node.scoping == "inner" and not element.is_modified:
                     return self.component(inner)
-            raise VerifierError(
-                f"the outer {node.name} is modified, or has no inner", "declare it as inner above"
-            )
-        if node.condition is not None and not self.number(single(self.value(node.condition, context))):
+            cause = f"the outer {node.name} is modified, or has no inner"
+            raise VerifierError(cause, "declare it as inner above")
+        if node.condition is not None and not self.decide(self.single_value(node.condition, context)):
             return None
         definition = element.scope.definition(node.type_name)
         sizes = [self._size(element, axis, context) for axis in range(len(node.dimensions))]
         found = np.empty(checked_shape(sizes), object)
         for at in product(*map(range, sizes)):
-            name = node.name + (f"[{','.join(str(index + 1) for index in at)}]" if at else "")
-            layers = picked(element.layers, tuple(zip(at, sizes, strict=True))) if at else element.layers
+            name, layers = node.name, element.layers
+            if at:
+                name += f"[{','.join(str(index + 1) for index in at)}]"
+                layers = element_layers(layers, tuple(zip(at, sizes, strict=True)))
             full = None if owner.name is None else f"{owner.name}.{name}".removeprefix(".")
             found[at] = instance = Instance(definition, layers, full, owner)
-            instance.declaration, instance.is_flow = node, owner.is_flow or node.connector == "flow"
+            instance.declaration = node
+            instance.is_flow = owner.is_flow or node.connector == "flow"
             instance.variability = max(owner.variability, node.variability, key=_VARIABILITIES.index)
-            instance.causality = instance.causality if node.causality == "none" else node.causality
+            if node.causality != "none":
+                instance.causality = node.causality
             bind_fields(instance)
             if full is not None:
                 self._variables[full] = instance
@@ -251,33 +261,33 @@ class Expressions:
     def _size(self, element: Element, axis: int, context: Context) -> int:
         if not isinstance(size := element.node.dimensions[axis], nodes.Colon):
             return self.whole(self.value(size, context))
-        if (layer := binding(element.layers)) is None or len(shape := self._picked(layer).shape) <= axis:
+        if (layer := binding(element.layers)) is None or len(shape := self._layer_value(layer).shape) <= axis:
             raise VerifierError(f"nothing gives the size of {element.node.name}", "state it")
         return int(shape[axis])
 
     def is_constant(self, expr: Expr) -> bool:
         found = (self._variables.get(underived(name)) for name in names_in(expr))
-        return all(each is not None and each.variability in ("parameter", "constant") for each in found)
+        return all(each is not None and each.is_constant for each in found)
 
     def is_decided(self, expr: Expr) -> bool:
         return names_in(expr) <= self.structural.keys()
 
-    def number(self, expr: Expr) -> float:
-        """Its value now. The parameters that it reads can then no longer be set."""
+    def decide(self, expr: Expr) -> float:
+        """Evaluate it while the model is loaded. The parameters that it reads can then no longer be set."""
         for name in sorted(names_in(expr) - self.structural.keys()):
             layers = self._variables[name].layers if self.is_constant(Name(name)) else []
-            is_free = (fixed := binding(layers_of("fixed", layers))) and not self.number(self.bound(fixed))
-            layer = binding(layers) or (None if is_free else binding(layers_of("start", layers)))
+            fixed = binding(layers_of("fixed", layers))
+            is_free = fixed is not None and not self.decide(self.bound_value(fixed))
+            if (layer := binding(layers)) is None and not is_free:
+                layer = binding(layers_of("start", layers))
             if layer is None:
-                raise VerifierError(
-                    f"{name.strip('<>')} decides a size, a subscript or which equations hold",
-                    "make it a parameter with a value",
-                )
-            self.structural[name] = self.number(self.bound(layer))
+                cause = f"{name.strip('<>')} decides a size, a subscript or which equations hold"
+                raise VerifierError(cause, "make it a parameter with a value")
+            self.structural[name] = self.decide(self.bound_value(layer))
         with np.errstate(all="ignore"):
             return float(evaluate(expr, self.structural, np))
 
     def whole(self, value: Value) -> int:
-        if not (number := self.number(single(value))).is_integer():
+        if not (number := self.decide(single(value))).is_integer():
             raise VerifierError(f"{exact(number)} stands where a whole number must", "correct it")
         return int(number)

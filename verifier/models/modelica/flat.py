@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
-from verifier.base.errors import VerifierError, place
+from verifier.base.errors import VerifierError
 from verifier.ir.algebra import ONE, ZERO, derivatives, is_number, linear_form, negated, times
 from verifier.ir.blocks import Origin
-from verifier.ir.expr import TIME, Call, Expr, Name, names_in, walk
+from verifier.ir.expr import TIME, Call, Expr, Name, Number, call, names_in, walk
 from verifier.ir.loops import Equation
 from verifier.ir.operations import STEPWISE
+
+VariableKind: TypeAlias = Literal["unknown", "parameter", "constant"]  # an input counts as a parameter
 
 
 class Variable(NamedTuple):
     origin: Origin
-    kind: Literal["unknown", "parameter", "constant"]  # an input is a parameter
+    kind: VariableKind
     is_real: bool = True
-    value: Equation | None = None  # of a parameter or constant
+    value: Equation | None = None  # the binding of a parameter or a constant
     start: Expr | None = None
     fixed: bool = False
-    preference: int = 0  # as a state: from -2 to 2
-    is_non_negative: bool = False
+    preference: int = 0  # how much it is wanted as a state, from -2 to 2
+    minimum: Expr | None = None
+    maximum: Expr | None = None
+
+    @property
+    def is_non_negative(self) -> bool:
+        return isinstance(self.minimum, Number) and self.minimum.value >= 0
 
     @property
     def is_pinned(self) -> bool:
@@ -33,20 +39,31 @@ class Variable(NamedTuple):
 
 
 class Requirement(NamedTuple):
-    """A condition on the parameters."""
+    """A condition that must hold at the start, such as a limit on a parameter."""
 
     holds: Expr
     origin: Origin
 
 
 @dataclass
-class Flat:
+class FlatModel:
     name: str
     variables: dict[str, Variable] = field(default_factory=dict)
     equations: list[Equation] = field(default_factory=list)
     initial: list[Equation] = field(default_factory=list)
     requirements: list[Requirement] = field(default_factory=list)
     structural: dict[str, float] = field(default_factory=dict)  # parameters that decided sizes or equations
+
+    def add(self, name: str, variable: Variable) -> None:
+        self.variables[name] = variable
+        for key, op, limit in (("min", "ge", variable.minimum), ("max", "le", variable.maximum)):
+            if limit is not None and variable.kind != "unknown":
+                origin = variable.origin._replace(text=f"the {key} of {name}")
+                self.requirements.append(Requirement(call(op, Name(name), limit), origin))
+
+    @property
+    def unknowns(self) -> list[str]:
+        return [name for name, variable in self.variables.items() if variable.kind == "unknown"]
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -58,12 +75,12 @@ class Flat:
 
     @property
     def guesses(self) -> dict[str, Expr]:
-        """A variable without a start value takes that of another name for it."""
+        """The start values. A variable that has none takes the start value of an alias."""
         starts = self.starts
         return {name: times(sign, starts[source]) for name, (source, sign) in self.aliases_of(starts).items()}
 
     def aliases_of(self, sources: Iterable[str]) -> dict[str, tuple[str, Expr]]:
-        """The sources, and each variable that equals one but for a sign, with that source and 1 or -1."""
+        """For each source, and each variable that equals it or its negative: that source, and 1 or -1."""
         links: dict[str, list[tuple[str, Expr]]] = {}
         constants = {*self.parameters, TIME.name}
         for equation in self.equations:
@@ -71,9 +88,8 @@ class Flat:
                 form = linear_form(equation.residual, names) or {}
                 one, other = sorted(names)
                 slopes = [form.get(name, ZERO) for name in (one, other)]
-                if is_number(form.get(None, ZERO), 0) and all(
-                    is_number(x, 1) or is_number(x, -1) for x in slopes
-                ):
+                has_unit_slopes = all(is_number(slope, 1) or is_number(slope, -1) for slope in slopes)
+                if has_unit_slopes and is_number(form.get(None, ZERO), 0):
                     links.setdefault(one, []).append((other, sign := negated(times(*slopes))))
                     links.setdefault(other, []).append((one, sign))
         found: dict[str, tuple[str, Expr]] = {name: (name, ONE) for name in sources}
@@ -87,11 +103,18 @@ class Flat:
         return found
 
 
+def variable_kind(is_parameter: bool, *, is_settable: bool) -> VariableKind:
+    if not is_parameter:
+        return "unknown"
+    return "parameter" if is_settable else "constant"
+
+
 def der(name: str) -> str:
     return f"der({name})"
 
 
 def integral(name: str) -> str | None:
+    """`x` for `der(x)`, and None for a name that is not a derivative."""
     return name[4:-1] if name.startswith("der(") else None
 
 
@@ -102,32 +125,12 @@ def underived(name: str) -> str:
 
 
 def time_derivatives(exprs: Sequence[Expr], constants: Collection[str]) -> list[Expr]:
-    """Refuses what may jump: its derivative has an impulse, without which the states would be wrong."""
+    """A formula that may jump is refused: its derivative has an impulse, which the states would miss."""
     for node in walk(*exprs):
         if isinstance(node, Call) and node.op in (*STEPWISE, "rem", "select"):
             read = names_in(node.args[0] if node.op == "select" else node)
             if any(name not in constants for name in read):
-                raise VerifierError(
-                    "this must be differentiated, and it may jump",
-                    "write it with min, max or smooth functions",
-                )
+                cause = "this must be differentiated, and it may jump"
+                raise VerifierError(cause, "write it with min, max or smooth functions")
     slopes: dict[str, Expr] = {name: Name(der(name)) for name in names_in(*exprs) if name not in constants}
     return derivatives(exprs, slopes | {TIME.name: ONE})
-
-
-def made(text: str, maker: str, source: Origin) -> Origin:
-    """For an equation that nobody wrote."""
-    where = f" at {place(source.path, source.line)}" if source.path and source.line else ""
-    return Origin(f"{text}, made by {maker}{where}", source.path)
-
-
-def refusal(origin: Origin, cause: str, remedy: str) -> VerifierError:
-    return VerifierError(cause, remedy, path=origin.path, line=origin.line)
-
-
-@contextmanager
-def placed(origin: Origin) -> Iterator[None]:
-    try:
-        yield
-    except VerifierError as error:
-        raise error.at(origin.path, origin.line) from None

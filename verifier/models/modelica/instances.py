@@ -1,7 +1,6 @@
 """Classes with their inheritance and modifiers applied, and the look-up of names in them.
 
-Nothing is evaluated here. A modifier stays with the scope that it was written in, so its names cannot be
-taken for others.
+Nothing is evaluated here. A modifier keeps the scope that it was written in, and its names are found there.
 """
 
 from __future__ import annotations
@@ -15,9 +14,10 @@ from modelica import ir
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import listed, nearest, quoted
-from verifier.models.modelica.flat import placed
+from verifier.ir.blocks import Origin
 from verifier.models.modelica.library import ICONS, UNITS, Library
-from verifier.models.modelica.parsing import Argument, Modifier, Node
+from verifier.models.modelica.origins import error_at, errors_at
+from verifier.models.modelica.parsing import Argument, Modifier, NamePath, Node, bound_names
 
 _PREDEFINED = ("Real", "Integer", "Boolean", "String")
 _ATTRIBUTES = ("start", "fixed", "min", "max", "nominal", "stateSelect")
@@ -25,7 +25,7 @@ _LABELS = ("unit", "displayUnit", "quantity", "unbounded")
 
 
 class Layer(NamedTuple):
-    """One modifier of something. In a list, later ones override earlier ones."""
+    """One modifier of a class or a component. In a list of layers, later ones override earlier ones."""
 
     modifier: Modifier
     scope: Scope
@@ -42,11 +42,12 @@ def layers_of(name: str, layers: Sequence[Layer]) -> list[Layer]:
 
 
 def binding(layers: Sequence[Layer]) -> Layer | None:
+    """The layer that gives the value, which is the last one that has a value."""
     return next((layer for layer in reversed(layers) if layer.modifier.value is not None), None)
 
 
-def picked(layers: Sequence[Layer], picks: tuple[tuple[int, int], ...]) -> list[Layer]:
-    """For one element of an array. What is marked `each` goes to it whole."""
+def element_layers(layers: Sequence[Layer], picks: tuple[tuple[int, int], ...]) -> list[Layer]:
+    """The layers for one element of an array. An argument that is marked `each` applies to it whole."""
     split = []
     for modifier, scope, earlier in layers:
         whole, parted = (tuple(a for a in modifier.arguments if a.each == each) for each in (True, False))
@@ -57,7 +58,7 @@ def picked(layers: Sequence[Layer], picks: tuple[tuple[int, int], ...]) -> list[
 
 @dataclass(eq=False)
 class Definition:
-    """A class, where it was found."""
+    """A class, with the scope in which it was found."""
 
     node: Node
     enclosing: Scope
@@ -65,11 +66,11 @@ class Definition:
 
     @cached_property
     def contents(self) -> Instance:
-        """For reading its constants and classes, or calling it."""
-        return Instance(self, (), None)
+        """An instance outside the model, through which to read its constants and classes or to call it."""
+        return Instance(self, layers=(), name=None)
 
     def inner(self, name: str) -> Definition | Element:
-        scope = self.contents.scopes[0][0]
+        scope = self.contents.scope
         if found := scope.member(name):
             return found
         if scope.node.comment == UNITS:
@@ -87,7 +88,7 @@ class Element:
     """A component's declaration, in the instance that has it."""
 
     node: Node
-    scope: Scope  # of its type's name
+    scope: Scope  # where the name of its type is looked up
     layers: Sequence[Layer]
     declared_in: Scope
 
@@ -111,16 +112,18 @@ class Scope:
 
     @property
     def outermost(self) -> str:
-        return self.enclosing.outermost if self.enclosing and self.enclosing.node else str(self.node.name)
+        if self.enclosing and self.enclosing.node:
+            return self.enclosing.outermost
+        return str(self.node.name)
 
     def member(self, name: str) -> Definition | Element | None:
         """What the class declares or inherits, or has as a file in its folder."""
         if self.instance is not None and name in self.names:
             return self.instance.elements[name]
         if name not in self.found:
-            is_predefined = self.node is None and name in _PREDEFINED
-            node = ir.Class(name, "predefined") if is_predefined else self.library.find(name, self.node)
-            if node is None:
+            if self.node is None and name in _PREDEFINED:
+                node = ir.Class(name, "predefined")
+            elif (node := self.library.find(name, self.node)) is None:
                 return None
             self.found[name] = Definition(node, self)
         return self.found[name]
@@ -132,13 +135,13 @@ class Scope:
             if entry.name == name:
                 return self.root.resolve(entry.path)
         packages = [self.root.definition(entry.path) for entry in self.node.imports if entry.wildcard]
-        imported = {each for package in packages if (each := package.contents.scopes[0][0].member(name))}
+        imported = {each for package in packages if (each := package.contents.scope.member(name))}
         if len(imported) > 1:
             raise VerifierError(f"{quoted(name)} is in several imported packages", "write its full name")
         if found := next(iter(imported), None) or self.enclosing.find(name):
             return found
-        units = next((package for package in packages if package.node.comment == UNITS), None)
-        return units.inner(name) if units and name[0].isupper() else None
+        units = (package for package in packages if package.node.comment == UNITS and name[0].isupper())
+        return next((package.inner(name) for package in units), None)
 
     def require(self, name: str) -> Definition | Element:
         if (found := self.find(name)) is None:
@@ -147,7 +150,8 @@ class Scope:
 
     def resolve(self, dotted: str) -> Definition | Element:
         head, *rest = dotted.removeprefix(".").split(".")
-        found = (self.root if dotted.startswith(".") else self).require(head)
+        scope = self.root if dotted.startswith(".") else self
+        found = scope.require(head)
         for name in rest:
             if not isinstance(found, Definition):
                 raise VerifierError(f"{dotted} looks for a class inside a component", "name the class itself")
@@ -161,7 +165,7 @@ class Scope:
 
 
 class Instance:
-    """`name` is its full name in the model: empty for the model itself, and None for a class as such."""
+    """A class with its inheritance and modifiers applied."""
 
     def __init__(
         self,
@@ -170,19 +174,34 @@ class Instance:
         name: str | None,
         parent: Instance | None = None,
     ) -> None:
-        self.name, self.parent, self.restriction = name, parent, definition.node.restriction
+        self.name = name  # in full; empty for the model itself, and None outside the model
+        self.parent = parent
+        self.restriction = definition.node.restriction
         self.elements: dict[str, Definition | Element] = {}
         self.scopes: list[tuple[Scope, list[Layer]]] = []  # the class, then those that it inherits
         self.base: str | None = None  # for a variable, its predefined type
         self.literals: tuple[str, ...] = ()
-        self.layers = [*definition.layers, *layers]
+        self.layers = given = [*definition.layers, *layers]
         self.declaration: Node = None
-        self.variability, self.causality, self.is_flow = "continuous", "none", False
-        given = self.layers
-        _check(given, self._inherit(definition, given), definition.node.name)
+        self.variability = "continuous"
+        self.causality = "none"
+        self.is_flow = False
+        _check_modifiers(given, self._inherit(definition, given), definition.node.name)
+
+    @property
+    def scope(self) -> Scope:
+        return self.scopes[0][0]
+
+    @property
+    def is_constant(self) -> bool:
+        return self.variability in ("parameter", "constant")
+
+    @cached_property
+    def components(self) -> dict[str, Element]:
+        return {name: each for name, each in self.elements.items() if isinstance(each, Element)}
 
     def _inherit(self, definition: Definition, layers: list[Layer]) -> Collection[str]:
-        """Returns the names that can be modified."""
+        """Add the elements of a class and of its bases. Return the names that can be modified."""
         node = definition.node
         changes = [layer for layer in layers if layer.modifier.arguments]
         for earlier, its_changes in self.scopes:
@@ -190,28 +209,25 @@ class Instance:
                 return earlier.names  # inherited along two paths
         scope = Scope(definition.enclosing.library, self, node, definition.enclosing)
         self.scopes.append((scope, changes))
-        self.causality = node.causality if self.causality == "none" else self.causality
+        if self.causality == "none":
+            self.causality = node.causality
         if node.expandable:
-            raise VerifierError(
-                f"the expandable connector {node.name} is not supported", "declare its variables"
-            )
+            cause = f"the expandable connector {node.name} is not supported"
+            raise VerifierError(cause, "declare its variables")
         if node.restriction == "predefined" or node.literals:
-            self.base, self.literals, self.layers = (
-                "Integer" if node.literals else node.name,
-                node.literals,
-                layers,
-            )
+            self.base = "Integer" if node.literals else node.name
+            self.literals = node.literals
+            self.layers = layers
             return (*_ATTRIBUTES, *_LABELS)
         for nested in node.classes:
-            new, where, own = _redeclared(nested, scope, layers)
-            self._add(scope, nested.name, Definition(new, where, own))
+            self._add(scope, nested.name, Definition(*_redeclare(nested, scope, layers)))
         for new in node.redeclarations:
             origin = new.modification.origin
-            argument = Argument(new.name, Modifier(None, (), origin), False, new)
+            argument = Argument(new.name, Modifier(None, (), origin), redeclared=new)
             layers = [Layer(Modifier(None, (argument,), origin), scope), *layers]
-        # In the order of the text, which is that of a function's arguments.
+        # The parts are taken in the order of the text, because that is the order of a function's arguments.
         for part in sorted((*node.extends, *node.components), key=lambda part: part.modification.origin[2:]):
-            with placed(part.modification.origin):
+            with errors_at(part.modification.origin):
                 if isinstance(part, ir.Component):
                     self._add(scope, part.name, _element(part, scope, layers))
                     continue
@@ -219,22 +235,22 @@ class Instance:
                 base = written_in.definition(part.type_name)
                 own = [*base.layers, Layer(part.modification, written_in)]
                 names = self._inherit(base, [*own, *layers])
-            _check(own, names, base.node.name)
+            _check_modifiers(own, names, base.node.name)
             if self.base is not None:
                 return names
             scope.names.update(names)
         inherited = scope.names - {each.name for each in node.components}
-        _check(layers[: len(node.redeclarations)], inherited, node.name)
+        _check_modifiers(layers[: len(node.redeclarations)], inherited, node.name)
         return scope.names
 
     def _add(self, scope: Scope, name: str, element: Definition | Element) -> None:
         if self.elements.setdefault(name, element) is not element:
-            raise VerifierError(f"{name} is declared twice in {self.scopes[0][0].node.name}", "keep one")
+            raise VerifierError(f"{name} is declared twice in {self.scope.node.name}", "keep one")
         scope.names.add(name)
 
 
-def _redeclared(node: Node, scope: Scope, layers: Sequence[Layer]) -> tuple[Node, Scope, list[Layer]]:
-    """The declaration that holds, its scope, and its modifiers."""
+def _redeclare(node: Node, scope: Scope, layers: Sequence[Layer]) -> tuple[Node, Scope, list[Layer]]:
+    """The declaration that is in force after any redeclarations, with its scope and its modifiers."""
     new, own = node, []
     if isinstance(node, ir.Component):
         own.append(Layer(node.modification, scope))
@@ -245,43 +261,94 @@ def _redeclared(node: Node, scope: Scope, layers: Sequence[Layer]) -> tuple[Node
             if argument.redeclared is None:
                 own.append(Layer(argument.modifier, layer.scope, layer.picks))
                 continue
-            with placed(argument.modifier.origin):
+            with errors_at(argument.modifier.origin):
                 if not node.replaceable or type(argument.redeclared) is not type(node):
                     raise VerifierError(f"{node.name} cannot be redeclared", "declare it replaceable")
-                own = _kept(node, new, own)
+                own = _surviving_layers(node, new, own)
             new, scope = argument.redeclared, layer.scope
             if isinstance(new, ir.Component):
                 own.append(Layer(new.modification, scope, layer.picks))
     return new, scope, own
 
 
-def _kept(first: Node, last: Node, layers: list[Layer]) -> list[Layer]:
+def _surviving_layers(first: Node, last: Node, layers: list[Layer]) -> list[Layer]:
     """Modifiers outlive a redeclaration, apart from those of a declaration that is not the constraint."""
     if isinstance(last, ir.Class):
         if layers or any(base.modification.is_short and base.modification.arguments for base in last.extends):
-            raise VerifierError(
-                f"redeclaring the modified class {last.name} is not supported", "remove the modifier"
-            )
+            cause = f"redeclaring the modified class {last.name} is not supported"
+            raise VerifierError(cause, "remove the modifier")
         return layers
     is_constraint = last is first and not first.constraining
     return [layer for layer in layers if is_constraint or layer.modifier is not last.modification]
 
 
 def _element(node: Node, scope: Scope, layers: Sequence[Layer]) -> Element:
-    new, where, own = _redeclared(node, scope, layers)
+    new, where, own = _redeclare(node, scope, layers)
     if new is not node and new.dimensions:
         raise VerifierError(f"redeclaring {node.name} with a size is not supported", "leave the size out")
     return Element(replace(node, type_name=new.type_name), where, own, scope)
 
 
-def _check(layers: Sequence[Layer], names: Collection[str], owner: str) -> None:
+def _check_modifiers(layers: Sequence[Layer], names: Collection[str], owner: str) -> None:
     for layer in layers:
         for argument in layer.modifier.arguments:
             if argument.name not in names:
-                origin = argument.modifier.origin
-                raise VerifierError(
-                    f"{owner} has no {quoted(argument.name)} to modify",
-                    f"it has {listed(nearest(argument.name, names)) or 'nothing'}",
-                    path=origin.path,
-                    line=origin.line,
-                )
+                cause = f"{owner} has no {quoted(argument.name)} to modify"
+                remedy = f"it has {listed(nearest(argument.name, names)) or 'nothing'}"
+                raise error_at(argument.modifier.origin, cause, remedy)
+
+
+class RecordField(NamedTuple):
+    """A field of the record that a call of a constructor makes."""
+
+    call: Node
+    path: NamePath
+
+
+def bind_fields(record: Instance) -> None:
+    """If a whole record is given a value, give each of its fields its part of that value."""
+    if record.base is not None or (layer := binding(record.layers)) is None:
+        return
+    name = record.name or record.declaration.name
+    if record.restriction != "record":
+        raise VerifierError(f"a value for the whole of {name} is not supported", "give modifiers")
+    later = record.layers[[each is layer for each in record.layers].index(True) + 1 :]
+    fields = record.components
+    if any(part in fields for each in later for part in bound_names(each.modifier.arguments)):
+        raise VerifierError(f"{name} has a value, and then a field of it is modified", "keep one of the two")
+    for part, element in fields.items():
+        origin = layer.modifier.origin._replace(text=f"{layer.modifier.origin.text}.{part}")
+        modifier = Modifier(_field_of(layer.modifier.value, part), (), origin)
+        element.layers = [*element.layers, layer._replace(modifier=modifier)]
+
+
+def construct_record(call: Node, scope: Scope) -> Scope:
+    """The record that `call` makes. It is no part of the model, so its fields stand for their values."""
+    definition = scope.definition(call.name)
+    if definition.node.restriction != "record":
+        raise VerifierError(f"a record from the function {call.name} is not supported", "give modifiers")
+    fields = definition.contents.components
+    given = dict(zip(fields, call.args, strict=False)) | dict(call.named)
+    # The parser drops `final` and `protected`, which take a field out of the order of the arguments.
+    if len(given) < len(call.args) + len(call.named) or (call.args and len(given) < len(fields)):
+        raise VerifierError(f"the arguments do not fit {call.name}({', '.join(fields)})", "name each one")
+    origin = Origin("")
+    arguments = tuple(Argument(name, Modifier(node, (), origin)) for name, node in given.items())
+    record = Instance(definition, [Layer(Modifier(None, arguments, origin), scope)], name=None)
+    record.variability = "constant"
+    return record.scope
+
+
+def _field_of(node: Node, name: str) -> Node:
+    match node:
+        case NamePath():
+            return NamePath((*node.parts, (name, ())))
+        case RecordField():
+            return RecordField(node.call, _field_of(node.path, name))
+        case ir.Call():
+            return RecordField(node, NamePath(((name, ()),)))
+        case ir.Array():
+            return ir.Array(tuple(_field_of(each, name) for each in node.elements))
+        case ir.IfExpr():
+            return replace(node, then=_field_of(node.then, name), otherwise=_field_of(node.otherwise, name))
+    raise VerifierError("this value is not a record", "name a record, or call its constructor")

@@ -6,8 +6,8 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 
-from verifier.base import strict_json
 from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.text import decode
 from verifier.base.wording import listed, nearest, quoted
 from verifier.ir.blocks import Origin
 from verifier.models.modelica.parsing import Node, ParsedFile, parse
@@ -43,34 +43,36 @@ end Modelica;
 class Library:
     def __init__(self, path: str, data: bytes) -> None:
         self.path = path
-        self.contents: list[bytes] = []  # of each file that was read
+        self.contents: list[bytes] = []  # the bytes of each file that was read
         self.origins: dict[int, Origin] = {}
         self._parsed: list[ParsedFile] = []  # kept alive, since `origins` and `_folders` go by id
-        self._folders: dict[int, str] = {}  # of the packages that are stored as folders
+        self._folders: dict[int, str] = {}  # the folder of each package that is stored as one
         self._classes: dict[tuple[str, str], Node | None] = {}  # by folder and name
         within, self._own = self._read(path, data)
+        self.models = [
+            name
+            for name, each in _all_classes(self._own, prefix="")
+            if each.restriction in ("model", "block") and not each.partial
+        ]
         home = os.path.dirname(path)
         if os.path.basename(path) == _PACKAGE:
             self._folders = dict.fromkeys(map(id, self._own), home)
-            home = _above(home)
+            home = _parent_folder(home)
         self._classes |= {(os.path.abspath(home), each.name): each for each in self._own}
         # A file that was taken out of its package stands alone.
         self.within = within if os.path.isfile(os.path.join(home, _PACKAGE)) else ()
         self._top = home
         for name in reversed(self.within):
-            folder, self._top = self._top, _above(self._top)
+            folder, self._top = self._top, _parent_folder(self._top)
             if (package := self._load(stored := os.path.join(folder, _PACKAGE), name)) is None:
-                raise VerifierError(
-                    f"the file is within {'.'.join(within)}, but {stored} does not define {name}",
-                    "correct the within clause",
-                    line=1,
-                )
+                cause = f"the file is within {'.'.join(within)}, but {stored} does not define {name}"
+                raise VerifierError(cause, "correct the within clause", line=1)
             self._classes[os.path.abspath(self._top), name] = package
 
     def _read(self, path: str, data: bytes) -> ParsedFile:
         self.contents.append(data)
         try:
-            source = parse(strict_json.decode(data), path, self.origins)
+            source = parse(decode(data), path, self.origins)
         except VerifierError as error:
             raise error.at(path) from None
         self._parsed.append(source)
@@ -88,8 +90,9 @@ class Library:
         return next((each for each in classes if each.name == name), None)
 
     def find(self, name: str, package: Node | None) -> Node | None:
-        """A class that has a file or a folder to itself: in that of `package`, or at the top level."""
-        if (folder := self._top if package is None else self._folders.get(id(package))) is None:
+        """Find a class that has its own file or folder, in the folder of `package` or at the top level."""
+        folder = self._top if package is None else self._folders.get(id(package))
+        if folder is None:
             return None
         if (key := (os.path.abspath(folder), name)) not in self._classes:
             stem = os.path.join(folder, name)
@@ -100,46 +103,31 @@ class Library:
             self._classes[key] = found
         return self._classes[key]
 
-    @property
-    def _models(self) -> list[str]:
-        classes = _nested(self._own, "")
-        return [name for name, each in classes if each.restriction in ("model", "block") and not each.partial]
-
-    @property
-    def has_one_model(self) -> bool:
-        return len(self._models) == 1
-
-    def chosen(self, wanted: str | None) -> str:
-        """The full name of the class to solve. Unasked, that is the one which no other uses."""
-        classes, models = dict(_nested(self._own, "")), self._models
-        if not models:
+    def choose_model(self, wanted: str | None) -> str:
+        """The full name of the class to solve. If none is wanted, it is the one that no other class uses."""
+        if not self.models:
             raise VerifierError("the file has no model that is not partial", "give a file with one", line=1)
-        if wanted is not None:
-            matches = (
-                [wanted] if wanted in models else [name for name in models if name.endswith(f".{wanted}")]
-            )
-            if not matches:
-                raise VerifierError(
-                    f"the file has no complete model {quoted(wanted)}",
-                    f"it has {listed(nearest(wanted, models))}",
-                )
-        else:
+        if wanted in self.models:
+            return wanted
+        if wanted is None:
+            classes = dict(_all_classes(self._own, prefix=""))
             parts = (part for each in classes.values() for part in (*each.components, *each.extends))
             used = {part.type_name.rpartition(".")[2] for part in parts}
-            matches = [name for name in models if classes[name].name not in used] or models
+            matches = [name for name in self.models if classes[name].name not in used] or self.models
+        elif not (matches := [name for name in self.models if name.endswith(f".{wanted}")]):
+            cause = f"the file has no complete model {quoted(wanted)}"
+            raise VerifierError(cause, f"it has {listed(nearest(wanted, self.models))}")
         if len(matches) > 1:
-            raise VerifierError(
-                f"the file has several models: {listed(matches)}",
-                f"choose one, as in {self.path}:{matches[0]}",
-            )
+            cause = f"the file has several models: {listed(matches)}"
+            raise VerifierError(cause, f"choose one, as in {self.path}:{matches[0]}")
         return matches[0]
 
 
-def _above(folder: str) -> str:
+def _parent_folder(folder: str) -> str:
     return os.path.normpath(os.path.join(folder, os.pardir))
 
 
-def _nested(classes: Sequence[Node], prefix: str) -> Iterator[tuple[str, Node]]:
+def _all_classes(classes: Sequence[Node], prefix: str) -> Iterator[tuple[str, Node]]:
     for each in classes:
         yield prefix + each.name, each
-        yield from _nested(each.classes, f"{prefix}{each.name}.")
+        yield from _all_classes(each.classes, f"{prefix}{each.name}.")

@@ -1,66 +1,85 @@
-"""From matched equations to a `Model`."""
+"""Turns a Modelica file, or equations that are already matched to their unknowns, into a `Model`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from verifier.ir.blocks import Array, Assignment, Loop
+from verifier.base.errors import VerifierError
+from verifier.ir.blocks import Assignment, Loop
 from verifier.ir.expr import Name, Number
 from verifier.ir.loops import Equation
-from verifier.ir.model import Model, Running, Species
-from verifier.models.modelica.flat import Flat, der, integral, refusal, underived
+from verifier.ir.model import Model, Species
+from verifier.models.modelica.flat import FlatModel, der, integral, underived
+from verifier.models.modelica.flattening import flatten
+from verifier.models.modelica.library import Library
+from verifier.models.modelica.matching import sorted_blocks
+from verifier.models.modelica.origins import error_at
 from verifier.models.modelica.start import ModelicaStart
+from verifier.models.modelica.states import choose_states
+
+
+def load_file(path: str, data: bytes, wanted: str | None) -> Model:
+    """`data` is the content of `path`, and `wanted` names a class in it."""
+    try:
+        library = Library(path, data)
+        flat = flatten(library, library.choose_model(wanted))
+    except RecursionError:
+        cause = "a class, parameter or function is defined in terms of itself, or an expression is too long"
+        raise VerifierError(cause, "break the circle, or split the expression") from None
+    states, matched = choose_states(flat)
+    digests = [hashlib.sha256(content).hexdigest() for content in library.contents]
+    fingerprint = hashlib.sha256(f"modelica {flat.name} {digests}".encode()).hexdigest()
+    blocks = list(sorted_blocks(matched, flat.guesses, wanted=matched))
+    model = lower(flat, states, matched, blocks, path=path, fingerprint=fingerprint)
+    # The file's own digest serves as the hash only if no other model could be taken for this one.
+    if len(library.models) == 1 and len(digests) == 1:
+        return replace(model, hash=f"sha256:{digests[0]}")
+    return model
 
 
 def lower(
-    flat: Flat,
+    flat: FlatModel,
     states: Sequence[str],
     matched: Mapping[str, Equation],
     blocks: Sequence[Assignment | Loop],
     *,
     path: str | None,
-    digest: str,
     fingerprint: str,
-    variables: Sequence[str] = (),
-    workspace: Callable[[float, Array, Array], Array] | None = None,
 ) -> Model:
-    _check_discrete(flat, states, matched, blocks)
-    unknowns = [name for name, variable in flat.variables.items() if variable.kind == "unknown"]
-    unknowns = [name for name in unknowns if not integral(name)]
+    looped = {name for block in blocks if isinstance(block, Loop) for name in block.outputs}
+    _check_discrete(flat, states, matched, looped)
+    unknowns = [name for name in flat.unknowns if not integral(name)]
     rates = sorted(filter(integral, {*states, *matched}))
+    non_negative = [name for name in unknowns if flat.variables[name].is_non_negative]
     start = ModelicaStart(flat, states, matched, blocks)
-    start.unset(())  # so that initial equations are refused now, if at all
+    start.unset(())  # plans the start, so that faulty initial equations are refused now
     return Model(
         name=flat.name,
         path=path,
-        hash=f"sha256:{digest}",
+        hash=f"sha256:{fingerprint}",
         fingerprint=fingerprint,
         states=tuple(states),
         parameters=flat.parameters,
         start=start,
         blocks=tuple(blocks),
         rates=tuple(Name(der(state)) for state in states),
-        outputs={name: Name(name) for name in variables or (*unknowns, *rates, *flat.parameters)},
+        outputs={name: Name(name) for name in (*unknowns, *rates, *flat.parameters)},
         default_outputs=tuple(unknowns),
-        species=tuple(
-            Species(name, name, Number(1.0)) for name in unknowns if flat.variables[name].is_non_negative
-        ),
-        running=Running(workspace=workspace),
+        species=tuple(Species(name, name, Number(1.0)) for name in non_negative),
     )
 
 
 def _check_discrete(
-    flat: Flat, states: Sequence[str], matched: Mapping[str, Equation], blocks: Sequence[Assignment | Loop]
+    flat: FlatModel, states: Sequence[str], matched: Mapping[str, Equation], looped: set[str]
 ) -> None:
-    """A Boolean or Integer is lowered only where it is a plain function of the rest, with no memory."""
-    looped = {name for block in blocks if isinstance(block, Loop) for name in block.outputs}
+    """A Boolean or Integer is supported only as a plain function of the other variables, with no memory."""
     for name in (*states, *matched):
         variable = flat.variables[underived(name)]
-        if not variable.is_real and (
-            name in states or name in looped or integral(name) or Name(name) not in matched[name][:2]
-        ):
-            raise refusal(
-                variable.origin,
-                f"the discrete variable {underived(name)} is in der(), in a loop, or not given directly",
-                "give it an equation of its own that does not depend on it",
-            )
+        if variable.is_real:
+            continue
+        if name in states or name in looped or integral(name) or Name(name) not in matched[name][:2]:
+            cause = f"the discrete variable {underived(name)} is in der(), in a loop, or not given directly"
+            remedy = "give it an equation of its own that does not depend on it"
+            raise error_at(variable.origin, cause, remedy)

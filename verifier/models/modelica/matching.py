@@ -1,9 +1,9 @@
-"""Which equation gives which unknown, and in what order."""
+"""Decides which equation gives which unknown, and in what order they are solved."""
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from graphlib import TopologicalSorter
 
 from verifier.ir.blocks import Assignment, Loop
@@ -14,8 +14,8 @@ from verifier.ir.loops import Equation, block_for
 class Matching:
     def __init__(self, is_unknown: Callable[[str], bool]) -> None:
         self.equations: list[Equation] = []
-        self.names: list[list[str]] = []  # of each equation, with one that stands alone on the left first
-        self.owners: dict[str, int] = {}
+        self.names: list[list[str]] = []  # each equation's names; one that is alone on the left is first
+        self.owners: dict[str, int] = {}  # for each matched unknown, the index of its equation
         self._is_unknown = is_unknown
 
     def append(self, equation: Equation) -> int:
@@ -25,11 +25,11 @@ class Matching:
         return len(self.equations) - 1
 
     def add(self, equation: Equation) -> bool:
-        """Whether an unknown was left for it. Earlier equations keep one, though perhaps another."""
+        """Return whether an unknown was left for it. Earlier equations may be matched anew to free one."""
         return self.augment(self.append(equation)) is None
 
     def augment(self, first: int) -> list[str] | None:
-        """None on success. Otherwise the unknowns that it competes for, which are all taken."""
+        """Match one equation and return None, or else return the taken unknowns that it competes for."""
         reached_from: dict[str, tuple[int, str | None]] = {}
         queue: deque[tuple[int, str | None]] = deque([(first, None)])
         while queue:
@@ -49,16 +49,14 @@ class Matching:
 
     @property
     def matched(self) -> dict[str, Equation]:
-        return {
-            name: self.equations[self.owners[name]]
-            for name in sorted(self.owners, key=self.owners.__getitem__)
-        }
+        in_order = sorted(self.owners, key=self.owners.__getitem__)
+        return {name: self.equations[self.owners[name]] for name in in_order}
 
 
 def sorted_blocks(
-    matched: Mapping[str, Equation], guesses: Mapping[str, Expr], wanted: Collection[str] | None = None
+    matched: Mapping[str, Equation], guesses: Mapping[str, Expr], wanted: Iterable[str]
 ) -> Iterator[Assignment | Loop]:
-    """The smallest blocks, each after those that it reads; with `wanted`, only those that lead to them."""
+    """The smallest blocks that lead to the `wanted` unknowns. Each comes after the blocks that it reads."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -80,13 +78,11 @@ def sorted_blocks(
         for label, names in groups.items()
     }
     order = list(TopologicalSorter(earlier).static_order())
-    needed = {labels[name] for name in (matched if wanted is None else wanted) if name in labels}
+    needed = {labels[name] for name in wanted if name in labels}
     for label in reversed(order):
-        needed.update(earlier[label] if label in needed else ())
+        if label in needed:
+            needed.update(earlier[label])
     for names in (groups[label] for label in order if label in needed):
-        usable = {
-            name: guesses[name]
-            for name in names
-            if name in guesses and names_in(guesses[name]).isdisjoint(names)
-        }
+        guessed = (name for name in names if name in guesses)
+        usable = {name: guesses[name] for name in guessed if names_in(guesses[name]).isdisjoint(names)}
         yield block_for({name: matched[name] for name in names}, usable)

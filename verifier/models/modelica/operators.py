@@ -5,41 +5,26 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.ir.algebra import ONE, ZERO
 from verifier.ir.expr import Expr, Number, call
+from verifier_kernels.arrays import HostArray
 
-Value: TypeAlias = Any
+Value: TypeAlias = HostArray  # of objects, and of any shape
 
 _MOST_ELEMENTS = 100_000
-_BINARY = {
-    "+": "add",
-    "-": "sub",
-    "*": "mul",
-    "/": "div",
-    "^": "pow",
-    ".*": "mul",
-    "./": "div",
-    ".^": "pow",
-    "<": "lt",
-    "<=": "le",
-    ">": "gt",
-    ">=": "ge",
-    "==": "eq",
-    "<>": "ne",
-    "and": "and",
-    "or": "or",
-}
-_EVENT = "write it with if expressions on time or on the states"
+_UNARY = {"-": "neg", "not": "not"}
+_ARITHMETIC = {"+": "add", "-": "sub", "*": "mul", "/": "div", "^": "pow"}
+_CONDITIONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "<>": "ne", "and": "and", "or": "or"}
+_BINARY = _ARITHMETIC | {".*": "mul", "./": "div", ".^": "pow"} | _CONDITIONS
+_EVENTS = ("pre", "edge", "change", "sample", "initial", "terminal", "reinit", "terminate")
+_CLOCKS = ("previous", "hold", "Clock", "subSample", "superSample", "interval")
 _REFUSED = {
-    **dict.fromkeys(
-        ("pre", "edge", "change", "sample", "initial", "terminal", "reinit", "terminate"), _EVENT
-    ),
-    **dict.fromkeys(("previous", "hold", "Clock", "subSample", "superSample", "interval"), _EVENT),
+    **dict.fromkeys(_EVENTS + _CLOCKS, "write it with if expressions on time or on the states"),
     **dict.fromkeys(("delay", "spatialDistribution"), "replace a delay by a chain of states"),
     **dict.fromkeys(("inStream", "actualStream"), "write the mixing equations out"),
 }
@@ -51,44 +36,47 @@ def scalar(expr: Expr | float) -> Value:
 
 def single(value: Value) -> Expr:
     if value.shape:
-        raise VerifierError(
-            f"an array of size {list(value.shape)} stands where a scalar must", "subscript it"
-        )
+        cause = f"an array of size {list(value.shape)} stands where a scalar must"
+        raise VerifierError(cause, "subscript it")
     expr: Expr = value.item()
     return expr
 
 
-def same_shape(*values: Value) -> None:
+def check_shapes(*values: Value) -> None:
     if len(shapes := list(dict.fromkeys(value.shape for value in values))) > 1:
-        raise VerifierError(
-            f"the sizes {list(shapes[0])} and {list(shapes[1])} do not match", "make them equal"
-        )
+        cause = f"the sizes {list(shapes[0])} and {list(shapes[1])} do not match"
+        raise VerifierError(cause, "make them equal")
 
 
-def mapped(function: Callable[..., Expr | None], *values: Value) -> Value:
-    """Element by element. A scalar goes with every element."""
-    same_shape(*(value for value in values if value.shape))
+def elementwise(function: Callable[..., Expr | None], *values: Value) -> Value:
+    """Apply `function` element by element. A scalar goes with every element."""
+    check_shapes(*(value for value in values if value.shape))
     return np.asarray(np.frompyfunc(function, len(values), 1)(*values), object)
 
 
-def stacked(values: Sequence[Value]) -> Value:
-    same_shape(*values)
+def stack(values: Sequence[Value]) -> Value:
+    check_shapes(*values)
     return np.stack(values) if values else np.empty(0, object)
 
 
-def stepped(first: float, last: float, step: float) -> Value:
-    """`first:step:last`. As `0:0.1:0.3` shows, rounding must not cost the last element."""
-    steps = (last - first) / step if step else math.nan
-    (count,) = checked_shape([max(math.floor(steps + 1e-9) + 1, 0) if math.isfinite(steps) else -1])
-    return stacked([scalar(first + index * step) for index in range(count)])
+def number_range(first: float, last: float, step: float) -> Value:
+    """The range `first:step:last`. Rounding must not cost it the last element, as it would in `0:0.1:0.3`."""
+    count = -1  # which is refused
+    if step and math.isfinite(steps := (last - first) / step):
+        count = max(math.floor(steps + 1e-9) + 1, 0)
+    checked_shape([count])
+    return stack([scalar(first + index * step) for index in range(count)])
 
 
 def unary(op: str, value: Value) -> Value:
-    return value if op == "+" else mapped(_negative if op == "-" else partial(call, "not"), value)
+    def apply(expr: Expr) -> Expr:
+        if op == "-" and isinstance(expr, Number):
+            return Number(-expr.value)
+        return call(_UNARY[op], expr)
 
-
-def _negative(expr: Expr) -> Expr:
-    return Number(-expr.value) if isinstance(expr, Number) else call("neg", expr)
+    if op == "+":
+        return value
+    return elementwise(apply, value)
 
 
 def binary(op: str, left: Value, right: Value) -> Value:
@@ -96,23 +84,21 @@ def binary(op: str, left: Value, right: Value) -> Value:
         return _product(left, right)
     if (op == "^" and (left.shape or right.shape)) or (op == "/" and right.shape):
         raise VerifierError(f"{op} on an array is not supported", f"write .{op} for each element")
-    return mapped(partial(call, _BINARY[op]), left, right)
+    return elementwise(partial(call, _BINARY[op]), left, right)
 
 
 def _product(left: Value, right: Value) -> Value:
     if left.shape[-1] != right.shape[0] or max(left.ndim, right.ndim) > 2:
-        raise VerifierError(
-            f"the sizes {list(left.shape)} and {list(right.shape)} cannot be multiplied",
-            "write .* for each element",
-        )
+        cause = f"the sizes {list(left.shape)} and {list(right.shape)} cannot be multiplied"
+        raise VerifierError(cause, "write .* for each element")
     result = np.empty(left.shape[:-1] + right.shape[1:], object)
     for at in np.ndindex(result.shape):
         row, column = left[at[: left.ndim - 1]], right[(slice(None), *at[left.ndim - 1 :])]
-        result[at] = single(_reduced("add", ZERO, binary(".*", row, column)))
+        result[at] = single(_reduce("add", ZERO, binary(".*", row, column)))
     return result
 
 
-def _reduced(op: str, empty: Expr, value: Value) -> Value:
+def _reduce(op: str, empty: Expr, value: Value) -> Value:
     return scalar(reduce(partial(call, op), value.flat) if value.size else empty)
 
 
@@ -136,7 +122,7 @@ def _atan2(y: Expr, x: Expr) -> Expr:
 
 
 def _cross(a: Value, b: Value) -> Value:
-    same_shape(a, b, np.empty(3))
+    check_shapes(a, b, np.empty(3))
     return binary("-", binary(".*", a[[1, 2, 0]], b[[2, 0, 1]]), binary(".*", a[[2, 0, 1]], b[[1, 2, 0]]))
 
 
@@ -157,10 +143,10 @@ _EACH: dict[tuple[str, int], Callable[..., Expr]] = {
     ("semiLinear", 3): lambda x, up, down: call("mul", x, call("select", call("ge", x, 0), up, down)),
 }
 _WHOLE: dict[tuple[str, int], Callable[..., Value]] = {
-    ("sum", 1): partial(_reduced, "add", ZERO),
-    ("product", 1): partial(_reduced, "mul", ONE),
-    ("min", 1): partial(_reduced, "min", Number(math.inf)),
-    ("max", 1): partial(_reduced, "max", Number(-math.inf)),
+    ("sum", 1): partial(_reduce, "add", ZERO),
+    ("product", 1): partial(_reduce, "mul", ONE),
+    ("min", 1): partial(_reduce, "min", Number(math.inf)),
+    ("max", 1): partial(_reduce, "max", Number(-math.inf)),
     ("cross", 2): _cross,
 }
 
@@ -171,9 +157,9 @@ def refuse_by_name(name: str) -> None:
 
 
 def built_in(name: str, args: Sequence[Value], whole: Callable[[Value], int]) -> Value:
-    """`whole` gives the value of something that decides a size."""
+    """Call a built-in function. `whole` evaluates an argument that decides a size."""
     if (name, len(args)) in _EACH:
-        return mapped(_EACH[name, len(args)], *args)
+        return elementwise(_EACH[name, len(args)], *args)
     if (name, len(args)) in _WHOLE:
         return _WHOLE[name, len(args)](*args)
     match name, args:
@@ -184,27 +170,25 @@ def built_in(name: str, args: Sequence[Value], whole: Callable[[Value], int]) ->
         case "identity", [size]:
             return np.where(np.identity(checked_shape([whole(size)] * 2)[0]), scalar(1), scalar(0))
         case "linspace", [low, high, count] if (last := checked_shape([whole(count)])[0] - 1) > 0:
-            shares = stacked([scalar(index / last) for index in range(last + 1)])
+            shares = stack([scalar(index / last) for index in range(last + 1)])
             return binary("+", low, binary(".*", binary("-", high, low), shares))
         case "diagonal", [value] if value.ndim == 1:
             return np.where(np.identity(checked_shape([len(value)] * 2)[0]), value, scalar(0))
         case "cat", [axis, *parts] if parts and 0 <= (at := whole(axis) - 1) < min(x.ndim for x in parts):
-            same_shape(*(np.empty(part.shape[:at] + part.shape[at + 1 :]) for part in parts))
+            check_shapes(*(np.empty(part.shape[:at] + part.shape[at + 1 :]) for part in parts))
             return np.concatenate(parts, at)
         case "transpose", [value] if value.ndim > 1:
             return value.swapaxes(0, 1)
         case "size", [value]:
-            return stacked([scalar(size) for size in value.shape])
+            return stack([scalar(size) for size in value.shape])
         case "size", [value, axis] if 1 <= whole(axis) <= value.ndim:
             return scalar(value.shape[whole(axis) - 1])
-    raise VerifierError(
-        f"there is no function {name} that takes these arguments", "define it, or correct the call"
-    )
+    cause = f"there is no function {name} that takes these arguments"
+    raise VerifierError(cause, "define it, or correct the call")
 
 
 def checked_shape(sizes: Sequence[int]) -> tuple[int, ...]:
     if min(sizes, default=0) < 0 or math.prod(max(size, 1) for size in sizes) > _MOST_ELEMENTS:
-        raise VerifierError(
-            f"an array has the size {list(sizes)}", f"keep it from 0 to {_MOST_ELEMENTS:,} elements"
-        )
+        remedy = f"keep it from 0 to {_MOST_ELEMENTS:,} elements"
+        raise VerifierError(f"an array has the size {list(sizes)}", remedy)
     return tuple(sizes)

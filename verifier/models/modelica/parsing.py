@@ -1,8 +1,8 @@
-"""The package's parser, made to keep what it would drop: places, text, and every part of a modifier."""
+"""Extends the package's parser to keep what it would drop: places, text, and every part of a modifier."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
@@ -15,16 +15,17 @@ from verifier.base.errors import VerifierError
 from verifier.base.wording import printable
 from verifier.ir.blocks import Origin
 
-Node: TypeAlias = Any  # of the package's syntax tree
+Node: TypeAlias = Any  # a node of the package's syntax tree
+Nodes: TypeAlias = Sequence[Node]
 
 
 class Modifier(NamedTuple):
-    """`(arguments) = value`"""
+    """What may follow a declared name: `(arguments) = value`."""
 
     value: Node | None
     arguments: tuple[Argument, ...]
     origin: Origin  # its text is the value's
-    is_short: bool = False  # of `model A = B(...)`, which opens no scope of its own
+    is_short: bool = False  # whether it is in `model A = B(...)`, which opens no scope of its own
 
 
 class Argument(NamedTuple):
@@ -34,7 +35,7 @@ class Argument(NamedTuple):
     redeclared: Node | None = None  # a component or a class
 
 
-class Path(NamedTuple):
+class NamePath(NamedTuple):
     """A reference with subscripts anywhere, such as `wall[2].port.T`."""
 
     parts: tuple[tuple[str, tuple[Node, ...]], ...]
@@ -53,17 +54,14 @@ class ParsedFile(NamedTuple):
 
 
 def parse(text: str, path: str, origins: dict[int, Origin]) -> ParsedFile:
-    """`origins` gets each equation and statement, by its id."""
+    """The origin of each equation and statement is added to `origins`, under the node's id."""
     try:
         parser = _KeepingParser(text.replace("\r\n", "\n").replace("\r", "\n"), path, origins)
         return parser.whole_file()
     except ModelicaSyntaxError as problem:
-        raise VerifierError(
-            f"this cannot be read as Modelica: {printable(problem.msg)} (column {problem.offset})",
-            "correct it, or write it in the supported subset",
-            path=path,
-            line=problem.lineno,
-        ) from None
+        cause = f"this cannot be read as Modelica: {printable(problem.msg)} (column {problem.offset})"
+        remedy = "correct it, or write it in the supported subset"
+        raise VerifierError(cause, remedy, path=path, line=problem.lineno) from None
 
 
 class _KeepingParser(_Parser):  # type: ignore[misc]
@@ -72,40 +70,40 @@ class _KeepingParser(_Parser):  # type: ignore[misc]
     def __init__(self, text: str, path: str, origins: dict[int, Origin]) -> None:
         super().__init__(text, path)
         self._origins = origins
-        self._subscripts = 0  # that are open
+        self._subscripts = 0  # how many subscripts enclose the current token
 
     def whole_file(self) -> ParsedFile:
-        is_within = self._accept(Kind.KEYWORD, "within") and not self._check(Kind.OP, ";")
-        within = self._dotted() if is_within else ()
+        within = ()
+        if self._accept(Kind.KEYWORD, "within") and not self._check(Kind.OP, ";"):
+            within = self._dotted()
         self.at = 0
         return ParsedFile(within, tuple(self.program().classes))
 
     def _origin(self, first: int) -> Origin:
-        """Of the tokens read since `first`, on one line, and without comments."""
+        """The place and the text of the tokens read since `first`, as one line without comments."""
         tokens = self.tokens[first : self.at]
         tokens = tokens[: next((at for at, token in enumerate(tokens) if token.text == "annotation"), None)]
         while tokens and (tokens[-1].kind is Kind.STRING or tokens[-1].text == ";"):
             tokens.pop()
         text = tokens[0].text if tokens else ""
         for last, token in pairwise(tokens):
-            touches = (last.line, last.column + len(last.text)) == (token.line, token.column)
-            text += ("" if touches else " ") + (
-                f'"{token.text}"' if token.kind is Kind.STRING else token.text
-            )
+            if (last.line, last.column + len(last.text)) != (token.line, token.column):
+                text += " "
+            text += f'"{token.text}"' if token.kind is Kind.STRING else token.text
         start = self.tokens[min(first, len(self.tokens) - 1)]
         return Origin(text, self.filename, start.line, start.column)
 
-    def _placed(self, read: Callable[[], Node]) -> Node:
+    def _with_origin(self, read: Callable[[], Node]) -> Node:
         first = self.at
         node = read()
         self._origins[id(node)] = self._origin(first)
         return node
 
     def equation(self) -> Node:
-        return self._placed(super().equation)
+        return self._with_origin(super().equation)
 
     def _algorithm_statement(self) -> Node:
-        return self._placed(super()._algorithm_statement)
+        return self._with_origin(super()._algorithm_statement)
 
     def _for_equation(self) -> Node:
         return self._for(ir.ForEquation, self.equation)
@@ -114,8 +112,10 @@ class _KeepingParser(_Parser):  # type: ignore[misc]
         return self._for(ir.ForStatement, self._algorithm_statement)
 
     def _for(self, loop: Callable[..., Node], read: Callable[[], Node]) -> Node:
-        """Several indices are loops in loops, the first outermost."""
-        first, iterators, body = self.at, self._iterators(), []
+        """A loop with several indices becomes nested loops, with the first index outermost."""
+        first = self.at
+        iterators = self._iterators()
+        body = []
         self._expect(Kind.KEYWORD, "loop")
         while not (self._keyword("end") or self._check(Kind.END)):
             body.append(read())
@@ -144,7 +144,8 @@ class _KeepingParser(_Parser):  # type: ignore[misc]
         return ir.EMPTY
 
     def _type_name(self) -> str:
-        return ("." if self._check(Kind.OP, ".") else "") + str(super()._type_name())
+        prefix = "." if self._check(Kind.OP, ".") else ""
+        return prefix + str(super()._type_name())
 
     def _modification(self) -> Modifier:
         named = self.tokens[self.at - 1]
@@ -153,7 +154,7 @@ class _KeepingParser(_Parser):  # type: ignore[misc]
             while not arguments or self._accept(Kind.OP, ","):
                 arguments.append(self._argument())
             self._expect(Kind.OP, ")")
-        given = list(valued(arguments))
+        given = list(bound_names(arguments))
         if len(given) > len(set(given)):
             raise self._error(f"{max(given, key=given.count)} is modified twice", named)
         has_value = self._accept(Kind.OP, "=") or self._accept(Kind.OP, ":=")
@@ -195,15 +196,14 @@ class _KeepingParser(_Parser):  # type: ignore[misc]
         if self.tokens[name + 1].text != "=" or not definition.extends:
             return definition
         (base,) = definition.extends
-        return replace(
-            definition, extends=(replace(base, modification=base.modification._replace(is_short=True)),)
-        )
+        short = replace(base, modification=base.modification._replace(is_short=True))
+        return replace(definition, extends=(short,))
 
-    def _endpoint(self) -> Path:
+    def _endpoint(self) -> NamePath:
         parts = [(self._expect(Kind.NAME).text, self._bracketed())]
         while self._accept(Kind.OP, "."):
             parts.append((self._expect(Kind.NAME).text, self._bracketed()))
-        return Path(tuple(parts))
+        return NamePath(tuple(parts))
 
     def _subscript(self) -> Node:
         self._subscripts += 1
@@ -213,11 +213,13 @@ class _KeepingParser(_Parser):  # type: ignore[misc]
 
     def _array(self) -> Node:
         node = super()._array()
-        return ArrayFor(node.body, node.iterators) if isinstance(node, ir.Comprehension) else node
+        if isinstance(node, ir.Comprehension):
+            return ArrayFor(node.body, node.iterators)
+        return node
 
     def _primary(self) -> Node:
         if self._subscripts and self._accept(Kind.KEYWORD, "end"):
-            return Path((("end", ()),))
+            return NamePath((("end", ()),))
         if self._check(Kind.NAME):
             first = self.at
             path = self._endpoint()
@@ -227,16 +229,17 @@ class _KeepingParser(_Parser):  # type: ignore[misc]
         return super()._primary()
 
 
-def valued(arguments: list[Argument] | tuple[Argument, ...]) -> Iterator[str]:
+def bound_names(arguments: Iterable[Argument]) -> Iterator[str]:
+    """The dotted name of everything that the arguments give a value to."""
     for argument in arguments:
         if argument.modifier.value is not None:
             yield argument.name
-        yield from (f"{argument.name}.{name}" for name in valued(argument.modifier.arguments))
+        yield from (f"{argument.name}.{name}" for name in bound_names(argument.modifier.arguments))
 
 
-def path_of(node: Node) -> Path:
-    """The package has two nodes of its own for references, which it uses for targets of assignments."""
-    if isinstance(node, Path):
+def path_of(node: Node) -> NamePath:
+    """Convert the target of an assignment, for which the package uses its own two kinds of reference."""
+    if isinstance(node, NamePath):
         return node
     base, indices = (node.base, node.indices) if isinstance(node, ir.Subscript) else (node, ())
-    return Path((*((name, ()) for name in base.parts[:-1]), (base.parts[-1], indices)))
+    return NamePath((*((name, ()) for name in base.parts[:-1]), (base.parts[-1], indices)))

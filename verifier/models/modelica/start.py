@@ -10,16 +10,20 @@ import numpy as np
 from verifier.base.errors import VerifierError
 from verifier.base.wording import exact, listed
 from verifier.ir.algebra import ZERO
-from verifier.ir.blocks import Array, Block, Loop, Origin, needed_for
+from verifier.ir.blocks import Block, Loop, Origin, needed_for
 from verifier.ir.evaluation import BlockValues, evaluate
 from verifier.ir.expr import TIME, Expr, Name, call, names_in
 from verifier.ir.loops import Equation
-from verifier.ir.start import parse_number
-from verifier.models.modelica.flat import Flat, Requirement, der, refusal
+from verifier.ir.start import ParameterRows, StateRows, parse_number
+from verifier.models.modelica.flat import FlatModel, Requirement, der
 from verifier.models.modelica.matching import Matching, sorted_blocks
+from verifier.models.modelica.origins import error_at
+from verifier_kernels.arrays import Flags, Floats
 
 
-class _Plan(NamedTuple):
+class _StartPlan(NamedTuple):
+    """How to find the start, for one choice of the names that the user sets."""
+
     solve: BlockValues
     requirements: list[Requirement]
     missing: list[str]
@@ -27,17 +31,15 @@ class _Plan(NamedTuple):
 
 class ModelicaStart:
     def __init__(
-        self, flat: Flat, states: Sequence[str], matched: Mapping[str, Equation], blocks: Sequence[Block]
+        self, flat: FlatModel, states: Sequence[str], matched: Mapping[str, Equation], blocks: Sequence[Block]
     ) -> None:
         self._flat, self._states, self._matched = flat, states, matched
-        self._plans: dict[frozenset[str], _Plan] = {}
-        # An initial condition may pick another root of a loop than its start values lead to later on.
-        is_constrained = flat.initial or any(
-            flat.variables[name].is_pinned for name in matched if name in flat.variables
-        )
-        self._loops = [
-            block for block in blocks if is_constrained and isinstance(block, Loop) and block.iteration
-        ]
+        self._plans: dict[frozenset[str], _StartPlan] = {}
+        # An initial condition may pick one root of a nonlinear loop, while the start values lead the solve to
+        # another. So such loops are solved again from their start values, and the two must agree.
+        self._loops: list[Loop] = []
+        if flat.initial or any(flat.variables[name].is_pinned for name in matched if name in flat.variables):
+            self._loops = [block for block in blocks if isinstance(block, Loop) and block.iteration]
         self._iterated = [name for loop in self._loops for name in loop.outputs]
         self._rerun = BlockValues(needed_for(self._iterated, blocks))
         self._aliases = {name: state for name, (state, _) in flat.aliases_of(states).items()}
@@ -50,12 +52,8 @@ class ModelicaStart:
     @property
     def derived(self) -> set[str]:
         """The parameters that are worked out from other values."""
-        parameters = {name: self._flat.variables[name] for name in self._flat.parameters}
-        return {
-            name
-            for name, one in parameters.items()
-            if not one.fixed or (one.value is not None and one.value.names - {name})
-        }
+        parameters = ((name, self._flat.variables[name]) for name in self._flat.parameters)
+        return {name for name, it in parameters if not it.fixed or (it.value and it.value.names - {name})}
 
     def parse(self, name: str, text: str) -> dict[str, float]:
         variable = self._flat.variables.get(name)
@@ -66,40 +64,38 @@ class ModelicaStart:
     def unset(self, given: Collection[str]) -> set[str]:
         return set(self._plan(given).missing)
 
-    def resolve(self, given: Mapping[str, Array], times: Array) -> tuple[Array, Array]:
-        values, failures = self._solved(given, times)
-        states, parameters = (
-            np.array([np.broadcast_to(values[name], times.shape) for name in names], np.float64).reshape(
-                len(names), len(times)
-            )
-            for names in (self._states, self._flat.parameters)
-        )
+    def resolve(self, given: Mapping[str, Floats], times: Floats) -> tuple[StateRows, ParameterRows]:
+        values, failures = self._solve(given, times)
+        names = (*self._states, *self._flat.parameters)
+        rows = np.empty((len(names), len(times)))
+        for row, name in zip(rows, names, strict=True):
+            row[:] = values[name]
         for origin, failed in failures:
             if not given or not self._states:  # without a state, a condition could swallow the NaN
-                raise _unmet(origin)
-            states[:, failed] = parameters[:, failed] = np.nan
-        return states, parameters
+                raise _unmet_error(origin)
+            rows[:, failed] = np.nan
+        return rows[: len(self._states)], rows[len(self._states) :]
 
-    def reasons(self, given: Mapping[str, Array], times: Array) -> dict[int, str]:
-        """Why `resolve` gives some members NaN."""
+    def reasons(self, given: Mapping[str, Floats], times: Floats) -> dict[int, str]:
+        """For each member that `resolve` gives NaN, the first requirement that it fails."""
         return {
-            member: str(_unmet(origin))
-            for origin, failed in reversed(self._solved(given, times)[1])
+            member: str(_unmet_error(origin))
+            for origin, failed in reversed(self._solve(given, times)[1])
             for member in np.flatnonzero(failed).tolist()
         }
 
-    def _solved(
-        self, given: Mapping[str, Array], times: Array
-    ) -> tuple[dict[str, Array], list[tuple[Origin, Array]]]:
+    def _solve(
+        self, given: Mapping[str, Floats], times: Floats
+    ) -> tuple[dict[str, Floats], list[tuple[Origin, Flags]]]:
+        """Every value at the start, and each requirement that fails with the members that fail it."""
         plan = self._plan(given)
         if plan.missing:
-            raise VerifierError(
-                f"the model gives no value for {listed(plan.missing)}", f"add --set {plan.missing[0]}=VALUE"
-            )
+            cause = f"the model gives no value for {listed(plan.missing)}"
+            raise VerifierError(cause, f"add --set {plan.missing[0]}=VALUE")
         for name, value in self._flat.structural.items():
             if name in given and np.any(given[name] != value):
                 cause = f"{name} decides the model's sizes or equations, so it can only be {exact(value)}"
-                raise refusal(self._flat.variables[name].origin, cause, "change it in the file")
+                raise error_at(self._flat.variables[name].origin, cause, "change it in the file")
         values = {TIME.name: times, **{_given(name).name: value for name, value in given.items()}}
         with np.errstate(all="ignore"):
             values |= plan.solve(np, values)
@@ -110,21 +106,20 @@ class ModelicaStart:
                 error = sum(abs(values[name] - again[name]) for name in loop.outputs)
                 text = f"the solution for {listed(loop.outputs)} that their start values lead to"
                 held.append((loop.origins[0]._replace(text=text), error <= 1e-6 * size + 1e-12))
-        return values, [
-            (origin, ~np.broadcast_to(holds, times.shape)) for origin, holds in held if not np.all(holds)
-        ]
+        failures = [(origin, holds) for origin, holds in held if not np.all(holds)]
+        return values, [(origin, ~np.broadcast_to(holds, times.shape)) for origin, holds in failures]
 
-    def _plan(self, given: Collection[str]) -> _Plan:
+    def _plan(self, given: Collection[str]) -> _StartPlan:
         if (key := frozenset(given)) not in self._plans:
-            self._plans[key] = self._planned(key)
+            self._plans[key] = self._make_plan(key)
         return self._plans[key]
 
-    def _planned(self, given: frozenset[str]) -> _Plan:
+    def _make_plan(self, given: frozenset[str]) -> _StartPlan:
         flat = self._flat
         unknowns = {*flat.variables, *self._states, *self._matched}
         for equation in flat.initial:
             if strange := sorted(equation.names - unknowns - {TIME.name}):
-                raise refusal(equation.origin, f"{strange[0]} is only in an initial equation", "remove it")
+                raise error_at(equation.origin, f"{strange[0]} is only in an initial equation", "remove it")
         values = dict(self._parameter_values(given))
         missing = [name for name in flat.parameters if name not in values and flat.variables[name].fixed]
         matching = Matching((unknowns - values.keys() - {*missing}).__contains__)
@@ -140,16 +135,15 @@ class ModelicaStart:
             matching.add(equation)
         # What the equations leave open has no value, unless it is a state.
         if len(matching.owners) + len(values) + len(missing) < len(unknowns):
-            missing += [
-                name for name in flat.parameters if name not in values and not flat.variables[name].fixed
-            ]
+            open_parameters = (name for name in flat.parameters if name not in values)
+            missing += [name for name in open_parameters if not flat.variables[name].fixed]
         if missing:
-            return _Plan(BlockValues([]), [], missing)
+            return _StartPlan(BlockValues([]), [], missing)
         read = names_in(*(each.holds for each in requirements))
         wanted = {*self._states, *flat.parameters, *read, *self._iterated}
         guesses = flat.guesses | {name: _given(name) for name in given}
         blocks = list(sorted_blocks(values | matching.matched, guesses, wanted))
-        return _Plan(BlockValues(blocks), requirements, [])
+        return _StartPlan(BlockValues(blocks), requirements, [])
 
     def _parameter_values(self, given: Collection[str]) -> Iterator[tuple[str, Equation]]:
         for name in self._flat.parameters:
@@ -162,9 +156,9 @@ class ModelicaStart:
                 yield name, self._equal(name, variable.start)
 
     def _conditions(self, given: Collection[str]) -> tuple[list[Equation], list[Equation]]:
-        """Those that must hold, and those `x = ...` that give way to a setting of `x` or of an alias.
+        """The initial conditions that must hold, and those that yield to what the user sets.
 
-        One that gives way still decides any other variable that nothing else does.
+        `x = ...` yields if `x` or an alias is set. It may still decide another variable that is left open.
         """
         variables = self._flat.variables
         replaced = {
@@ -176,7 +170,10 @@ class ModelicaStart:
         yielding: list[Equation] = []
         for equation in self._flat.initial:
             name = equation.left.name if isinstance(equation.left, Name) else ""
-            (yielding if self._aliases.get(name, name) in replaced else binding).append(equation)
+            if self._aliases.get(name, name) in replaced:
+                yielding.append(equation)
+            else:
+                binding.append(equation)
         for name, variable in variables.items():
             if variable.kind == "unknown" and name in given:
                 binding.append(self._equal(name, _given(name), "the value set for"))
@@ -185,14 +182,12 @@ class ModelicaStart:
         return binding, yielding
 
     def _defaults(self) -> Iterator[Equation]:
-        """For the states that are still open, best first."""
+        """Equations for the states that the initial conditions leave open. The best come first."""
         guesses = self._flat.starts
         written = {name for equation in self._flat.equations for name in equation.names}
         differentiated = (name for name in guesses if der(name) in written)
-        preferences = {
-            name: each.preference for name, each in self._flat.variables.items() if each.preference > 0
-        }
-        preferred = sorted(preferences, key=lambda name: -preferences[name])  # states in other tools
+        preferences = {name: it.preference for name, it in self._flat.variables.items() if it.preference > 0}
+        preferred = sorted(preferences, key=lambda name: -preferences[name])  # other tools make these states
         for name in dict.fromkeys((*preferred, *self._states, *differentiated, *self._aliases)):
             if name in guesses:
                 yield self._equal(name, guesses[name])
@@ -202,8 +197,8 @@ class ModelicaStart:
         return Equation(Name(name), value, self._flat.variables[name].origin._replace(text=f"{role} {name}"))
 
 
-def _unmet(origin: Origin) -> VerifierError:
-    return refusal(origin, f"{origin.text} does not hold at the start", "change the values")
+def _unmet_error(origin: Origin) -> VerifierError:
+    return error_at(origin, f"{origin.text} does not hold at the start", "change the values")
 
 
 def _given(name: str) -> Name:

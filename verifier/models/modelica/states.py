@@ -14,37 +14,30 @@ from verifier.ir.algebra import ONE, derivatives
 from verifier.ir.evaluation import Calculation
 from verifier.ir.expr import TIME, names_in
 from verifier.ir.loops import Equation
-from verifier.models.modelica.flat import (
-    Flat,
-    der,
-    integral,
-    made,
-    placed,
-    refusal,
-    time_derivatives,
-    underived,
-)
+from verifier.models.modelica.flat import FlatModel, der, integral, time_derivatives, underived
 from verifier.models.modelica.matching import Matching
+from verifier.models.modelica.origins import error_at, errors_at, made_origin
 
 _SAMPLES = 4
 
 
-def choose_states(flat: Flat) -> tuple[tuple[str, ...], dict[str, Equation]]:
+def choose_states(flat: FlatModel) -> tuple[tuple[str, ...], dict[str, Equation]]:
     """The states, and an equation for every other unknown and every derivative."""
     _check_balance(flat)
     constants = {*flat.parameters}
-    unknowns = dict.fromkeys(name for name in flat.variables if name not in constants)
+    unknowns = dict.fromkeys(flat.unknowns)
     for name in sorted(name for equation in flat.equations for name in equation.names):
         if name != (given := underived(name)) and given in constants:
             cause = f"the input {given} is held constant, and the model reads {name}"
-            raise refusal(flat.variables[given].origin, cause, "give it an equation")
+            raise error_at(flat.variables[given].origin, cause, "give it an equation")
         while inner := integral(name):
-            unknowns[name], name = None, inner
+            unknowns[name] = None
+            name = inner
     written = set(unknowns)
-    equations, parents = _differentiated(flat, unknowns)
+    equations, parents = _reduce_index(flat, unknowns)
 
-    def reluctance(rate: str) -> tuple[float, ...]:
-        """To keep what `rate` is the derivative of as a state."""
+    def merit(rate: str) -> tuple[float, ...]:
+        """How strongly we want to keep, as a state, the variable whose derivative is `rate`."""
         variable = flat.variables.get(integral(rate) or "")
         if variable is None:
             return -3, rate in written
@@ -54,9 +47,8 @@ def choose_states(flat: Flat) -> tuple[tuple[str, ...], dict[str, Equation]]:
     columns = [name for name in unknowns if integral(name) and der(name) not in unknowns]
     dummies: set[str] = set()
     while rows:
-        chosen = _dummies(
-            [equations[row] for row in rows], sorted(columns, key=reluctance, reverse=True)[::-1], constants
-        )
+        candidates = sorted(columns, key=merit, reverse=True)[::-1]  # of equals, the last comes first
+        chosen = _choose_dummies([equations[row] for row in rows], candidates, constants)
         dummies.update(chosen)
         rows = [parents[row] for row in rows if parents[row] in parents]
         columns = [inner for name in chosen if (inner := integral(name)) and integral(inner)]
@@ -65,31 +57,34 @@ def choose_states(flat: Flat) -> tuple[tuple[str, ...], dict[str, Equation]]:
     matching = Matching(left.__contains__)
     for equation in equations:
         if not matching.add(equation):
-            raise _surplus(equation)
+            raise _surplus_error(equation)
     return states, matching.matched
 
 
-def _surplus(equation: Equation) -> Exception:
+def _surplus_error(equation: Equation) -> Exception:
     cause = f"no unknown is left for the equation {quoted(equation.origin.text, 200)}"
-    return refusal(equation.origin, cause, "give one equation for each unknown")
+    return error_at(equation.origin, cause, "give one equation for each unknown")
 
 
-def _check_balance(flat: Flat) -> None:
-    unknowns = [name for name, variable in flat.variables.items() if variable.kind == "unknown"]
+def _check_balance(flat: FlatModel) -> None:
+    unknowns = flat.unknowns
     matching = Matching({*unknowns}.__contains__)
     for equation in flat.equations:
         index = matching.append(equation)
         matching.names[index] = [*map(underived, matching.names[index])]
         if matching.augment(index) is not None:
-            raise _surplus(equation)
+            raise _surplus_error(equation)
     if missing := [name for name in unknowns if name not in matching.owners]:
         counts = f"{counted(len(flat.equations), 'equation')} for {counted(len(unknowns), 'unknown')}"
         cause = f"the model has {counts}, and none is left for {listed(missing)}"
-        raise refusal(flat.variables[missing[0]].origin, cause, "give one equation for each unknown")
+        raise error_at(flat.variables[missing[0]].origin, cause, "give one equation for each unknown")
 
 
-def _differentiated(flat: Flat, unknowns: dict[str, None]) -> tuple[list[Equation], dict[int, int]]:
-    """All equations, and for each new one the index of what it is the derivative of. Adds to `unknowns`."""
+def _reduce_index(flat: FlatModel, unknowns: dict[str, None]) -> tuple[list[Equation], dict[int, int]]:
+    """Return all equations, and the index of the one that each new one is the derivative of.
+
+    The derivatives that the new equations bring in are added to `unknowns`.
+    """
     constants = {*flat.parameters}
     matching = Matching(lambda name: name in unknowns and der(name) not in unknowns)
     parents: dict[int, int] = {}
@@ -103,15 +98,16 @@ def _differentiated(flat: Flat, unknowns: dict[str, None]) -> tuple[list[Equatio
                 left, right, origin = matching.equations[old]
                 maker = f"index reduction from {sources[old].text}"
                 text = "the derivative of an equation" if old not in parents else "a higher derivative"
-                with placed(sources[old]):
+                with errors_at(sources[old]):
                     left, right = time_derivatives([left, right], constants)
-                new = Equation(left, right, made(text, maker, sources[old]))
+                new = Equation(left, right, made_origin(text, maker, sources[old]))
                 needed = {der(name) for name in contested if matching.owners[name] == old}
                 if not needed <= new.names or len(parents) > 8 * len(flat.equations):
                     cause = f"{quoted(origin.text, 200)} ties states together, and cannot be differentiated"
-                    raise refusal(origin, cause, "remove the constraint, or make it smooth")
+                    raise error_at(origin, cause, "remove the constraint, or make it smooth")
                 newer[old] = matching.append(new)
-                parents[newer[old]], sources[newer[old]] = old, sources[old]
+                parents[newer[old]] = old
+                sources[newer[old]] = sources[old]
             for name in contested:
                 unknowns[der(name)] = None
                 matching.owners[der(name)] = newer[matching.owners.pop(name)]
@@ -119,10 +115,10 @@ def _differentiated(flat: Flat, unknowns: dict[str, None]) -> tuple[list[Equatio
     return matching.equations, parents
 
 
-def _dummies(equations: Sequence[Equation], candidates: list[str], constants: set[str]) -> list[str]:
-    """One derivative for each equation to give, such that it can do so wherever the solution goes.
+def _choose_dummies(equations: Sequence[Equation], candidates: list[str], constants: set[str]) -> list[str]:
+    """Choose for each equation a derivative that it can be solved for, wherever the solution goes.
 
-    Elimination at a few arbitrary points tells a pivot that cannot vanish: it is the same at all of them.
+    We eliminate at a few arbitrary points. A pivot that is the same at all of them cannot vanish.
     """
     residuals = [equation.residual for equation in equations]
     names = sorted(names_in(*residuals) | {TIME.name})
@@ -137,22 +133,20 @@ def _dummies(equations: Sequence[Equation], candidates: list[str], constants: se
                 column[row] = slope
         while rows:
             is_present = (slopes[:, rows] != 0).any(axis=2)
-            is_safe = is_present & np.isclose(slopes[:, rows], slopes[:, rows, :1], 1e-9, 0).all(axis=2)
-            if not is_safe.any():  # then only where there is no other choice
+            is_steady = np.isclose(slopes[:, rows], slopes[:, rows, :1], rtol=1e-9, atol=0).all(axis=2)
+            is_safe = is_present & is_steady
+            if not is_safe.any():  # a pivot that varies is taken only where there is no other choice
                 is_safe = is_present & (is_present.sum(axis=0) == 1)
             if not is_safe.any():
-                raise refusal(
-                    equations[rows[0]].origin,
-                    f"no one choice of states holds for the whole motion: {equations[rows[0]].origin.text}",
-                    "write the model in independent coordinates, such as an angle",
-                )
+                origin = equations[rows[0]].origin
+                cause = f"no one choice of states holds for the whole motion: {origin.text}"
+                raise error_at(origin, cause, "write the model in independent coordinates, such as an angle")
             at, place = np.argwhere(is_safe)[0]
             row = rows.pop(place)
             chosen.append(candidates[at])
             for other in (other for other in rows if slopes[at, other].any()):
-                taken = np.where(
-                    slopes[:, row] == 0, 0, slopes[:, row] * (slopes[at, other] / slopes[at, row])
-                )
+                factor = slopes[at, other] / slopes[at, row]
+                taken = np.where(slopes[:, row] == 0, 0, slopes[:, row] * factor)
                 rest = slopes[:, other] - taken
                 slopes[:, other] = np.where(abs(rest) <= 1e-12 * abs(taken), 0, rest)
             slopes[at] = 0

@@ -1,33 +1,23 @@
-"""SBML Levels 2 and 3. libsbml parses and flattens; the equations are made here."""
+"""SBML Levels 2 and 3. libsbml parses and flattens a model, and this folder makes its equations."""
 
 from __future__ import annotations
 
-import hashlib
-from pathlib import Path
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
-import libsbml
-
+from verifier.base.extras import missing_extra
 from verifier.ir.model import Model
-from verifier.models.sbml.document import read_document
-from verifier.models.sbml.equations import Equations
-from verifier.models.sbml.lowering import lower
-from verifier.models.sbml.refusals import refuse_unsupported
-from verifier.models.sbml.sources import Sources
-
-__all__ = ["load_sbml"]
+from verifier.models.loading import ModelRequest
 
 
-def load_sbml(path: str, data: bytes, *, amounts: bool) -> Model:
-    """`data` is the content of `path`. With `amounts`, a species' bare name means its amount."""
-    sources = Sources(path, data)
-    document = read_document(sources)  # it owns all its elements, so it must outlive them
-    refuse_unsupported(document.getModel(), sources)
-    digests = [hashlib.sha256(file.data).hexdigest() for file in sources.files]
-    recipe = f"sbml {libsbml.getLibSBMLDottedVersion()} {amounts} {digests}"
-    return lower(
-        Equations(document.getModel(), sources),
-        name=document.getModel().getId() or Path(path).stem,
-        hash=f"sha256:{digests[0]}",
-        fingerprint=hashlib.sha256(recipe.encode()).hexdigest(),
-        amounts=amounts,
-    )
+def load(request: ModelRequest) -> Model:
+    with missing_extra("libsbml", "sbml", "reading it"):
+        # libsbml's import has bare `except` clauses, which in the main thread would swallow a Ctrl-C.
+        if "libsbml" not in sys.modules:
+            pool = ThreadPoolExecutor(1, "verifier")
+            imported = pool.submit(__import__, "libsbml")
+            pool.shutdown(wait=False)
+            imported.result()
+        from verifier.models.sbml.lowering import load_sbml
+
+    return load_sbml(request.path, request.data, amounts=request.amounts)

@@ -10,30 +10,35 @@ from typing import TypeAlias
 
 import libsbml
 
-from verifier.models.sbml.mathml import formulas_of, nodes_of, uses
+from verifier.models.sbml.mathml import formulas_of, names_of
 from verifier.models.sbml.sources import Element, Sources
 
 _Key: TypeAlias = tuple[int, str]  # a file's number, and the id of a model or an external definition in it
 
 
 def check_composition(documents: list[Element], sources: Sources) -> list[Element]:
-    """Returns the models that make up the first document's."""
+    """Check the first document's model and all that it includes, and return those models."""
     models: dict[_Key, Element] = {}
     includes: dict[_Key, list[tuple[_Key, Element]]] = {}
     for number, document in enumerate(documents):
-        definitions = document.getPlugin("comp")
-        for model in (document.getModel(), *(definitions.getListOfModelDefinitions() if definitions else ())):
+        definitions, externals = [], []
+        if plugin := document.getPlugin("comp"):
+            definitions = plugin.getListOfModelDefinitions()
+            externals = plugin.getListOfExternalModelDefinitions()
+        for model in (document.getModel(), *definitions):
             if model is not None:
                 models[number, model.getId()] = model
                 included = includes.setdefault((number, model.getId()), [])
                 included += [((number, each.getModelRef()), each) for each in _submodels(model)]
-        for external in definitions.getListOfExternalModelDefinitions() if definitions else ():
+        for external in externals:
             target = int(Path(external.getSource()).stem)  # the copies are named by their numbers
-            main = documents[target].getModel()
-            name = external.getModelRef() or ("" if main is None else main.getId())
+            name = external.getModelRef()
+            if not name and (main := documents[target].getModel()) is not None:
+                name = main.getId()
             includes.setdefault((number, external.getId()), []).append(((target, name), external))
 
-    used, rescaled = {(0, documents[0].getModel().getId())}, set[_Key]()
+    used = {(0, documents[0].getModel().getId())}
+    rescaled: set[_Key] = set()  # the models that run under a time conversion factor
     for key in _outer_first(includes, sources):
         if key not in used:
             continue
@@ -55,29 +60,24 @@ def local_reads(models: list[Element]) -> dict[tuple[int, int], Counter[str]]:
 
 
 def check_captures(flat: Element, before: dict[tuple[int, int], Counter[str]], sources: Sources) -> None:
-    """libsbml writes outer names into kinetic laws, even where a local parameter hides them."""
+    """Refuse a kinetic law into which libsbml wrote an outer name that a local parameter hides."""
     for law, reads in _laws(flat):
         for name in reads - before.get((law.getLine(), law.getColumn()), reads):
-            cause = (
-                f"the local parameter {name} hides the {name} that an outer model puts in this kinetic law"
-            )
-            raise sources.error(law, cause, "rename one")
+            hidden = f"the {name} that an outer model puts in this kinetic law"
+            raise sources.error(law, f"the local parameter {name} hides {hidden}", "rename one")
 
 
 def _laws(model: Element) -> Iterator[tuple[Element, Counter[str]]]:
     for law in (reaction.getKineticLaw() for reaction in model.getListOfReactions()):
         if law is not None and law.isSetMath() and law.getNumLocalParameters():
-            names = (
-                node.getName() for node, _ in nodes_of(law.getMath()) if node.getType() == libsbml.AST_NAME
-            )
+            names = names_of(law, libsbml.AST_NAME)
             yield law, Counter(name for name in names if name and law.getLocalParameter(name) is not None)
 
 
 def _check_included(document: Element, model: Element | None, by: Element, sources: Sources) -> None:
-    if (document.getLevel(), document.getVersion()) != (by.getLevel(), by.getVersion()):
-        cause = (
-            f"the external model {by.getId()} is Level {document.getLevel()} Version {document.getVersion()}"
-        )
+    level, version = document.getLevel(), document.getVersion()
+    if (level, version) != (by.getLevel(), by.getVersion()):
+        cause = f"the external model {by.getId()} is Level {level} Version {version}"
         raise sources.error(by, cause, f"save it as Level 3 Version {by.getVersion()}, like this file")
     if model is not None and model.isSetConversionFactor():  # flattening drops it
         cause = f"the conversionFactor of the model {model.getId()} is not supported in a submodel"
@@ -101,17 +101,17 @@ def _outer_first(includes: dict[_Key, list[tuple[_Key, Element]]], sources: Sour
 
 def _check_rescaled(model: Element, sources: Sources) -> None:
     for _, element in formulas_of(model):
-        if uses(element, libsbml.AST_FUNCTION_RATE_OF):
+        if names_of(element, libsbml.AST_FUNCTION_RATE_OF):
             cause = "rateOf is not supported under a timeConversionFactor"
             raise sources.error(element, cause, "write the derivative out")
     for function in model.getListOfFunctionDefinitions():
-        if uses(function, libsbml.AST_NAME_TIME):
+        if names_of(function, libsbml.AST_NAME_TIME):
             cause = f"the function {function.getId()} reads the time under a timeConversionFactor"
             raise sources.error(function, cause, "pass the time as an argument")
 
 
 def _check_removals(model: Element, sources: Sources) -> None:
-    """libsbml frees a submodel that is deleted or replaced, and then follows what pointed into it."""
+    """Refuse pointers into a deleted or replaced submodel: libsbml frees it, and then follows them."""
     targets = [(each, each.getReferencedElement()) for each in _references(model)]
     targets = [(reference, target) for reference, target in targets if target is not None]
     for reference, removed in targets:
@@ -128,11 +128,12 @@ def _check_removals(model: Element, sources: Sources) -> None:
 
 
 def _references(model: Element) -> Iterator[Element]:
-    for submodel in _submodels(model):
-        yield from submodel.getListOfDeletions()
-    for element in model.getListOfAllElements() if _submodels(model) else ():
-        if element.getElementName() in ("replacedElement", "replacedBy"):
-            yield element
+    if submodels := _submodels(model):
+        for submodel in submodels:
+            yield from submodel.getListOfDeletions()
+        for element in model.getListOfAllElements():
+            if element.getElementName() in ("replacedElement", "replacedBy"):
+                yield element
 
 
 def _lineage(element: Element) -> Iterator[Element]:

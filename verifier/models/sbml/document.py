@@ -1,17 +1,19 @@
-"""From the files to one flat libsbml document."""
+"""Makes one flat libsbml document from a model's files. Refuses it if it is invalid, or is not an ODE."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import libsbml
 
-from verifier.base.errors import VerifierError
+from verifier.base.errors import VerifierError, place
 from verifier.base.wording import counted, printable
 from verifier.models.sbml.composition import check_captures, check_composition, local_reads
-from verifier.models.sbml.refusals import refuse_packages
+from verifier.models.sbml.mathml import formulas_of, names_of
 from verifier.models.sbml.sources import Element, Sources
 
 # Faults that published models often have, and that cannot change an equation.
@@ -29,11 +31,27 @@ _HARMLESS = {
     libsbml.EmptyListInKineticLaw,
     libsbml.EmptyListOfUnits,
 }
+_MOST_SHOWN = 20
+_REMEDIES = {
+    "event": "write an event on time as a piecewise formula",
+    "delay": "replace a delay by a chain of states",
+    "algebraic rule": "solve an algebraic rule for one variable and make it an assignment rule",
+    "fast reaction": 'give a fast reaction its true rate and fast="false"',
+    "constraint": "remove a constraint and state it as a check on the results",
+    "package": "export the model as core SBML with kinetic laws",
+}
+
+
+class _UnsupportedPart(NamedTuple):
+    path: str
+    line: int | None
+    kind: str  # a key of _REMEDIES
+    name: str
 
 
 def read_document(sources: Sources) -> Element:
     if not sources.files[0].links:
-        return _flat_document(sources, None)
+        return _flat_document(sources, folder=None)
     # libsbml opens external models itself. It gets copies, so that it reads just what was checked and hashed.
     with TemporaryDirectory(prefix="verifier-sbml-") as folder:
         return _flat_document(sources, Path(folder))
@@ -49,7 +67,13 @@ def _flat_document(sources: Sources, folder: Path | None) -> Element:
             (copy := folder / f"{number}.xml").write_text(text, encoding="utf-8")
             documents.append(libsbml.readSBMLFromFile(str(copy)))
     document = documents[0]
-    refuse_packages(document.getModel(), sources)
+    packages = [
+        _UnsupportedPart(file.path, line, "package", printable(name))
+        for file in sources.files
+        for name, line in file.packages.items()
+    ]
+    if packages:  # they are refused first, because validation and flattening stumble on them
+        raise _refusal([*packages, *_unsupported_parts(document.getModel(), sources)])
     for each in documents:
         _raise_logged(each, sources, "this is not valid SBML")
     if document.getModel() is None:
@@ -59,6 +83,8 @@ def _flat_document(sources: Sources, folder: Path | None) -> Element:
         reads = local_reads(check_composition(documents, sources))
         _flatten(document, sources)
         check_captures(document.getModel(), reads, sources)
+    if parts := list(_unsupported_parts(document.getModel(), sources)):
+        raise _refusal(parts)
     return document
 
 
@@ -86,8 +112,44 @@ def _raise_logged(document: Element, sources: Sources, heading: str) -> None:
     if not errors:
         return
     first = min(errors, key=lambda error: error.getErrorId() == libsbml.CompModelFlatteningFailed)
-    # A message is the rule, a reference to the specification, then what was found, if anything.
+    # libsbml's message is the rule, a reference to the specification, and then what was found, if anything.
     found = re.split(r"\nReference:.*\n", first.getMessage())[-1].strip() or first.getShortMessage()
-    others = f" (and {counted(len(errors) - 1, 'more error')})" if len(errors) > 1 else ""
-    cause = f"{heading}: {printable(' '.join(found.split()))[:400].rstrip('.')}{others}"
+    cause = f"{heading}: {printable(' '.join(found.split()))[:400].rstrip('.')}"
+    if len(errors) > 1:
+        cause += f" (and {counted(len(errors) - 1, 'more error')})"
     raise sources.error(first, cause, "mend it, or export the model again")
+
+
+def _unsupported_parts(model: Element | None, sources: Sources) -> Iterator[_UnsupportedPart]:
+    if model is None:
+        return
+    # A rule or a constraint without math has no effect.
+    elements = {
+        "event": model.getListOfEvents(),
+        "algebraic rule": [it for it in model.getListOfRules() if it.isAlgebraic() and it.isSetMath()],
+        "fast reaction": [it for it in model.getListOfReactions() if it.isSetFast() and it.getFast()],
+        "constraint": [it for it in model.getListOfConstraints() if it.isSetMath()],
+    }
+    for kind, found in elements.items():
+        for element in found:
+            yield _UnsupportedPart(*sources.place(element.getLine()), kind, element.getIdAttribute())
+    for name, element in formulas_of(model):
+        if names_of(element, libsbml.AST_FUNCTION_DELAY):
+            yield _UnsupportedPart(*sources.place(element.getLine()), "delay", f"in {name}" if name else "")
+
+
+def _refusal(parts: list[_UnsupportedPart]) -> VerifierError:
+    """One error that names all the parts, so that the user need not find them one by one."""
+    parts.sort(key=lambda part: (part.path, part.line or 0))
+    first = parts[0]
+    shown = []
+    for path, line, kind, name in parts[:_MOST_SHOWN]:
+        shown.append(f"{kind} {name}".strip())
+        if len(parts) > 1:
+            where = f"line {line}" if path == first.path and line else place(path, line)
+            shown[-1] += f" ({where})"
+    cause = f"not supported: {', '.join(shown)}"
+    if len(parts) > _MOST_SHOWN:
+        cause += f" and {len(parts) - _MOST_SHOWN:,} more"
+    remedy = "; ".join(dict.fromkeys(_REMEDIES[part.kind] for part in parts))
+    return VerifierError(cause, remedy, path=first.path, line=first.line)

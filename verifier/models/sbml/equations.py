@@ -1,17 +1,19 @@
 """The equations that an SBML model stands for.
 
-A symbol goes by its id. The other names hold characters that no id can: `amount(S)`, `[S]`, `d(x)/dt` and
-`reaction.parameter`.
+A symbol is named by its id. The names that we add have characters that no id can have, so they cannot clash
+with one: `amount(S)`, `[S]`, `d(x)/dt` and `reaction.parameter`.
 """
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
+import libsbml
+
 from verifier.base.wording import exact, listed
 from verifier.ir.blocks import Assignment
 from verifier.ir.expr import GIVEN, TIME, Call, Expr, Name, Number, call, names_in
-from verifier.models.sbml.mathml import RATE_OF, Translator, formula_text, substituted
+from verifier.models.sbml.mathml import RATE_OF, MathTranslator, rewrite
 from verifier.models.sbml.sources import Element, Sources
 from verifier.models.sbml.symbols import SbmlSymbols, participants
 
@@ -26,7 +28,7 @@ def rate_name(name: str) -> str:
     return f"d({name})/dt"
 
 
-class Equations:
+class SbmlEquations:
     def __init__(self, model: Element, sources: Sources) -> None:
         self.sources = sources
         self.symbols = symbols = SbmlSymbols(model, sources)
@@ -37,13 +39,14 @@ class Equations:
         self.setters: dict[str, Assignment] = {}  # by the name whose value is given
         self.species: dict[str, SpeciesNames] = {}
         self.changes: dict[str, dict[str, Expr]] = {}  # by reaction and species: amount for a unit of extent
-        self._model, self._translator = model, Translator(model, sources)
-        self._rates_read: dict[str, Element] = {}
+        self._model = model
+        self._translator = MathTranslator(model, sources)
+        self._rates_read: dict[str, Element] = {}  # for each symbol in a rateOf, the first formula with that
 
         for name, compartment in symbols.compartments.items():
             self._add_quantity(name, compartment, compartment.getSize() if compartment.isSetSize() else None)
         for name, parameter in symbols.parameters.items():
-            self._add_quantity(name, parameter, parameter.getValue() if parameter.isSetValue() else None)
+            self._add_parameter(name, parameter)
         terms: dict[str, list[str]] = {}
         for name, reaction in symbols.reactions.items():
             self._add_reaction(name, reaction)
@@ -76,20 +79,22 @@ class Equations:
             self._rates_read.setdefault(target.name, element)
             return Name(rate_name(target.name))
 
-        expr = self._translator.expression(element)
+        expr = self._translator.expression(element, element.getMath())
         unknown = (read for read in names_in(expr) if read not in self.symbols.declared and read not in local)
         if undefined := sorted({*unknown} - {TIME.name}):
             cause = f"the formula for {name} reads {listed(undefined)}, which the model does not define"
             raise self.sources.error(element, cause, "declare it, or correct the name")
-        return self._define(name, substituted(expr, bind), element, formula_text(element))
+        return self._define(name, rewrite(expr, bind), element, libsbml.formulaToL3String(element.getMath()))
 
     def _is_constant(self, expr: Expr) -> bool:
-        return all(
-            name in self.symbols.parameters and not self.symbols.has_rule(name) for name in names_in(expr)
-        )
+        symbols = self.symbols
+        return all(name in symbols.parameters and not symbols.has_rule(name) for name in names_in(expr))
+
+    def _add_parameter(self, name: str, parameter: Element) -> None:
+        self._add_quantity(name, parameter, parameter.getValue() if parameter.isSetValue() else None)
 
     def _add_quantity(self, name: str, element: Element, value: float | None) -> None:
-        """Anything that has one value: all but species and reactions."""
+        """Add a symbol that has a single value: a compartment, a parameter or a species reference."""
         if not self._add_rule(name):
             self.constants.append(name)
         if name not in self.blocks:
@@ -120,15 +125,13 @@ class Equations:
             if (own := parameter.getId()) in local:
                 raise self.sources.error(parameter, f"the id {own} is used twice in {name}", "rename one")
             local[own] = f"{name}.{own}"
-            self._add_quantity(
-                local[own], parameter, parameter.getValue() if parameter.isSetValue() else None
-            )
+            self._add_parameter(local[own], parameter)
         self.blocks[name] = self._formula(name, law, local)
         changes = self.changes[name] = {}
         for index, (reference, sign) in enumerate(participants(reaction)):
             count = self._stoichiometry(reference, name, index)
             if not self.symbols.species[species := reference.getSpecies()].getBoundaryCondition():
-                changes[species] = _sum(changes.get(species), count if sign > 0 else _negated(count))
+                changes[species] = _add_change(changes.get(species), count, sign)
         for species, change in changes.items():
             if (factor := self._conversion_factor(self.symbols.species[species])) is not None:
                 changes[species] = call("mul", factor, change)
@@ -139,8 +142,9 @@ class Equations:
             name = name or f"stoichiometry({reaction}, {index + 1})"
             self.blocks[name] = self._formula(name, reference.getStoichiometryMath())
             return Name(name)
-        is_given = reference.getLevel() == 2 or reference.isSetStoichiometry()  # Level 3 has no default
-        value = reference.getStoichiometry() / reference.getDenominator() if is_given else None
+        value = None
+        if reference.getLevel() == 2 or reference.isSetStoichiometry():  # Level 3 has no default
+            value = reference.getStoichiometry() / reference.getDenominator()
         if name:
             self._add_quantity(name, reference, value)
             return Name(name)
@@ -169,10 +173,11 @@ class Equations:
         return SpeciesNames(f"amount({name})", name, size)
 
     def _add_species(self, name: str, species: Element, reactions: list[str]) -> None:
-        """A species is held in one form, as an amount or a concentration, and a block gives the other."""
+        """A species is held either as an amount or as a concentration, and a block gives the other form."""
         amount, concentration, size = self.species[name] = self._species_names(name, species)
+        other_form = {} if concentration is None else {amount: concentration, concentration: amount}
 
-        def converted(output: str, value: Name) -> Assignment:
+        def convert(output: str, value: Name) -> Assignment:
             op, sign = ("mul", "*") if output == amount else ("div", "/")
             return self._define(output, call(op, value, size), species, f"{value.name} {sign} {size.name}")
 
@@ -181,38 +186,36 @@ class Equations:
         elif reactions:
             self.states.append(held := amount)
             self.blocks[rate_name(amount)] = self._balance(name, species, reactions)
-        else:  # it is the amount that stays when the compartment changes
-            self.constants.append(held := amount if self.symbols.has_rule(size.name) else name)
-        if concentration is not None:
-            other = concentration if held == amount else amount
-            self.blocks[other] = converted(other, Name(held))
+        else:  # when the compartment's size changes, it is the amount that stays constant
+            held = amount if self.symbols.has_rule(size.name) else name
+            self.constants.append(held)
+        if other := other_form.get(held):
+            self.blocks[other] = convert(other, Name(held))
         if name in self.symbols.assignment_rules:
             return
 
-        # The start is given in one form too, and that form stays when the compartment's size is set.
-        if name in self.symbols.initial_assignments:
-            given, value = name, None
-        elif species.isSetInitialAmount():
-            given, value = amount, species.getInitialAmount()
-        elif not species.isSetInitialConcentration():
-            given, value = name, None
-        elif concentration is None:
-            cause = f"{name} has a concentration, but its compartment {size.name} has no dimensions"
-            raise self.sources.error(species, cause, "give it an initialAmount")
-        else:
-            given, value = concentration, species.getInitialConcentration()
+        # The initial value is given in one form too, which keeps its value when a user sets the size.
+        given, value = name, None
+        if name not in self.symbols.initial_assignments:
+            if species.isSetInitialAmount():
+                given, value = amount, species.getInitialAmount()
+            elif species.isSetInitialConcentration():
+                if concentration is None:
+                    cause = f"{name} has a concentration, but its compartment {size.name} has no dimensions"
+                    raise self.sources.error(species, cause, "give it an initialAmount")
+                given, value = concentration, species.getInitialConcentration()
         self._add_start(given, species, value)
-        if concentration is not None:
-            other = concentration if given == amount else amount
-            self.initial[other] = converted(other, Name(given))
-            self.setters[other] = converted(given, GIVEN)
+        if other := other_form.get(given):
+            self.initial[other] = convert(other, Name(given))
+            self.setters[other] = convert(given, GIVEN)
 
     def _balance(self, name: str, species: Element, reactions: list[str]) -> Assignment:
         terms, texts = [], []
         for reaction in reactions:
             change = self.changes[reaction][name]
             terms.append(_scaled(change, Name(reaction)))
-            texts.append({"1": "", "-1": "-"}.get(factor := _text(change), f"{factor} * ") + reaction)
+            factor = _text(change)
+            texts.append({"1": reaction, "-1": f"-{reaction}"}.get(factor, f"{factor} * {reaction}"))
         text = " + ".join(texts).replace("+ -", "- ")
         return self._define(rate_name(self.species[name].amount), call("add", *terms), species, text)
 
@@ -236,19 +239,23 @@ class Equations:
             self.blocks[rate_name(name)] = self._define(rate_name(name), rate(name), reader, "0")
 
 
-def _negated(value: Expr) -> Expr:
-    return Number(-value.value) if isinstance(value, Number) else call("neg", value)
-
-
-def _sum(left: Expr | None, right: Expr) -> Expr:
-    if isinstance(left, Number) and isinstance(right, Number):
-        return Number(left.value + right.value)
-    return right if left is None else call("add", left, right)
+def _add_change(earlier: Expr | None, count: Expr, sign: int) -> Expr:
+    """Add a stoichiometry to a species' change, for a species may be in one reaction several times."""
+    if isinstance(count, Number):
+        count = Number(sign * count.value)
+        if isinstance(earlier, Number):
+            return Number(earlier.value + count.value)
+    elif sign < 0:
+        count = call("neg", count)
+    return count if earlier is None else call("add", earlier, count)
 
 
 def _scaled(factor: Expr, value: Expr) -> Expr:
-    if isinstance(factor, Number) and abs(factor.value) == 1:
-        return value if factor.value > 0 else call("neg", value)
+    match factor:
+        case Number(1):
+            return value
+        case Number(-1):
+            return call("neg", value)
     return call("mul", factor, value)
 
 

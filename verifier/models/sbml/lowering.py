@@ -1,22 +1,32 @@
-"""From the equations to a `Model`: the names that users see, and what reactions conserve."""
+"""Turns an SBML file into a `Model`, with the names that users see and what reactions conserve."""
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import libsbml
 
 from verifier.ir.blocks import Assignment, in_order, needed_for
 from verifier.ir.expr import Expr, Name, Number, names_in
 from verifier.ir.model import Model, Species
 from verifier.ir.start import ScalarStart
-from verifier.models.sbml.equations import Equations, rate_name
+from verifier.models.sbml.document import read_document
+from verifier.models.sbml.equations import SbmlEquations, rate_name
 from verifier.models.sbml.mathml import with_values
+from verifier.models.sbml.sources import Sources
 
 
-def lower(equations: Equations, *, name: str, hash: str, fingerprint: str, amounts: bool) -> Model:
+def load_sbml(path: str, data: bytes, *, amounts: bool) -> Model:
+    """`data` is the content of `path`. With `amounts`, a species' bare name means its amount."""
+    sources = Sources(path, data)
+    document = read_document(sources)  # it owns all its elements, so it must outlive them
+    equations = SbmlEquations(document.getModel(), sources)
     symbols = equations.symbols
     meanings = _meanings(equations, amounts)
     blocks = in_order(equations.blocks.values())
-    # What can be set starts from its own value or from none, never from its block.
+    # A value that can be set starts from its own initial value, if it has one, and never from its block.
     settable = {setter.output for setter in equations.setters.values()}
     timeless = {block.output: block for block in blocks if block.output not in settable}
     defaults = in_order({**timeless, **equations.initial}.values())
@@ -26,7 +36,7 @@ def lower(equations: Equations, *, name: str, hash: str, fingerprint: str, amoun
     shown = shown or [each for each in symbols.declared if each in equations.initial or each in timeless]
     rates = tuple(Name(rate_name(state)) for state in equations.states)
 
-    # A constant without a value is in the way only if something needs it.
+    # A constant without a value is dropped, with all that reads it, unless the solve needs it.
     needed = _read_by([*(meanings[each] for each in shown), *(rate.name for rate in rates)], blocks)
     needed |= _read_by([*equations.states, *needed], defaults)
     undefined = _readers(settable - needed - equations.initial.keys(), defaults) & {*equations.constants}
@@ -35,28 +45,30 @@ def lower(equations: Equations, *, name: str, hash: str, fingerprint: str, amoun
     parameters = tuple(each for each in equations.constants if each not in absent)
 
     fixed = _from_parameters(parameters, blocks)
-    closed = _closed(equations, fixed)
-    setters = {
-        each: equations.setters[meant] for each, meant in meanings.items() if meant in equations.setters
-    }
+    closed = _closed_species(equations, fixed)
+    setters = equations.setters
+    settings = {each: setters[meant] for each, meant in meanings.items() if meant in setters}
+    species = []
+    for name, forms in equations.species.items():
+        if meanings[name] == forms.amount:
+            species.append(Species(name, name, Number(1.0)))
+        else:
+            species.append(Species(name, forms.amount, fixed.get(forms.size.name)))
+    digests = [hashlib.sha256(file.data).hexdigest() for file in sources.files]
+    recipe = f"sbml {libsbml.getLibSBMLDottedVersion()} {amounts} {digests}"
     return Model(
-        name=name,
-        path=equations.sources.path,
-        hash=hash,
-        fingerprint=fingerprint,
+        name=document.getModel().getId() or Path(path).stem,
+        path=path,
+        hash=f"sha256:{digests[0]}",
+        fingerprint=hashlib.sha256(recipe.encode()).hexdigest(),
         states=tuple(equations.states),
         parameters=parameters,
-        start=ScalarStart(tuple(equations.states), parameters, defaults, setters),
+        start=ScalarStart(tuple(equations.states), parameters, defaults, settings),
         blocks=blocks,
         rates=rates,
         outputs={each: Name(meant) for each, meant in meanings.items() if meant not in absent},
         default_outputs=tuple(shown),
-        species=tuple(
-            Species(each, each, Number(1.0))
-            if meanings[each] == names.amount
-            else Species(each, names.amount, fixed.get(names.size.name))
-            for each, names in equations.species.items()
-        ),
+        species=tuple(species),
         reactions=tuple(
             {each: with_values(change, fixed) for each, change in changes.items() if each in closed}
             for changes in equations.changes.values()
@@ -65,11 +77,12 @@ def lower(equations: Equations, *, name: str, hash: str, fingerprint: str, amoun
     )
 
 
-def _meanings(equations: Equations, amounts: bool) -> dict[str, str]:
+def _meanings(equations: SbmlEquations, amounts: bool) -> dict[str, str]:
     """For each name that a user may give, its name in the equations."""
     meanings = {name: name for name in (*equations.species, *equations.symbols.declared)}
     for name, (amount, concentration, _) in equations.species.items():
-        meanings[name] = amount if amounts else name
+        if amounts:
+            meanings[name] = amount
         meanings[f"amount({name})"] = amount
         if concentration is not None:
             meanings[f"[{name}]"] = concentration
@@ -81,7 +94,7 @@ def _read_by(names: list[str], steps: Sequence[Assignment]) -> set[str]:
 
 
 def _readers(names: Iterable[str], steps: Sequence[Assignment]) -> set[str]:
-    """The names, and all that depends on them."""
+    """The names themselves, and every output that depends on one of them."""
     found = set(names)
     for step in steps:
         if not found.isdisjoint(step.inputs):
@@ -90,7 +103,7 @@ def _readers(names: Iterable[str], steps: Sequence[Assignment]) -> set[str]:
 
 
 def _from_parameters(parameters: Iterable[str], blocks: Sequence[Assignment]) -> dict[str, Expr]:
-    """All that is constant in time, each as an expression of the parameters alone."""
+    """Each value that is constant in time, as an expression of the parameters alone."""
     fixed: dict[str, Expr] = {name: Name(name) for name in parameters}
     for block in blocks:
         if all(name in fixed for name in block.inputs):
@@ -98,7 +111,8 @@ def _from_parameters(parameters: Iterable[str], blocks: Sequence[Assignment]) ->
     return fixed
 
 
-def _closed(equations: Equations, fixed: dict[str, Expr]) -> set[str]:
+def _closed_species(equations: SbmlEquations, fixed: dict[str, Expr]) -> set[str]:
+    """The species that reactions change, by amounts that are all constant in time."""
     reacting: set[str] = set()
     varying: set[str] = set()
     for changes in equations.changes.values():

@@ -1,4 +1,4 @@
-"""A pass over the XML before libsbml sees it.
+"""Checks and mends the XML before libsbml sees it.
 
 libsbml reads `<cn>1,5</cn>` as 1, rounds e-notation twice, holds integers in 32 bits, takes a misshapen
 piecewise for another one and overflows its stack on deep nesting. This pass mends or refuses those, and
@@ -7,13 +7,13 @@ moves no line.
 
 from __future__ import annotations
 
-import codecs
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 from xml.parsers import expat
 
 from verifier.base.errors import VerifierError
+from verifier.base.text import decode
 from verifier.base.wording import quoted
 
 MOST_DEPTH = 1000
@@ -31,20 +31,11 @@ _NUMBERS = {
     "e-notation": rf"{_DECIMAL}\|{_INTEGER}",
     "rational": rf"{_INTEGER}\|[+-]?0*[1-9][0-9]{{0,299}}",
 }
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-    b"<\0": "utf-16-le",
-    b"\0<": "utf-16-be",
-}
-# fbc calls itself optional, but with these the fluxes come from an optimisation.
+# The fbc package calls itself optional, but with any of these the fluxes come from an optimisation.
 _FLUX_BALANCE = {"objective", "fluxBound", "lowerFluxBound", "upperFluxBound"}
 
 
-class Edit(NamedTuple):
+class _Edit(NamedTuple):
     start: int
     end: int
     text: str
@@ -60,13 +51,13 @@ class Link(NamedTuple):
 
 
 @dataclass
-class _Element:
+class _OpenTag:
     namespace: str
     name: str
     attributes: dict[str, str]
     line: int
     start: int
-    is_remark: bool  # in notes or an annotation, where anything may stand
+    is_remark: bool  # whether it is in notes or an annotation, which may hold anything
     children: list[str] = field(default_factory=list)
     text: str = ""
 
@@ -75,13 +66,14 @@ class Markup:
     def __init__(self, path: str, data: bytes) -> None:
         self.path, self.data = path, data
         self.links: list[Link] = []
-        self.packages: dict[str, int] = {}  # those that change the model's meaning, each with a line
+        self.packages: dict[str, int] = {}  # the line of each package that changes the model's meaning
         self._xml = _as_utf8(path, data)
         self.lines = self._xml.count(b"\n") + 1
-        self._edits: list[Edit] = []
-        self._open: list[_Element] = []
+        self._edits: list[_Edit] = []
+        self._open: list[_OpenTag] = []
         self._parser = parser = expat.ParserCreate("utf-8", " ")
-        parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
+        parser.StartElementHandler = self._start
+        parser.EndElementHandler = self._end
         parser.CharacterDataHandler = self._characters
         parser.EntityDeclHandler = parser.SkippedEntityHandler = self._entity
         try:
@@ -91,13 +83,13 @@ class Markup:
             self._fail(cause, "mend it, or export the model again", problem.lineno)
 
     def text(self, sources: list[str], lines_before: int) -> str:
-        """The mended XML, with each link's new source, moved down by some lines."""
-        relinked = [
-            Edit(link.start, link.end, f'"{source}"')
-            for link, source in zip(self.links, sources, strict=True)
-        ]
-        parts, done = ['<?xml version="1.0" encoding="UTF-8"?>', "\n" * lines_before], 0
-        for start, end, text in sorted([*self._edits, *relinked]):
+        """The mended XML, with the links pointing to `sources`, after `lines_before` empty lines."""
+        edits = self._edits.copy()
+        for link, source in zip(self.links, sources, strict=True):
+            edits.append(_Edit(link.start, link.end, f'"{source}"'))
+        parts = ['<?xml version="1.0" encoding="UTF-8"?>', "\n" * lines_before]
+        done = 0
+        for start, end, text in sorted(edits):
             parts += [self._xml[done:start].decode(), text, "\n" * self._xml.count(b"\n", start, end)]
             done = end
         return "".join([*parts, self._xml[done:].decode()])
@@ -118,11 +110,12 @@ class Markup:
         if self._open:
             parent = self._open[-1]
             parent.children.append(name)
-            parent.text += "|" if name == "sep" else ""
+            if name == "sep":
+                parent.text += "|"
             is_remark |= parent.is_remark
         else:
             self._check_root(name, attributes, line)
-        self._open.append(_Element(namespace, name, attributes, line, start, is_remark))
+        self._open.append(_OpenTag(namespace, name, attributes, line=line, start=start, is_remark=is_remark))
         if is_remark:
             return
         for package, local in map(_in_package, (tag, *attributes)):
@@ -164,7 +157,7 @@ class Markup:
         elif expected := _expected_content(element.name, element.children):
             self._fail(f"this <{element.name}> must hold {expected}", "mend the formula", element.line)
 
-    def _mend_number(self, element: _Element) -> None:
+    def _mend_number(self, element: _OpenTag) -> None:
         kind = element.attributes.get("type", "real").strip()
         parts = [part.strip() for part in element.text.split("|")]
         if element.attributes.get("base", "10").strip() != "10":
@@ -178,13 +171,14 @@ class Markup:
         end = self._xml.index(b">", self._parser.CurrentByteIndex) + 1
         tag = self._xml[self._parser.CurrentByteIndex + 2 : end - 1].decode().strip()
         declared = f"xmlns:{tag.partition(':')[0]}" if ":" in tag else "xmlns"
-        self._edits.append(Edit(element.start, end, f'<{tag} {declared}="{_MATHML}">{value!r}</{tag}>'))
+        self._edits.append(_Edit(element.start, end, f'<{tag} {declared}="{_MATHML}">{value!r}</{tag}>'))
 
 
 def _in_package(qualified: str) -> tuple[str | None, str]:
     namespace, _, name = qualified.rpartition(" ")
-    package = _PACKAGE.fullmatch(namespace)
-    return package[1] if package else None, name
+    if package := _PACKAGE.fullmatch(namespace):
+        return package[1], name
+    return None, name
 
 
 def _expected_content(name: str, children: list[str]) -> str | None:
@@ -202,29 +196,20 @@ def _expected_content(name: str, children: list[str]) -> str | None:
             return "an operator"
         case "apply", _ if len(children) > MOST_OPERANDS:  # libsbml nests a sum or product that deep
             return f"at most {MOST_OPERANDS:,} operands"
-        case (
-            ("apply", ["log", "logbase", *operands])
-            | ("apply", ["root", "degree", *operands])
-            | (
-                "apply",
-                ["log" | "root", *operands],
-            )
-        ):
-            return "one operand" if len(operands) != 1 or operands[0] in ("logbase", "degree") else None
+        case "apply", ["log", "logbase", *rest] | ["root", "degree", *rest] | ["log" | "root", *rest]:
+            if len(rest) != 1 or rest[0] in ("logbase", "degree"):
+                return "one operand"
         case "apply", _ if {"logbase", "degree", "bvar"} & {*children}:
             return "an operator and its operands only"
     return None
 
 
 def _as_utf8(path: str, data: bytes) -> bytes:
-    """Without the XML declaration, which editors leave untrue or push off the first line."""
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
+    """The text as UTF-8, without its XML declaration, which editors leave untrue or push off line 1."""
     try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError:
-        if encoding:
-            raise VerifierError(f"this is not valid {encoding}", "save it as UTF-8", path=path) from None
-        text = data.decode("latin-1")  # ids and numbers are ASCII, so a wrong guess only garbles remarks
+        text = decode(data, "windows-1252")  # ids and numbers are ASCII, so only remarks can be garbled
+    except VerifierError as error:
+        raise error.at(path) from None
     if not text.strip():
         raise VerifierError("the file is empty", "give an SBML model", path=path)
     text = re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff"))

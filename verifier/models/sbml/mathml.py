@@ -1,4 +1,4 @@
-"""libsbml's syntax trees as expressions. Nothing here recurses: a long sum is a deep tree."""
+"""Turns libsbml's syntax trees into expressions. Nothing here recurses, because a long sum is a deep tree."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from verifier.base.wording import counted, listed
 from verifier.ir.expr import TIME, Call, Expr, Name, Number, call, names_in, walk
 from verifier.models.sbml.sources import Element, Sources
 
-RATE_OF = "rateOf"  # not an operation of the IR: `Equations` replaces it
+RATE_OF = "rateOf"  # not an operation of the IR: `SbmlEquations` replaces it
 MOST_NODES = 200_000  # functions that call functions can double a formula at each level
 
 
 class _Operator(NamedTuple):
     build: Callable[..., Expr]
-    least: int = 1
+    least: int = 1  # the range of its number of arguments
     most: float = 1
 
 
@@ -33,14 +33,16 @@ def _constant(value: Expr) -> _Operator:
     return _Operator(lambda: value, 0, 0)
 
 
-def _folded(op: str, of_none: float) -> _Operator:
-    return _Operator(lambda *args: call(op, *args) if args else Number(of_none), 0, math.inf)
+def _folded(op: str, if_empty: float) -> _Operator:
+    return _Operator(lambda *args: call(op, *args) if args else Number(if_empty), 0, math.inf)
 
 
 def _chained(op: str) -> _Operator:
     def build(*args: Expr) -> Expr:
-        tests = [call(op, *pair) for pair in pairwise(args)]
-        return Number(1.0) if not tests else tests[0] if len(tests) == 1 else call("and", *tests)
+        tests = [call(op, *pair) for pair in pairwise(args)]  # a < b < c means a < b and b < c
+        if len(tests) > 1:
+            return call("and", *tests)
+        return tests[0] if tests else Number(1.0)
 
     return _Operator(build, 1, math.inf)
 
@@ -89,8 +91,8 @@ _FUNCTIONS = {
     "power": _plain("pow", 2),
     "rem": _plain("rem", 2),
     "quotient": _Operator(lambda left, right: call("trunc", call("div", left, right)), 2, 2),
-    "max": _folded("max", math.nan)._replace(least=1),
-    "min": _folded("min", math.nan)._replace(least=1),
+    "max": _plain("max")._replace(most=math.inf),
+    "min": _plain("min")._replace(most=math.inf),
     "piecewise": _Operator(_piecewise, 0, math.inf),
     "rate_of": _plain(RATE_OF),
 }
@@ -123,8 +125,8 @@ _OPERATORS: dict[int, _Operator] = {
 _STAND_INS = ("http://sbml.org/annotations/distribution", "http://sbml.org/annotations/symbols")
 
 
-def nodes_of(tree: Element) -> Iterator[tuple[Element, int]]:
-    """Each node, with its number of children, after those children."""
+def _nodes_of(tree: Element) -> Iterator[tuple[Element, int]]:
+    """Yield each node and its number of children. Children come before their parent."""
     stack = [(tree, -1)]
     while stack:
         node, count = stack.pop()
@@ -136,8 +138,11 @@ def nodes_of(tree: Element) -> Iterator[tuple[Element, int]]:
             stack.extend((node.getChild(index), -1) for index in reversed(range(count)))
 
 
-def uses(element: Element, kind: int) -> bool:
-    return element.isSetMath() and any(node.getType() == kind for node, _ in nodes_of(element.getMath()))
+def names_of(element: Element, kind: int) -> list[str]:
+    """The name of each node of one kind in the element's formula, if it has a formula."""
+    if not element.isSetMath():
+        return []
+    return [node.getName() for node, _ in _nodes_of(element.getMath()) if node.getType() == kind]
 
 
 def formulas_of(model: Element) -> Iterator[tuple[str, Element]]:
@@ -150,8 +155,8 @@ def formulas_of(model: Element) -> Iterator[tuple[str, Element]]:
         yield from ((reaction.getId(), part) for part in parts if part is not None)
 
 
-def substituted(expr: Expr, replace: Callable[[Expr], Expr]) -> Expr:
-    """With `replace` applied to each node, after its arguments."""
+def rewrite(expr: Expr, replace: Callable[[Expr], Expr]) -> Expr:
+    """Apply `replace` to each node, from the leaves up."""
     done: dict[int, Expr] = {}
     for node in walk(expr):
         rebuilt = Call(node.op, tuple(done[id(arg)] for arg in node.args)) if isinstance(node, Call) else node
@@ -160,49 +165,45 @@ def substituted(expr: Expr, replace: Callable[[Expr], Expr]) -> Expr:
 
 
 def with_values(expr: Expr, values: Mapping[str, Expr]) -> Expr:
-    return substituted(expr, lambda node: values.get(node.name, node) if isinstance(node, Name) else node)
+    return rewrite(expr, lambda node: values.get(node.name, node) if isinstance(node, Name) else node)
 
 
-def formula_text(element: Element) -> str:
-    return str(libsbml.formulaToL3String(element.getMath()))
-
-
-class Translator:
+class MathTranslator:
     """Turns a model's formulas into expressions, with its functions written out."""
 
     def __init__(self, model: Element, sources: Sources) -> None:
         self._sources = sources
         self._definitions = {each.getId(): each for each in model.getListOfFunctionDefinitions()}
-        # A function that is wrong is only an error where it is called.
+        # A faulty function is kept as its error, which is raised only if the function is called.
         self._functions: dict[str, tuple[list[str], Expr] | VerifierError] = {}
-        calls = {name: self._calls(definition) for name, definition in self._definitions.items()}
+        calls = {
+            name: [called for called in names_of(each, libsbml.AST_FUNCTION) if called in self._definitions]
+            for name, each in self._definitions.items()
+        }
         try:
             order = list(TopologicalSorter(calls).static_order())
         except CycleError as problem:
-            cycle = problem.args[1][1:]
-            cause = f"the function {cycle[0]} calls itself"
-            cause += f" through {listed(cycle[1:])}" if cycle[1:] else ""
-            raise sources.error(self._definitions[cycle[0]], cause, "SBML allows no recursion") from None
+            _, first, *others = problem.args[1]
+            cause = f"the function {first} calls itself"
+            if others:
+                cause += f" through {listed(others)}"
+            raise sources.error(self._definitions[first], cause, "SBML allows no recursion") from None
         for name in order:
             try:
                 self._functions[name] = self._function(name, self._definitions[name])
             except VerifierError as problem:
                 self._functions[name] = problem
 
-    def expression(self, element: Element, tree: Element | None = None) -> Expr:
+    def expression(self, element: Element, tree: Element) -> Expr:
+        """Translate `tree`, which is the formula of `element` or a part of it."""
         results: list[Expr] = []
         try:
-            for node, count in nodes_of(element.getMath() if tree is None else tree):
+            for node, count in _nodes_of(tree):
                 first = len(results) - count
                 results[first:] = [self._node(node, results[first:])]
         except VerifierError as problem:
             raise problem.at(*self._sources.place(element.getLine())) from None
         return results[0]
-
-    def _calls(self, definition: Element) -> list[str]:
-        nodes = nodes_of(definition.getMath()) if definition.isSetMath() else ()
-        names = (node.getName() for node, _ in nodes if node.getType() == libsbml.AST_FUNCTION)
-        return [name for name in names if name in self._definitions]
 
     def _function(self, name: str, definition: Element) -> tuple[list[str], Expr]:
         def error(cause: str, remedy: str) -> VerifierError:
@@ -223,7 +224,7 @@ class Translator:
     def _node(self, node: Element, args: Sequence[Expr]) -> Expr:
         kind = node.getType()
         if kind == libsbml.AST_FUNCTION:
-            return self._called(node.getName(), args)
+            return self._inline(node.getName(), args)
         if kind == libsbml.AST_NAME and not args:
             return Name(node.getName() or "")
         if node.isNumber() and not args:
@@ -235,7 +236,7 @@ class Translator:
             raise VerifierError(f"{name} cannot take {counted(len(args), 'argument')}", "mend the formula")
         return operator.build(*args)
 
-    def _called(self, name: str, args: Sequence[Expr]) -> Expr:
+    def _inline(self, name: str, args: Sequence[Expr]) -> Expr:
         if (function := self._functions.get(name)) is None:
             raise VerifierError(f"the function {name} is not defined", "define it, or correct the name")
         if isinstance(function, VerifierError):

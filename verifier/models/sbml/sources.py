@@ -1,7 +1,7 @@
-"""A model's file and those that it includes.
+"""A model's file and the files that it includes.
 
-libsbml keeps an element's line through flattening, but not its file. So the files are given to it with
-their lines numbered on from one to the next, and a line then tells the file too.
+libsbml keeps an element's line through flattening, but not its file. So each file's lines are numbered on
+from where the previous file's end, and a line number then identifies the file too.
 """
 
 from __future__ import annotations
@@ -27,10 +27,10 @@ class Sources:
     def __init__(self, path: str, data: bytes) -> None:
         self.path = path
         self.files = [Markup(path, data)]
-        self.targets: list[list[int]] = []  # for each file, the file that each of its links names
+        self.targets: list[list[int]] = []  # for each file, the numbers of the files that its links name
         self.lines_before = [0]
         numbers = {os.path.realpath(path): 0}
-        for file in self.files:  # it grows
+        for file in self.files:  # the list grows as links are followed
             self.targets.append([])
             self.lines_before.append(self.lines_before[-1] + file.lines)
             for link in file.links:
@@ -41,7 +41,7 @@ class Sources:
                 self.targets[-1].append(number)
 
     def place(self, line: int) -> tuple[str, int | None]:
-        """The file and its own line, for a line as libsbml gives it."""
+        """Turn a line number of libsbml's into a file and a line within that file."""
         if not 0 < line <= self.lines_before[-1]:
             return self.path, None
         number = bisect_left(self.lines_before, line) - 1
@@ -49,9 +49,10 @@ class Sources:
 
     def origin(self, element: Element, text: str) -> Origin:
         path, line = self.place(element.getLine())
-        # Only expat gives an element's start, from 0. The first line has our XML declaration before it.
-        is_known = line is not None and line > 1 and libsbml.isLibSBMLCompiledWith("expat")
-        return Origin(text, path, line, element.getColumn() + 1 if is_known else None)
+        # Only expat gives the column, from 0, where an element starts. Our XML declaration shifts line 1.
+        if line is not None and line > 1 and libsbml.isLibSBMLCompiledWith("expat"):
+            return Origin(text, path, line, element.getColumn() + 1)
+        return Origin(text, path, line)
 
     def error(self, element: Element, cause: str, remedy: str) -> VerifierError:
         path, line = self.place(element.getLine())
@@ -61,16 +62,12 @@ class Sources:
 def _local_path(beside: str, link: Link) -> str:
     source = re.sub(r"\Afile:(//(localhost)?(?=/))?", "", link.source.strip(), flags=re.IGNORECASE)
     if re.match(r"[A-Za-z][\w+.-]+:|//|\\\\", source):
-        raise VerifierError(
-            f"the external model {quoted(link.source)} is not a local file",
-            "save it beside this one, and give its file name as the source",
-            path=beside,
-            line=link.line,
-        )
-    as_written, unescaped = (
-        os.path.join(os.path.dirname(beside), name) for name in (source, unquote(source))
-    )
-    return unescaped if os.path.exists(unescaped) else as_written
+        cause = f"the external model {quoted(link.source)} is not a local file"
+        remedy = "save it beside this one, and give its file name as the source"
+        raise VerifierError(cause, remedy, path=beside, line=link.line)
+    if os.path.exists(unescaped := os.path.join(os.path.dirname(beside), unquote(source))):
+        return unescaped
+    return os.path.join(os.path.dirname(beside), source)
 
 
 def _read(path: str, including: str, link: Link) -> bytes:
@@ -80,9 +77,5 @@ def _read(path: str, including: str, link: Link) -> bytes:
         reason = "there is no such file"
     except OSError as problem:
         reason = problem.strerror or str(problem)
-    raise VerifierError(
-        f"cannot read the external model {quoted(link.source)}: {reason}",
-        "give its path from this file's folder",
-        path=including,
-        line=link.line,
-    )
+    cause = f"cannot read the external model {quoted(link.source)}: {reason}"
+    raise VerifierError(cause, "give its path from this file's folder", path=including, line=link.line)

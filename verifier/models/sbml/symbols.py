@@ -8,7 +8,7 @@ from verifier.models.sbml.sources import Element, Sources
 
 
 class SbmlSymbols:
-    """Raises where SBML's own rules are broken, since the model then has no one meaning."""
+    """Refuses a model that breaks SBML's own rules, since such a model has no single meaning."""
 
     def __init__(self, model: Element, sources: Sources) -> None:
         self._sources = sources
@@ -51,7 +51,7 @@ class SbmlSymbols:
     def _by_target(self, elements: list[Element], kind: str) -> dict[str, Element]:
         found: dict[str, Element] = {}
         for element in elements:
-            name = element.getId()  # libsbml gives the variable that it sets
+            name = element.getId()  # for these elements, libsbml gives the id of the variable that is set
             if not element.isSetMath():
                 continue  # the specification gives it no effect
             if name not in self.declared or name in self.reactions:
@@ -76,9 +76,8 @@ class SbmlSymbols:
             cause = f"the species {name} is not defined"
             raise self._sources.error(reference, cause, "declare it, or correct the name")
         if not species.getBoundaryCondition() and (species.getConstant() or self.has_rule(name)):
-            cause = (
-                f"a reaction changes {name}, which {'is constant' if species.getConstant() else 'has a rule'}"
-            )
+            reason = "is constant" if species.getConstant() else "has a rule"
+            cause = f"a reaction changes {name}, which {reason}"
             raise self._sources.error(reference, cause, 'give the species boundaryCondition="true"')
 
 
