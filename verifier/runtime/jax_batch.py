@@ -23,7 +23,7 @@ from verifier_kernels.jax_ops import traceable
 T = TypeVar("T")
 
 _ZERO = np.int64(0)  # given at run time, where XLA cannot see it, to keep products and sums from fusing
-_VOID = np.empty(0, np.int64)
+_VOID = np.empty(0, np.int64)  # for results that are in doubt, and so are not fetched
 
 
 class Placed(NamedTuple):

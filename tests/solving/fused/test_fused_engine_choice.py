@@ -12,6 +12,7 @@ from samples import decay, network, python, reaction, write
 import verifier
 from verifier.base.errors import VerifierError
 from verifier.runtime.numpy_backend import NumpyBackend
+from verifier.solving import ENGINES, engine_choice
 from verifier.solving.backends import ChangingBackend
 from verifier.solving.fused.device import KernelUnavailable, Stopped
 
@@ -34,6 +35,15 @@ def test_a_report_names_its_engine_and_the_reason(cli):
 def test_numpy_has_no_other_engine(cli, engine):
     run = cli("solve", decay(), *SOLVE, "--backend=numpy", f"--engine={engine}")
     assert (run.code, "solves with SciPy" in run.err) == (1, True)
+
+
+def test_a_new_engine_needs_only_its_name_and_its_file(monkeypatch):
+    """SciPy's solver has the file and the class that a new engine of that name would have."""
+    monkeypatch.setattr(engine_choice, "ENGINES", (*ENGINES, "scipy"))
+    found = verifier.solve(decay(), TIMES, engine="scipy")
+    assert (found.engine, found.engine_reason, found.solver.methods) == ("scipy", "as asked", {"LSODA": 1})
+    with pytest.raises(VerifierError, match="cannot use a GPU"):
+        verifier.solve(decay(), TIMES, engine="scipy", backend="gpu")
 
 
 @pytest.mark.parametrize("compiler", ["/no/compiler", "false", "true", "'unclosed"])
