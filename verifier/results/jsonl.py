@@ -12,8 +12,6 @@ from verifier.results.filling import FilePiece, LineReader, end_row
 from verifier.results.snapshot_line import ParsedSnapshot
 from verifier.results.snapshots import Chunk, Form, Layout
 
-__all__ = ["FilePiece", "JsonlReader"]
-
 
 class JsonlReader(LineReader):
     _scanner: scanner.LineScanner | None = None  # for the layout of the last line that was read strictly

@@ -5,7 +5,7 @@
 
 #include "skip.h"
 
-/* These mirror Role in scanner.py and Form in snapshots.py. */
+/* These mirror KeyRole in scanner.py and Form in snapshots.py. */
 enum { TIME, VARIABLE, MEMBER, CONC, COUNTS, FIXED_TEXT, ANY_TEXT, LABEL, ANYTHING, NEEDED_TEXT };
 enum { HAS_FLOATS = 1, HAS_INTEGER_COUNTS = 2, HAS_FLOAT_COUNTS = 4 };
 

@@ -5,7 +5,7 @@
 
 #include "lines.h"
 
-/* These mirror Role in table_line.py. */
+/* These mirror ColumnRole in table_line.py. */
 enum { NUMBER_CELL, BOOLEAN_CELL, TIME_CELL, MEMBER_CELL, TEXT_CELL, UNREAD_CELL, EMPTY_CELL };
 enum { LONGEST_CELL = 48 };
 
