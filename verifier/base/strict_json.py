@@ -5,7 +5,6 @@ Bare NaN and Infinity are read, because `json.dumps` writes them.
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from collections import Counter
@@ -13,7 +12,6 @@ from itertools import accumulate
 from typing import Any
 
 from verifier.base.errors import VerifierError
-from verifier.base.text import decode as decode
 from verifier.base.wording import quoted
 
 MOST_NESTING = 64
@@ -25,14 +23,6 @@ _BRACKET = re.compile(r"[][{}]")
 _DEPTH_CHANGE = {"[": 1, "{": 1, "]": -1, "}": -1}
 _ODD_INTEGER = re.compile(rf"-0(?![.\deE])|(?<!\d)\d{{{MOST_INTEGER_DIGITS}}}")
 _CUT_TOKEN = re.compile(r"[-+.\w\\]*\s*")
-
-# UTF-32 first: its little-endian mark begins with UTF-16's.
-WIDE_ENCODINGS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 def loads(text: str) -> Any:
