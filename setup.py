@@ -1,11 +1,18 @@
-"""Declares the compiled scanner; everything else is in pyproject.toml."""
+"""Finds the packages and declares the compiled scanner; everything else is in pyproject.toml."""
 
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 
 NATIVE = "verifier/results/native"
 HEADERS = ("decimal", "lines", "scan", "skip", "table", "vector")
 
 setup(
+    # pyproject.toml cannot search for packages and also install configs/ under another name.
+    packages=[
+        *find_packages(include=["verifier", "verifier.*"]),
+        *find_packages("kernels"),
+        "verifier_configs",
+        "verifier_configs.gates",
+    ],
     ext_modules=[
         Extension(
             "verifier.results._scanner",

@@ -5,8 +5,11 @@ It serves NumPy and JAX alike, and imports neither. `fused/comparison.h` makes t
 
 from __future__ import annotations
 
+import math
+import struct
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
@@ -18,6 +21,15 @@ if TYPE_CHECKING:
 Values = TypeVar("Values", "HostArray", "jax.Array")
 Size = TypeVar("Size", float, "HostArray", "jax.Array")
 Bits = TypeVar("Bits", int, "HostArray", "jax.Array")
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    rtol: float = 0.0
+    atol: float = 0.0
+
+    def limit(self, reference: Size) -> Size:
+        return limit_at(abs(reference), self.rtol, self.atol)
 
 
 class Closeness(NamedTuple, Generic[Values]):
@@ -66,3 +78,11 @@ def ulp_rank(bits: Bits) -> Bits:
     """Turns a double's bits, read as an int64, into its place among all doubles. -0 is one below +0."""
     rank: Bits = bits ^ ((bits >> 63) & (2**63 - 1))
     return rank
+
+
+def ulps_between(left: float, right: float) -> float:
+    """How many doubles apart two numbers are; infinite if either is not finite."""
+    if not (math.isfinite(left) and math.isfinite(right)):
+        return math.inf
+    bits: tuple[int, ...] = struct.unpack("<2q", struct.pack("<2d", left, right))
+    return abs(ulp_rank(bits[0]) - ulp_rank(bits[1]))

@@ -181,7 +181,7 @@ def _instant_solve(_, problem):
 
 
 def test_probes(lowerings):
-    devices.trial(jax.devices("cpu")[0])
+    devices.why_unusable(jax.devices("cpu")[0])
     device_canaries.traps_present(jax.devices("cpu")[0])
     device_canaries.functions(jax.devices("cpu")[0])
     assert [faults(program) for _, program in lowerings.programs] == [[]] * 4
@@ -190,9 +190,9 @@ def test_probes(lowerings):
 @pytest.mark.parametrize("name", ["function", "operations", "loop", "mechanism at constant pressure"])
 def test_tiers(name):
     program = TierProgram(verifier.load_model(CASES[name]().model))
-    forms = [traced.optimised(program), traced.in_written_order(program, looped=True)]
+    forms = [traced.optimised_function(program), traced.written_order_function(program, looped=True)]
     if not traced.is_large(program):
-        forms += [traced.in_written_order(program)]
+        forms += [traced.written_order_function(program)]
     for form in forms:
         assert faults(exported(jax.jit(form), *traced.example_arguments(program))) == []
 

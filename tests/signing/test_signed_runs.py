@@ -12,7 +12,7 @@ from signing_samples import OTHER_KEY, document, key_set, saved, signed, stamps
 
 import verifier
 from verifier.checks.bundle import load_bundle
-from verifier.checks.options import assemble, normalised
+from verifier.checks.options import assemble, normalise
 from verifier.results import scanner
 from verifier.results.inputs import InputFile
 from verifier.results.reader import FilePiece, Reader
@@ -177,7 +177,7 @@ def test_enforced_refuses_another_model():
 
 
 def test_what_goes_to_workers_can_be_pickled():
-    checks = assemble(load_bundle("signed.json", Trust.of("jwks.json", "signed-enforced")), normalised({}))
+    checks = assemble(load_bundle("signed.json", Trust.of("jwks.json", "signed-enforced")), normalise({}))
     expected = Expectation(is_summed=checks.is_summed, needed_hashes=checks.bundle.needed_hashes)
     copy, expected_copy, plain = pickle.loads(pickle.dumps((checks, expected, Expectation())))
     assert (copy, plain) == (checks, Expectation())

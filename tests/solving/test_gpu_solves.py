@@ -17,7 +17,7 @@ import verifier
 from verifier.solving import ensemble
 from verifier.solving.fused import gpu as fused_gpu
 from verifier.solving.fused.cuda_driver import count_gpus
-from verifier.solving.fused.gpu import GpuDevice, opened_gpu
+from verifier.solving.fused.gpu import GpuDevice, open_gpu
 
 FUSED = {"backend": "gpu", "engine": "fused"}
 MODELS = CASES | {"cascade": lambda: cascade(4), "tangle": lambda: tangle(20), "hill": hill, "diode": diode}
@@ -150,7 +150,7 @@ def test_ctrl_c_ends_a_kernel_and_the_gpu_works_on(engine):
             solve({"gamma": np.full(MEMBERS, 1e8)})
     finally:
         ctrl_c.cancel()
-    while any(opened_gpu(number).allocations for number in range(count_gpus())):
+    while any(open_gpu(number).allocations for number in range(count_gpus())):
         time.sleep(0.01)
     assert solve({"gamma": [0.1]})
 

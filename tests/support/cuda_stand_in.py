@@ -74,5 +74,5 @@ def stand_in_driver():
             yield settings
     finally:
         settings.gpus = 0
-        fused_gpu.opened_gpu.cache_clear()
+        fused_gpu.open_gpu.cache_clear()
         fused_gpu._proven_gpu.cache_clear()

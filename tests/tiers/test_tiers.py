@@ -120,7 +120,7 @@ def test_the_optimised_build_differs_in_bits_and_the_report_says_why():
 def test_the_canary_catches_a_build_that_reorders(monkeypatch):
     device = jax.devices("cpu")[0]
     assert canary.bitwise_method(device) == canary.BY_GUARD
-    plain, real = jax.jit(traced.optimised(canary.canary_program())), canary.exact_function
+    plain, real = jax.jit(traced.optimised_function(canary.canary_program())), canary.exact_function
     monkeypatch.setattr(
         canary, "exact_function", lambda *args: plain if canary.BY_GUARD in args else real(*args)
     )

@@ -11,7 +11,8 @@ from verifier.base import strict_json
 from verifier.base.digests import sha256_tag
 from verifier.base.errors import VerifierError, read_bytes
 from verifier.base.text import decode
-from verifier.base.tolerance import Tolerance, non_negative_number
+from verifier.base.tolerance import non_negative_number
+from verifier_kernels.tolerance import Tolerance
 from verifier.base.wording import listed, quoted
 from verifier.checks.spec import Bundle, Invariant, Positivity
 from verifier.signing.trust import ANY_BUNDLE, SigMode, Trust
@@ -92,9 +93,9 @@ def _authenticated(document: Any, trust: Trust, name: str) -> tuple[Any, str | N
         return document, None, []
     signature = document.get("signature")
     if trust.keys is not None and (signature is not None or (trust.mode and "checks" in document)):
-        from verifier.signing.signature import verified
+        from verifier.signing.signature import verify_bundle
 
-        payload, signer = verified(document, trust.keys), document["signature"]["kid"]
+        payload, signer = verify_bundle(document, trust.keys), document["signature"]["kid"]
         return payload, signer, [f"{name}: signed by the key {quoted(signer)}"]
     notes = []
     if signature:

@@ -7,7 +7,7 @@ import re
 from typing import Literal
 
 from verifier.base.errors import VerifierError
-from verifier.base.tolerance import Tolerance
+from verifier_kernels.tolerance import Tolerance
 from verifier.base.wording import quoted
 from verifier.checks.spec import Invariant
 

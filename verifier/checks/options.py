@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Literal, TypedDict
 
 from verifier.base.errors import VerifierError, WrongModel
-from verifier.base.tolerance import Tolerance, non_negative_number
+from verifier.base.tolerance import non_negative_number
+from verifier_kernels.tolerance import Tolerance
 from verifier.base.wording import listed, quoted, split_names
 from verifier.checks.bundle import species_list
 from verifier.checks.conserve import parse_conserve
@@ -41,7 +42,7 @@ class CheckOptions(TypedDict, total=False):
     sig_mode: SigMode | str | None
 
 
-def normalised(options: CheckOptions) -> CheckOptions:
+def normalise(options: CheckOptions) -> CheckOptions:
     """Refuses unknown keywords, and makes iterators safe to read twice."""
     if unknown := sorted(options.keys() - CheckOptions.__annotations__.keys()):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
@@ -83,7 +84,7 @@ def refuse_another_model(bundle: Bundle, model_hash: str) -> None:
 
 
 def assemble(bundle: Bundle | None, options: CheckOptions) -> CheckSet:
-    """The checks to run. `options` must have been through `normalised`."""
+    """The checks to run. `options` must have been through `normalise`."""
     if options.get("jwks") is not None and (bundle is None or bundle.signer is None):
         raise nothing_to_verify()
     if bundle is not None and not bundle.checks and not names_a_check(options):

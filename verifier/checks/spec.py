@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
 
-from verifier.base.tolerance import Tolerance
+from verifier_kernels.tolerance import Tolerance
 from verifier.checks.patterns import has_wildcard, matching
 
 DEFAULT_ORDER = ("S", "I", "R")  # VeriBiota's column order where none is declared

@@ -107,10 +107,10 @@ def _tiers(options: argparse.Namespace) -> list[str]:
 
 def _print_layout(options: argparse.Namespace) -> int:
     from verifier.jobs.diverge.sources import layout
-    from verifier.tiers.choice import observed
+    from verifier.tiers.choice import default_out_names
     from verifier.tiers.program import TierProgram
 
     if options.tiers is not None or options.against is not None:  # or exit code 0 would read as a pass
         raise VerifierError("--layout compares nothing", "give it without --tiers and --against")
     program = TierProgram(model_flags.load(options.model, options))
-    return final_code(ExitCode.PASS, written=write_out([layout(program, observed(program))]))
+    return final_code(ExitCode.PASS, written=write_out([layout(program, default_out_names(program))]))

@@ -39,7 +39,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _verify_checks(options: argparse.Namespace) -> ExitCode:
-    from verifier.jobs.signing.api import loaded, stated_trust
+    from verifier.jobs.signing.api import read_trusted_bundle, stated_trust
     from verifier.signing.trust import SigMode
 
     if options.results is not None or options.species is not None or options.baseline:
@@ -49,7 +49,7 @@ def _verify_checks(options: argparse.Namespace) -> ExitCode:
     if not mode and options.jwks is not None and only_mode_is_defaulted:
         cause = "its sig-mode would let an unsigned bundle pass, though --jwks is given"
         raise VerifierError(cause, "give --sig-mode too", path=flags.DEFAULTS_FILE)
-    bundle, document = loaded(options.checks, stated_trust(options.jwks, mode))
+    bundle, document = read_trusted_bundle(options.checks, stated_trust(options.jwks, mode))
     print_notes([*options.notes, *bundle.notes])
     print_lines(f"Checks OK: {options.checks}")
     if options.print_details:

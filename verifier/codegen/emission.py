@@ -52,7 +52,7 @@ class Section(NamedTuple):
     targets: Sequence[str]
 
 
-class Parts(NamedTuple):
+class FunctionBodies(NamedTuple):
     """The bodies of functions that are to be called in order, and that share an array `s`."""
 
     bodies: list[list[str]]
@@ -74,7 +74,7 @@ class _Text(NamedTuple):
     size: int = 0
 
 
-def parts(sections: Iterable[Section], dialect: Dialect) -> Parts:
+def parts(sections: Iterable[Section], dialect: Dialect) -> FunctionBodies:
     """Writes the sections as functions that are each small enough to compile quickly."""
     writer = Writer(dialect)
     bodies: list[list[str]] = []
@@ -88,7 +88,7 @@ def parts(sections: Iterable[Section], dialect: Dialect) -> Parts:
             bodies[-1] += [*heading, *lines]
             heading = []
             room -= size
-    return Parts(bodies, max(writer.scratch, 1))
+    return FunctionBodies(bodies, max(writer.scratch, 1))
 
 
 class Writer:

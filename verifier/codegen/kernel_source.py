@@ -17,7 +17,7 @@ from verifier.codegen.lu_tables import lu_tables, starts_of
 from verifier.codegen.routines import ZERO_SLOT, Routines
 from verifier.codegen.scalar import scalar_code
 from verifier.codegen.simplifying import Simplifier, hoist_fixed_values, with_rounded_product
-from verifier.ir.code import Code, Node, pruned
+from verifier.ir.code import Code, Node, prune
 from verifier.ir.model import Model
 from verifier_kernels.ode import Status, control, dips
 from verifier_kernels.ode.tableaus import RODAS5P, TSIT5
@@ -189,7 +189,7 @@ class _ModelPart:
         first = _STATE + self._states + len(seen)
         targets = range(first, first + len(computed))
         slots = {place: nodes[place].entry for place in variables} | dict(zip(computed, targets, strict=True))
-        slots_needed = self.routines.add("observe", pruned(nodes, computed), first, first_spare=targets.stop)
+        slots_needed = self.routines.add("observe", prune(nodes, computed), first, first_spare=targets.stop)
         self.sizes |= {"OBSERVED_PARAMETERS": len(seen), "OBSERVED_SLOTS": slots_needed}
         self.tables.append(CTable("int", "PARAMETERS_SEEN", seen))
         return [slots[place] for place in variables]

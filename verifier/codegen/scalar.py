@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from verifier.codegen.unrolling import unrolled
+from verifier.codegen.unrolling import unroll
 from verifier.ir.code import Code, Node
 from verifier.ir.expr import Expr
 from verifier.ir.model import Model
@@ -19,4 +19,4 @@ def scalar_code(model: Model, exprs: Sequence[Expr]) -> Code:
     """
     states = [Node("y", entry=entry) for entry in range(len(model.states))]
     parameters = [Node("p", entry=entry) for entry in range(len(model.parameters))]
-    return unrolled(array_code(model, exprs), [states, parameters])
+    return unroll(array_code(model, exprs), [states, parameters])

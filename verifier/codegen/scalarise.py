@@ -39,7 +39,7 @@ _MOVES = ("rev", "pad", "split", "tile", "stack", "unstack")
 _SCATTERS = [f"scatter{mark}{op}" for mark in "-_" for op in ("add", "sub", "mul", "min", "max")]
 
 
-def scalarised(function: Function, inputs: Sequence[Node | list[Node]]) -> tuple[Code, list[Any]]:
+def scalarise(function: Function, inputs: Sequence[Node | list[Node]]) -> tuple[Code, list[Any]]:
     """Returns the code, and for each row JAX's traceback of the operation that completed it, or None."""
     writer = _ScalarWriter()
     arrays = [writer.array_of(nodes) for nodes in inputs]

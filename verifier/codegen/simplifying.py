@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Sequence
 
-from verifier.ir.code import Builder, Code, Node, pruned
+from verifier.ir.code import Builder, Code, Node, prune
 from verifier.ir.operations import SIGNS, STEPWISE
 
 ROUNDED_PRODUCT = "rounded_mul"  # a product that the compiler may not fuse with a sum
@@ -141,4 +141,4 @@ def hoist_fixed_values(
             fixed.append(place)
         else:
             needed.update(node.args)
-    return simplifier.finish(fixed), [pruned(nodes, results) for results in routines]
+    return simplifier.finish(fixed), [prune(nodes, results) for results in routines]

@@ -24,7 +24,7 @@ Value: TypeAlias = int | list[int]  # the place of a scalar, or that of each row
 _Rules: TypeAlias = dict[str, Callable[..., int]]  # how to make the node of one row, by operation
 
 
-def unrolled(source: ArrayCode, tables: Sequence[Sequence[Node]]) -> Code:
+def unroll(source: ArrayCode, tables: Sequence[Sequence[Node]]) -> Code:
     """`tables` has the rows of each "table" leaf. A result that is a table becomes a result for each row."""
     rows = _RowBuilder()
     values: list[Value] = []
@@ -129,9 +129,9 @@ class _RowBuilder(Builder):
         return places
 
     def _trace(self, function: Function, args: Sequence[Value]) -> list[int]:
-        from verifier.codegen.scalarise import scalarised
+        from verifier.codegen.scalarise import scalarise
 
         stand_ins = {place: Node("in", entry=place) for arg in args for place in _rows(arg)}
         inputs = [stand_ins[arg] if isinstance(arg, int) else [stand_ins[at] for at in arg] for arg in args]
-        code, _ = scalarised(function, inputs)
+        code, _ = scalarise(function, inputs)
         return self.include(code, {leaf: place for place, leaf in stand_ins.items()})

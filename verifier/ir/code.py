@@ -93,10 +93,10 @@ class Builder:
         return [places[result] for result in code.results]
 
     def finish(self, results: Iterable[int]) -> Code:
-        return pruned(self.nodes, list(results))
+        return prune(self.nodes, list(results))
 
 
-def pruned(nodes: Sequence[Node], results: Sequence[int]) -> Code:
+def prune(nodes: Sequence[Node], results: Sequence[int]) -> Code:
     """Returns code without the nodes that the results do not need."""
     needed = set(results)
     for place in range(max(results, default=-1), -1, -1):
@@ -120,7 +120,7 @@ def size_of(code: Code) -> int:
     return len(code.nodes) + sum(size_of(node.rounds.code) for node in code.nodes if node.rounds)
 
 
-class Split(NamedTuple):
+class IterationParts(NamedTuple):
     """Code with one iteration, cut into three parts that have none."""
 
     before: Code  # gives the iteration's arguments
@@ -128,10 +128,10 @@ class Split(NamedTuple):
     after: Code  # reads the last carried values as the leaves "carried"
 
 
-def split_at_iteration(code: Code) -> Split | None:
+def split_at_iteration(code: Code) -> IterationParts | None:
     """Splits the code of one block, which has one iteration at most. Returns None if it has none."""
     for node in code.nodes:
         if node.rounds is not None:
             cut = [each._replace(args=()) if each.op == "carried" else each for each in code.nodes]
-            return Split(pruned(code.nodes, node.args), node.rounds, pruned(cut, code.results))
+            return IterationParts(prune(code.nodes, node.args), node.rounds, prune(cut, code.results))
     return None

@@ -97,7 +97,7 @@ class Evaluator:
     def _function(self, xp: ModuleType, node: Node) -> Callable[..., Any]:
         if (rounds := node.rounds) is not None:
             one_round = partial(Evaluator(rounds.code), xp)
-            return lambda *args: iterated(xp, rounds, args, one_round)
+            return lambda *args: run_iteration(xp, rounds, args, one_round)
         if node.op in ("row", "carried"):
             return operator.itemgetter(node.entry)
         if node.op == "across":
@@ -139,7 +139,7 @@ class _RoundState(NamedTuple):
     carried: list[Any]
 
 
-def iterated(
+def run_iteration(
     xp: ModuleType, rounds: Rounds, args: Sequence[SameArray], one_round: Callable[[Leaves], Iterable[Array]]
 ) -> list[SameArray]:
     """Returns the last carried values. `one_round` runs `rounds.code`, and each member stops by itself."""

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from verifier.base.atomic import atomic_file
 from verifier.base.errors import VerifierError
-from verifier.runtime.c_compiler import find_compiler, run_compiler, words_of
+from verifier.runtime.c_compiler import find_compiler, run_compiler, environment_words
 
 SOURCES = Path(__file__).parent / "native"
 HEADER = "veribiota_checks.h"
@@ -80,7 +80,7 @@ def _check_loader() -> None:
 
 
 def _compile(scratch: str) -> None:
-    compiler = [*find_compiler("building the library"), *words_of("CFLAGS"), *_FLAGS, *_SHARED]
+    compiler = [*find_compiler("building the library"), *environment_words("CFLAGS"), *_FLAGS, *_SHARED]
     # Other threads may hold the library's tables and thread keys, so dlclose must leave it in place.
     linking = "-Wl,-z,nodelete"
     if sys.platform == "darwin":

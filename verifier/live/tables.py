@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-from verifier.base.tolerance import Tolerance
+from verifier_kernels.tolerance import Tolerance
 from verifier.checks.binding import BoundChecks, BoundInvariant, BoundPositivity
-from verifier.checks.options import assemble, normalised
+from verifier.checks.options import assemble, normalise
 from verifier.checks.spec import Bundle, Positivity
 from verifier.checks.weighted_sum import split_baseline
 from verifier.results.snapshots import Layout
@@ -60,7 +60,7 @@ class BundleTables:
 
 def tables_of(bundle: Bundle) -> BundleTables:
     """The checks are bound to columns by the same code as in `batch`, so that the two agree."""
-    checks = assemble(bundle, normalised({}))
+    checks = assemble(bundle, normalise({}))
     if checks.order:
         width = len(checks.order)
     else:

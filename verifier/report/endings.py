@@ -21,7 +21,7 @@ class Interrupted(KeyboardInterrupt):
         self.report = report
 
 
-def ended(report: Report, runner: Runner, noun: str) -> Report:
+def finish_report(report: Report, runner: Runner, noun: str) -> Report:
     """Adds how the job ran to its report, and raises `Interrupted` if the job was cut short."""
     notes, provenance = list(report.notes), dict(report.provenance)
     if runner.backend is not None:
@@ -38,7 +38,7 @@ def ended(report: Report, runner: Runner, noun: str) -> Report:
     if skew := runner.skew():
         message = f"the workers' runtimes differ ({skew}); give them all the same environment"
         notes.insert(0, message)
-        report = withheld(report, Finding("runtime_skew", "inconclusive", "runtime", message))
+        report = withhold_passes(report, Finding("runtime_skew", "inconclusive", "runtime", message))
     if not runner.interrupted:
         return replace(report, notes=tuple(notes), provenance=provenance)
     if runner.journal:
@@ -46,11 +46,11 @@ def ended(report: Report, runner: Runner, noun: str) -> Report:
     else:
         notes.append("incomplete: the run was interrupted; --resume would keep finished work")
     if report:
-        report = withheld(report, INTERRUPTED)
+        report = withhold_passes(report, INTERRUPTED)
     raise Interrupted(replace(report, notes=tuple(notes), provenance=provenance, incomplete=True))
 
 
-def withheld(report: Report, reason: Finding) -> Report:
+def withhold_passes(report: Report, reason: Finding) -> Report:
     """Returns the report with each file that passed made inconclusive, for this reason."""
     files = []
     for file in report.files:

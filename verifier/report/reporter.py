@@ -9,7 +9,7 @@ from dataclasses import replace
 from verifier.base.errors import VerifierError, WrongDigest, WrongModel
 from verifier.base.findings import Finding, Point
 from verifier.base.tally import FileTally, Sample, Tally
-from verifier.base.tolerance import ulps_between
+from verifier_kernels.tolerance import ulps_between
 from verifier.base.verdict import ExitCode
 from verifier.base.wording import exact
 from verifier.checks.bundle import formula

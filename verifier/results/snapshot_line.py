@@ -28,7 +28,7 @@ _NUMBER_IN_DISGUISE = re.compile(
 _NAME_THE_VARIABLES = "name the variables with --species"
 
 
-def every_name(name: str) -> bool:
+def always_summed(name: str) -> bool:
     """The default of `Expectation.is_summed`. Unlike a lambda, it can be pickled."""
     return True
 
@@ -41,7 +41,7 @@ class Expectation:
     order: tuple[str, ...] | None = None  # the names of the values in `conc` and `counts`
     model_hash: str | None = None
     digest: str | None = None
-    is_summed: Callable[[str], bool] = every_name  # such a variable's integers must not be rounded
+    is_summed: Callable[[str], bool] = always_summed  # such a variable's integers must not be rounded
     time_name: str | None = None  # the time's key or column; in a table also its number, from 1
     wants_params: bool = False  # whether to keep each line's `params` in the chunk's spans
     needed_hashes: tuple[str, ...] = ()  # which of "modelHash" and "checksDigest" every line must have

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from verifier.base.errors import VerifierError
 
 
-def words_of(variable: str) -> list[str]:
+def environment_words(variable: str) -> list[str]:
     """Splits an environment variable as a shell would."""
     try:
         return shlex.split(os.environ.get(variable, ""))
@@ -22,7 +22,7 @@ def words_of(variable: str) -> list[str]:
 def find_compiler(user: str) -> list[str]:
     """Gives the command in CC, or else a usual one. `user` says in the error what needs a compiler."""
     commands, missing = [["cc"], ["gcc"], ["clang"]], "none"
-    if chosen := words_of("CC"):
+    if chosen := environment_words("CC"):
         commands, missing = [chosen], f"no {chosen[0]}"
     for command in commands:
         if shutil.which(command[0]):

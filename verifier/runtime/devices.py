@@ -95,7 +95,7 @@ def working_devices(platform: str) -> tuple[list[Device], list[str]]:
     """Gives the devices of "cpu" or "gpu" that can compute, and what is wrong with each of the others."""
     devices, troubles = [], []
     for handle in local_devices(platform):
-        if platform != "cpu" and (trouble := trial(handle)):
+        if platform != "cpu" and (trouble := why_unusable(handle)):
             troubles.append(f"{label_of(handle)} cannot run a program ({trouble})")
         else:
             devices.append(Device(handle))
@@ -104,7 +104,7 @@ def working_devices(platform: str) -> tuple[list[Device], list[str]]:
     return devices, troubles
 
 
-def trial(handle: jax.Device) -> str | None:
+def why_unusable(handle: jax.Device) -> str | None:
     """Says why a device cannot compute. A listed GPU may be full, or lack its assembler or maths library."""
     points = np.linspace(0, 1, 8)
     try:

@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 DEFAULT_STATE = ".verifier-resume"
 
 
-def abandonable(results: Generator[Result, None, None]) -> Generator[Result, None, None]:
+def in_background(results: Generator[Result, None, None]) -> Generator[Result, None, None]:
     """Computes each result in another thread, so that Ctrl-C need not wait for the one that is under way."""
     from concurrent.futures import ThreadPoolExecutor
 
@@ -37,12 +37,12 @@ def abandonable(results: Generator[Result, None, None]) -> Generator[Result, Non
         pool.shutdown(wait=not is_abandoned)
 
 
-def hearing_ctrl_c(results: Generator[Result, None, None], backend: Backend) -> Generator[Result, None, None]:
+def interruptible(results: Generator[Result, None, None], backend: Backend) -> Generator[Result, None, None]:
     """Lets Ctrl-C interrupt a solver's results. SciPy needs no help, since it runs in the caller's thread."""
-    return results if backend.engine == "scipy" else abandonable(results)
+    return results if backend.engine == "scipy" else in_background(results)
 
 
-class Finished:
+class FinishedWork:
     """A job's records of earlier work whose inputs have not changed. Without a journal it keeps nothing."""
 
     def __init__(self, runner: Runner, job: str, stamps: Mapping[str, str | None]) -> None:
@@ -102,14 +102,14 @@ class Runner(ExitStack):
             self.close()
             raise
 
-    def finished(self, job: object, stamps: Mapping[str, str | None]) -> Finished:
+    def finished(self, job: object, stamps: Mapping[str, str | None]) -> FinishedWork:
         """The `repr` of `job` must hold all that decides the results, apart from the inputs with stamps."""
         if self.journal is None:
-            return Finished(self, "", {})
+            return FinishedWork(self, "", {})
         import hashlib
 
         versions = runtime() if self.cluster is None else self.cluster.usual_runtime
-        return Finished(self, hashlib.sha256(ascii((job, versions)).encode()).hexdigest(), stamps)
+        return FinishedWork(self, hashlib.sha256(ascii((job, versions)).encode()).hexdigest(), stamps)
 
     def settled(self, job: object, choice: int) -> int:
         """Gives the choice that the job's first run made, so that later runs cut the work alike."""

@@ -11,7 +11,7 @@ from typing import TypeAlias
 from verifier.base.errors import VerifierError, unreadable
 from verifier.results.inputs import InputFile
 
-Sent: TypeAlias = tuple[InputFile, tuple[int, int] | None]  # for a worker, with the file's size and mtime
+SentFile: TypeAlias = tuple[InputFile, tuple[int, int] | None]  # for a worker, with the file's size and mtime
 
 _SECOND = 10**9  # ns
 _TICK = _SECOND // 50  # the clock that dates files is coarser than its unit
@@ -43,10 +43,10 @@ def names(sources: Iterable[InputFile]) -> list[str]:
     return found
 
 
-def for_workers(sources: Mapping[int, InputFile]) -> dict[int, Sent]:
+def for_workers(sources: Mapping[int, InputFile]) -> dict[int, SentFile]:
     """Describes the inputs for workers. Paths become absolute, since a worker has its own current folder."""
     here = os.getcwd()
-    sent: dict[int, Sent] = {}
+    sent: dict[int, SentFile] = {}
     for index, source in sources.items():
         written = None
         if source.error is None and source.size is None:
@@ -61,7 +61,7 @@ def for_workers(sources: Mapping[int, InputFile]) -> dict[int, Sent]:
     return sent
 
 
-def as_seen_here(sent: Mapping[int, Sent]) -> dict[int, InputFile]:
+def as_seen_here(sent: Mapping[int, SentFile]) -> dict[int, InputFile]:
     """Runs on a worker. A file there that is not the user's becomes an error, so that it cannot pass."""
     sources = {}
     for index, (source, written) in sent.items():

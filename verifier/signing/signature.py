@@ -33,7 +33,7 @@ class MissingSignature(SignatureError):
     exit_code = ExitCode.NO_SIGNATURE
 
 
-def signed(document: dict[str, Any], key: Ed25519PrivateKey, kid: str) -> bytes:
+def sign_bundle(document: dict[str, Any], key: Ed25519PrivateKey, kid: str) -> bytes:
     """The text of `document` with a new signature in place of any that it has."""
     from jwt import PyJWS
 
@@ -51,7 +51,7 @@ def signed(document: dict[str, Any], key: Ed25519PrivateKey, kid: str) -> bytes:
     return _canonical_bytes({**document, "signature": signature})
 
 
-def verified(document: dict[str, Any], keys: KeySet) -> dict[str, Any]:
+def verify_bundle(document: dict[str, Any], keys: KeySet) -> dict[str, Any]:
     """Return the bundle that was signed. It comes from the JWS, as signers lay out JSON differently."""
     block = document.get("signature")
     if block is None:

@@ -115,7 +115,7 @@ def from_columns(
     return Population(count, fixed, tuple(values), lambda some: table[:, some.start : some.stop], labels)
 
 
-def sampled(
+def from_ranges(
     model: Model,
     ranges: Mapping[str, Range],
     count: int,

@@ -17,7 +17,7 @@ from verifier.runtime.compile_cache import run_compiled
 from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.program import TierProgram
 from verifier.tiers.tier import PointValues, States
-from verifier.tiers.traced import TierFunction, in_written_order
+from verifier.tiers.traced import TierFunction, written_order_function
 
 BY_GUARD, BY_OPTIONS = "a run-time OR on each value", "that OR and compiler options"
 # XLA ignores the name of a pass that it does not have. Without the OR, it would still turn x + 0 into x,
@@ -56,8 +56,8 @@ def exact_function(
 ) -> TierFunction:
     """Jits the program in the written order. Call the result under the device's `jax_settings`."""
     if method == BY_OPTIONS:
-        return jax.jit(in_written_order(program, looped=looped), compiler_options=_OPTIONS)
-    build = partial(in_written_order, program, looped=looped)
+        return jax.jit(written_order_function(program, looped=looped), compiler_options=_OPTIONS)
+    build = partial(written_order_function, program, looped=looped)
     return partial(run_compiled, f"tier {program.digest} {looped}", build, device)
 
 

@@ -51,7 +51,7 @@ def table_path(source: TierSource) -> str | None:
     return path
 
 
-def observed(program: TierProgram) -> tuple[str, ...]:
+def default_out_names(program: TierProgram) -> tuple[str, ...]:
     """The entries of `out`, for an observer that does not name its own."""
     if program.model.running.workspace is not None:  # the `modelica` package has an order of its own
         return program.model.variables
@@ -79,7 +79,7 @@ def open_tier(source: TierSource, program: TierProgram, w: Floats | None = None)
         )
     path = os.fspath(source)
     if found := _LIBRARY.fullmatch(path):
-        return SharedLibrary(found[1], found[2] or "observe", path, observed(program), workspace)
+        return SharedLibrary(found[1], found[2] or "observe", path, default_out_names(program), workspace)
     if found := _PYTHON.fullmatch(path):
         from verifier.models.function import import_callable
 
@@ -126,7 +126,7 @@ def _open_observer(
     names = getattr(function, "variables", getattr(module, "variables", None))
     size = getattr(function, "workspace", getattr(module, "workspace", None))
     if names is None:
-        names = observed(program)
+        names = default_out_names(program)
     if size is None:
         size = len(program.names)
     if not (isinstance(size, int | np.integer) and size >= 0):

@@ -15,7 +15,7 @@ from verifier.runtime.devices import working_devices
 from verifier.tiers.canary import bitwise_method, exact_function, on_host
 from verifier.tiers.program import TierProgram
 from verifier.tiers.tier import PointValues, States, Tier
-from verifier.tiers.traced import TierFunction, is_large, optimised
+from verifier.tiers.traced import TierFunction, is_large, optimised_function
 from verifier_kernels.arrays import Floats
 
 
@@ -39,7 +39,7 @@ class Jitted(Tier):
         self.detail = f"JAX {jax.__version__} on {device.device_kind}, "
         if self.may_reorder:
             # This compiles with the solvers' options. No text identifies a table's code, so it is not stored.
-            build = partial(optimised, program)
+            build = partial(optimised_function, program)
             self._function: TierFunction = partial(run_compiled, program, build, device)
             self.detail += "optimised"
         else:

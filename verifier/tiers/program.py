@@ -18,7 +18,7 @@ import numpy as np
 from verifier.base.errors import VerifierError
 from verifier.base.wording import exact
 from verifier.codegen.emission import Section
-from verifier.codegen.unrolling import unrolled
+from verifier.codegen.unrolling import unroll
 from verifier.ir.blocks import Assignment, Block, Function, Loop, Origin, Table
 from verifier.ir.code import Builder, Code, Node, size_of
 from verifier.ir.evaluation import Evaluator
@@ -75,17 +75,17 @@ class Step:
         lowering = Lowering(leaf)
         source = lowering.finish(lowering.block(self.block))
         if self.has_rows:
-            return unrolled(source, [self.tables[name] for name in tables])
+            return unroll(source, [self.tables[name] for name in tables])
         return source.code
 
     @cached_property
     def _scalarised(self) -> tuple[Code, list[Any]]:
         """A Python function's code, and for each row the traceback of the operation that completed it."""
-        from verifier.codegen.scalarise import scalarised
+        from verifier.codegen.scalarise import scalarise
 
         assert isinstance(self.block, Function)
         inputs = [self.tables[it] if it in self.tables else self.read(Name(it)) for it in self.block.inputs]
-        return scalarised(self.block, inputs)
+        return scalarise(self.block, inputs)
 
 
 def joined_code(steps: Iterable[Step]) -> Code:

@@ -24,7 +24,7 @@ def example_arguments(program: TierProgram, points: int = 8) -> tuple[HostArray,
     return np.zeros(points), y, p, np.zeros(points, np.int64)
 
 
-def optimised(program: TierProgram) -> TierFunction:
+def optimised_function(program: TierProgram) -> TierFunction:
     """The program as solves trace it, which leaves XLA free to fuse and reorder operations."""
 
     def observe(t: jax.Array, y: jax.Array, p: jax.Array, zero: jax.Array) -> tuple[jax.Array]:
@@ -38,7 +38,7 @@ def is_large(program: TierProgram) -> bool:
     return program.size > _MOST_UNROLLED
 
 
-def in_written_order(program: TierProgram, *, looped: bool | None = None) -> TierFunction:
+def written_order_function(program: TierProgram, *, looped: bool | None = None) -> TierFunction:
     """The program with each value ORed with `zero`, which keeps XLA from changing the operations."""
     if looped is None:
         looped = is_large(program)

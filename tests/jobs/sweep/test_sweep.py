@@ -9,7 +9,7 @@ from scipy.stats import qmc
 
 import verifier
 from verifier.jobs.sweep import api as sweep_job
-from verifier.solving.population import sampled
+from verifier.solving.population import from_ranges
 
 TIMES = np.linspace(0, 160, 21)
 GRID = "--t-end", 160, "--points", 21
@@ -63,7 +63,7 @@ def test_derived_checks_hold_when_a_compartment_is_varied():
 def test_samples_depend_on_the_seed_and_not_on_the_blocks(sampling):
     def rows(seed, members):
         ranges = {"beta": (1e-5, 1e-1, "log"), "gamma": (-1, 3)}
-        return sampled(verifier.load_model(SIR), ranges, 1000, seed, sampling, None).rows(members)
+        return from_ranges(verifier.load_model(SIR), ranges, 1000, seed, sampling, None).rows(members)
 
     whole = rows(7, range(1000))
     np.testing.assert_array_equal(rows(7, range(333, 1000)), whole[:, 333:])

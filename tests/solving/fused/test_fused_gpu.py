@@ -20,7 +20,7 @@ from verifier.solving.ensemble import EnsembleSolver
 from verifier.solving.fused import gpu as fused_gpu
 from verifier.solving.fused.backend import FusedBackend
 from verifier.solving.fused.device import KernelUnavailable, Stopped
-from verifier.solving.fused.gpu import GpuDevice, opened_gpu, working_gpus
+from verifier.solving.fused.gpu import GpuDevice, open_gpu, working_gpus
 from verifier.solving.fused.solver import FusedSolver
 from verifier.solving.interface import Settings, Task
 
@@ -47,7 +47,7 @@ def worth_a_gpu(monkeypatch):
 
 def unproven():
     fused_gpu.count_gpus()
-    return GpuDevice([opened_gpu(0)])
+    return GpuDevice([open_gpu(0)])
 
 
 def decays(device, members=100, longest_step=np.inf):

@@ -19,10 +19,10 @@ from verifier.checking.estimate import MOST_CHUNK_ROWS, backend_for_files
 from verifier.checking.shard_checks import FileOutcome, ReadingOptions, ShardChecker, expectation, head_start
 from verifier.checks.binding import BoundChecks
 from verifier.checks.bundle import load_bundle
-from verifier.checks.options import CheckOptions, normalised, trust_of
+from verifier.checks.options import CheckOptions, normalise, trust_of
 from verifier.checks.spec import Bundle, CheckSet
 from verifier.jobs.batch.groups import grouped_by_checks, with_model
-from verifier.report.endings import INTERRUPTED, ended
+from verifier.report.endings import INTERRUPTED, finish_report
 from verifier.report.model import FileReport, Report
 from verifier.report.reporter import Reporter
 from verifier.results import scanner
@@ -67,7 +67,7 @@ def batch(
     chunk_rows = positive_count(chunk_rows, "--chunk-rows", MOST_CHUNK_ROWS)
     notes = [] if scanner.AVAILABLE else [scanner.MISSING_NOTE]
     sources = expand([files] if isinstance(files, str | os.PathLike) else files, notes)
-    options = normalised(options)
+    options = normalise(options)
     trust = trust_of(options)
     bundle = None if checks is None else load_bundle(checks, trust)
     if model is not None:
@@ -125,7 +125,7 @@ def batch(
             "seconds": time.perf_counter() - began,
         },
     )
-    return ended(report, runner, "file")
+    return finish_report(report, runner, "file")
 
 
 def _bundle_entry(bundle: Bundle) -> dict[str, str | None]:

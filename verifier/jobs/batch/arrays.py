@@ -19,7 +19,7 @@ from verifier.checking.array_ensemble import PATH, Ensemble
 from verifier.checking.estimate import MOST_CHUNK_ROWS, backend_for_values
 from verifier.checks.binding import BoundChecks
 from verifier.checks.bundle import load_bundle
-from verifier.checks.options import CheckOptions, assemble, normalised, trust_of
+from verifier.checks.options import CheckOptions, assemble, normalise, trust_of
 from verifier.report.model import Report
 from verifier.report.reporter import Reporter
 from verifier.results.snapshots import Layout
@@ -49,7 +49,7 @@ def check_arrays(
     began = time.perf_counter()
     threads = thread_count(threads)
     chunk_rows = positive_count(chunk_rows, "chunk_rows", MOST_CHUNK_ROWS)
-    options = normalised(options)
+    options = normalise(options)
     trust = trust_of(options)
     check_set = assemble(None if checks is None else load_bundle(checks, trust), options)
     if check_set.bundle.needed_hashes:

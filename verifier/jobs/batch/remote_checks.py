@@ -13,7 +13,7 @@ from verifier.checks.spec import CheckSet
 from verifier.results.inputs import InputFile
 from verifier.runtime.backend import Backend
 from verifier.runtime.cluster import Cluster, worker_threads
-from verifier.runtime.stamps import Sent, as_seen_here, for_workers
+from verifier.runtime.stamps import SentFile, as_seen_here, for_workers
 
 
 @dataclass
@@ -46,7 +46,7 @@ class _CheckingWorker:
         self._checks, self._options = checks, options
         self.backend = choose_backend()
 
-    def check(self, files: dict[int, Sent]) -> list[FileOutcome]:
+    def check(self, files: dict[int, SentFile]) -> list[FileOutcome]:
         threads = worker_threads() if len(files) == 1 else 1
         checker = ShardChecker(self._checks, as_seen_here(files), self.backend, threads, self._options)
         return list(checker.outcomes(lambda size: None))

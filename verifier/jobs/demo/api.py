@@ -23,7 +23,7 @@ from verifier.jobs.sweep.api import sweep
 from verifier.models.loading import load_model
 from verifier.report.model import Report
 from verifier.runtime.backend import BackendName, choose_backend
-from verifier.solving.population import sampled
+from verifier.solving.population import from_ranges
 from verifier_kernels.arrays import Floats
 
 RUNS = 1000
@@ -110,7 +110,7 @@ class DemoEnsemble:
 
     def sweep_mistakes(self, report: Report) -> list[str]:
         """Exactly the members that recover at a negative rate must fail."""
-        population = sampled(load_model(self.model), _RANGES, SWEPT, seed=0, sampling="sobol", given=None)
+        population = from_ranges(load_model(self.model), _RANGES, SWEPT, seed=0, sampling="sobol", given=None)
         gamma = population.given(range(SWEPT))["gamma"]
         planted = [(member, Verdict.FAIL) for member in np.flatnonzero(gamma < 0).tolist()]
         found = [(member.member, member.verdict) for member in report.members]

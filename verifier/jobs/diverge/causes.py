@@ -10,8 +10,8 @@ import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import listed
-from verifier.ir.code import Code, Split, pruned, split_at_iteration
-from verifier.ir.evaluation import Evaluator, Leaves, iterated
+from verifier.ir.code import Code, IterationParts, prune, split_at_iteration
+from verifier.ir.evaluation import Evaluator, Leaves, run_iteration
 from verifier.ir.operations import ARITHMETIC, LIBRARY_FUNCTIONS
 from verifier.jobs.diverge.pairing import Pairing
 from verifier.jobs.diverge.scan import FlaggedPoint
@@ -34,7 +34,7 @@ def likely_cause(pairing: Pairing, point: FlaggedPoint) -> str | None:
     places = {each.out_row: at for at, each in enumerate(pairing.compared)}
     inputs = {"t": point.state.t[0], "y": point.state.y[:, 0], "p": point.state.p[:, 0]}
     try:
-        code = pruned(step.code.nodes, [step.code.results[out_row - step.rows.start]])
+        code = prune(step.code.nodes, [step.code.results[out_row - step.rows.start]])
         read = {row: places[row] for row in sorted({node.entry for node in code.nodes if node.op == "out"})}
     except (VerifierError, KeyError):  # it cannot be written out, or one of its inputs was not compared
         return None
@@ -76,9 +76,9 @@ def likely_cause(pairing: Pairing, point: FlaggedPoint) -> str | None:
     return "; or ".join(causes) or None
 
 
-def _iteration_results(split: Split, leaves: Leaves) -> list[Floats]:
+def _iteration_results(split: IterationParts, leaves: Leaves) -> list[Floats]:
     given: list[Floats] = Evaluator(split.before)(np, leaves)
-    return iterated(np, split.rounds, given, partial(Evaluator(split.rounds.code), np))
+    return run_iteration(np, split.rounds, given, partial(Evaluator(split.rounds.code), np))
 
 
 def _flush_subnormal(place: int, value: Floats) -> Floats:

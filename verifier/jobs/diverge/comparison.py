@@ -20,7 +20,7 @@ from verifier.jobs.diverge import verdicts
 from verifier.jobs.diverge.few_digits import RoundingMargin
 from verifier.jobs.diverge.options import TierOptions
 from verifier.jobs.diverge.pairing import Pairing
-from verifier.jobs.diverge.recorded import Recorded, split_line
+from verifier.jobs.diverge.recorded import TableTier, split_line
 from verifier.jobs.diverge.scan import DivergenceScanner, ScanResult
 from verifier.report.divergence import Divergence, DivergenceReport
 from verifier.report.model import FileReport
@@ -29,7 +29,7 @@ from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.other_version import OtherVersion
 from verifier.tiers.program import TierProgram, program_of
 from verifier.tiers.tier import States, Tier
-from verifier_kernels.agreement import disagreements
+from verifier_kernels.compare import disagreements
 from verifier_kernels.arrays import Floats
 
 OWN_STATES_ONLY = "a table has values at its own states only"
@@ -47,7 +47,7 @@ class TierComparison:
             cause = "the model computes nothing, so there is nothing to compare"
             raise VerifierError(cause, "give one with equations", path=model.path)
         self.tiers = self._open_tiers(held)
-        self.tables = [tier for tier in self.tiers if isinstance(tier, Recorded)]
+        self.tables = [tier for tier in self.tiers if isinstance(tier, TableTier)]
         if options.against is None:
             self._require_two_tiers()
         self._pairing = Pairing(self.program, self.tiers, rules, self.notes)
@@ -61,7 +61,7 @@ class TierComparison:
 
         def opened(source: TierSource, table: str | None, program: TierProgram) -> Tier:
             if table is not None:
-                return Recorded(table, program, options.time_column)
+                return TableTier(table, program, options.time_column)
             return held.enter_context(closing(open_tier(source, program, options.w)))
 
         left = opened(options.left, left_table, self.program)
@@ -94,7 +94,7 @@ class TierComparison:
         table = next((table for table in self.tables if _is_same_file(table.label, path)), None)
         if table is None and self.tables:
             raise VerifierError(OWN_STATES_ONLY, f"leave --at out, or give {self.tables[0].label}:LINE")
-        table = table or Recorded(path, self.program, self._options.time_column)
+        table = table or TableTier(path, self.program, self._options.time_column)
         for other in self.tables:
             if not np.array_equal(other.times, table.times):
                 remedy = "dump both at the same states, or use overlay"

@@ -9,16 +9,16 @@ from functools import cached_property
 import numpy as np
 
 from verifier.jobs.diverge.pairing import Pairing
-from verifier.jobs.diverge.recorded import Recorded
+from verifier.jobs.diverge.recorded import TableTier
 from verifier.results.precision import Rounding
 from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.tier import States
-from verifier_kernels.agreement import Side
+from verifier_kernels.compare import Side
 from verifier_kernels.arrays import Floats
 
 
 class RoundingMargin:
-    def __init__(self, pairing: Pairing, tables: Sequence[Recorded]) -> None:
+    def __init__(self, pairing: Pairing, tables: Sequence[TableTier]) -> None:
         self._pairing, self._tables = pairing, tables
 
     @cached_property

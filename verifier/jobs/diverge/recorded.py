@@ -38,7 +38,7 @@ def split_line(argument: str) -> tuple[str, int | None]:
     return found[1], int(found[2])
 
 
-class Recorded(Tier):
+class TableTier(Tier):
     """A results file, with the rows of all its members in order of time."""
 
     detail = "a table of values"

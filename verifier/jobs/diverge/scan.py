@@ -16,7 +16,7 @@ from verifier.jobs.diverge.few_digits import RoundingMargin
 from verifier.jobs.diverge.pairing import Pairing
 from verifier.runtime.threads import ordered_map
 from verifier.tiers.tier import States
-from verifier_kernels.agreement import blanks, disagreements
+from verifier_kernels.compare import blanks, disagreements
 from verifier_kernels.arrays import Flags, Floats
 
 _VALUES_A_CHUNK = 1 << 18  # both sides' values then stay in the cache

@@ -9,7 +9,7 @@ import numpy as np
 
 from verifier.base.errors import place
 from verifier.base.findings import Finding
-from verifier.base.tolerance import ulps_between
+from verifier_kernels.tolerance import ulps_between
 from verifier.base.wording import counted, exact, listed
 from verifier.ir.blocks import Origin
 from verifier.jobs.diverge.causes import likely_cause

@@ -16,7 +16,7 @@ from verifier.ir.jax_start import first_line, local_devices, start_jax
 from verifier.jobs.doctor import device_canaries, host_canaries, installation, kernel_canaries, solve_canaries
 from verifier.results import scanner
 from verifier.runtime.backend import Backend, BackendName, may_have_gpu
-from verifier.runtime.devices import Device, label_of, trial
+from verifier.runtime.devices import Device, label_of, why_unusable
 from verifier.runtime.jax_backend import JaxBackend
 from verifier.runtime.memory import free_bytes
 from verifier.runtime.numpy_backend import NumpyBackend
@@ -24,7 +24,7 @@ from verifier.solving.fused.cpu import CpuDevice
 from verifier.solving.fused.cuda_compiler import cuda_remedy
 from verifier.solving.fused.cuda_driver import count_gpus
 from verifier.solving.fused.device import KernelUnavailable
-from verifier.solving.fused.gpu import GpuDevice, opened_gpu
+from verifier.solving.fused.gpu import GpuDevice, open_gpu
 from verifier.solving.known_solve import known_solve
 
 
@@ -91,7 +91,7 @@ def examine(backend: BackendName = "auto") -> Examination:
 def examine_device(device: Device) -> DeviceReport:
     handle = device.handle
     traps = []
-    if trouble := trial(handle):
+    if trouble := why_unusable(handle):
         outcomes = _failed_start(trouble)
     else:
         outcomes = (CanaryResult("start", ExitCode.PASS), *_on_backend(partial(JaxBackend, [device], "")))
@@ -143,7 +143,7 @@ def _fused_on_gpus(notes: list[str], *, must_start: bool) -> list[DeviceReport]:
 def _fused_on_gpu(number: int) -> DeviceReport:
     name = f"fused:gpu:{number}"
     try:
-        gpu = opened_gpu(number)
+        gpu = open_gpu(number)
     except KernelUnavailable as error:
         return DeviceReport(name, "the fused engine", _failed_start(error.message))
     device = GpuDevice([gpu])

@@ -20,7 +20,7 @@ from verifier.jobs.gates.recording import record
 from verifier.jobs.gates.running import GateRun
 from verifier.jobs.gates.sources import SolveFlags
 from verifier.jobs.gates.spec import BrokenGate, Gate
-from verifier.jobs.gates.user_code import guarded
+from verifier.jobs.gates.user_code import guard_user_code
 from verifier.report.baselines import BaselineResult, BaselinesReport
 from verifier.report.gates import GateResult, GatesReport, gates_report
 from verifier.runtime.backend import BackendName
@@ -63,7 +63,7 @@ def gate(
         if isinstance(one, BrokenGate):
             finding = finding_of(one.error, one.name)
             return GateResult(one.name, Verdict.ERROR, sentinel=None, source=path, findings=(finding,))
-        with guarded(one, sentinels):
+        with guard_user_code(one, sentinels):
             return GateRun(one, flags, strict=strict, bitwise=bitwise).result()
 
     results = [result(one) for one in gates]

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from verifier.base.errors import VerifierError
 from verifier.base.findings import Finding
-from verifier.base.tolerance import ulps_between
+from verifier_kernels.tolerance import ulps_between
 from verifier.base.verdict import Verdict
 from verifier.base.wording import counted, exact
 from verifier.jobs.gates.exact_reference import ExactReference

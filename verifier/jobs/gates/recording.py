@@ -18,7 +18,7 @@ from verifier.jobs.gates.outcomes import finding_of
 from verifier.jobs.gates.results import Results
 from verifier.jobs.gates.sources import Producer, SolveFlags
 from verifier.jobs.gates.spec import Gate, Quantity
-from verifier.jobs.gates.user_code import guarded
+from verifier.jobs.gates.user_code import guard_user_code
 from verifier.report.baselines import BaselineResult
 
 
@@ -39,7 +39,7 @@ def record(
             reference = gate.path(gate.recorded_side.results)
             if old and gate.audits_baseline_run and gate.recorded_side.run and old.was_taken_from(reference):
                 unless_written.callback(_write, reference, read_bytes(reference))
-            with guarded(gate, sentinels):
+            with guard_user_code(gate, sentinels):
                 new, notes = _measure_baseline(gate, flags, old)
             if problem:
                 notes.append(f"{problem}; a copy stays as {path}.replaced")

@@ -14,7 +14,7 @@ from verifier.runtime.foreign import ForeignCode, native_output_to
 
 
 @contextmanager
-def guarded(gate: Gate, sentinels: Collection[str]) -> Iterator[None]:
+def guard_user_code(gate: Gate, sentinels: Collection[str]) -> Iterator[None]:
     """Sends whatever the gate's own code prints to stderr, with the sentinels blanked out."""
     with ExitStack() as stack:
         if gate.runs_in_process:

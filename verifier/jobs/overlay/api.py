@@ -11,7 +11,7 @@ from typing import Unpack
 from verifier.base.atomic import PathLike
 from verifier.base.errors import VerifierError
 from verifier.checks.bundle import load_bundle
-from verifier.checks.options import assemble, normalised, nothing_to_verify, refuse_another_model, trust_of
+from verifier.checks.options import assemble, normalise, nothing_to_verify, refuse_another_model, trust_of
 from verifier.compare.member_settings import MemberSettings
 from verifier.compare.rules import Rules
 from verifier.compare.runs import basic_checks
@@ -78,7 +78,7 @@ def overlay(
     threads = thread_count(options.get("threads"))
     notes: list[str] = []
     sources = expand([files] if isinstance(files, str | os.PathLike) else files, notes)
-    check_options = normalised({"species": species, "jwks": jwks, "sig_mode": sig_mode})
+    check_options = normalise({"species": species, "jwks": jwks, "sig_mode": sig_mode})
     trust = trust_of(check_options)
     if checks is not None:
         check_set = assemble(load_bundle(checks, trust), check_options)

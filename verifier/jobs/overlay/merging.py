@@ -18,7 +18,7 @@ from verifier.jobs.overlay.model_references import ReferenceModel
 from verifier.jobs.overlay.scheduling import OverlayPlan
 from verifier.jobs.overlay.shard_audit import AuditedFile, AuditedShard
 from verifier.jobs.overlay.verdicts import point_of
-from verifier.report.endings import INTERRUPTED, ended, withheld
+from verifier.report.endings import INTERRUPTED, finish_report, withhold_passes
 from verifier.report.margins import Margins
 from verifier.report.model import CheckReport, FailedMember, FileReport, Report
 from verifier.report.reporter import Reporter
@@ -77,7 +77,7 @@ class MergedShards:
             _margins=self._margins,
             _traces=tuple(self._whole.traces),
         )
-        return ended(reduce(withheld, ledger.disputes, report), runner, "file")
+        return finish_report(reduce(withhold_passes, ledger.disputes, report), runner, "file")
 
     def _all_notes(self, runner: Runner) -> tuple[str, ...]:
         rules, ledger = self._plan.rules, self._whole.ledger

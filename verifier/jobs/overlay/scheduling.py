@@ -17,11 +17,11 @@ from verifier.jobs.overlay.file_references import FilePairer, ReferenceFiles
 from verifier.jobs.overlay.model_references import ModelPairer, ReferenceModel
 from verifier.jobs.overlay.shard_audit import AuditedFile, AuditedShard, ShardAuditor
 from verifier.results.inputs import InputFile
-from verifier.results.snapshot_line import every_name
+from verifier.results.snapshot_line import always_summed
 from verifier.runtime.cluster import worker_threads
 from verifier.runtime.numpy_backend import NumpyBackend
-from verifier.runtime.running import Runner, abandonable
-from verifier.runtime.stamps import Sent, as_seen_here, for_workers, names
+from verifier.runtime.running import Runner, in_background
+from verifier.runtime.stamps import SentFile, as_seen_here, for_workers, names
 from verifier.runtime.threads import ordered_map
 from verifier.solving.engine_choice import backend_for_solves
 from verifier.solving.ensemble import SolverOptions
@@ -52,12 +52,12 @@ class OverlayPlan:
         reading = self.checks, self.species, self.time_column
         return "overlay", reading, self.rules, options, self.references.identity()
 
-    def auditor(self, threads: int, references_sent: dict[int, Sent] | None = None) -> ShardAuditor:
+    def auditor(self, threads: int, references_sent: dict[int, SentFile] | None = None) -> ShardAuditor:
         checks, rules, references = self.checks, self.rules, self.references
         asked = self.options.get("backend", "auto")
         expected = replace(expectation(checks, self.time_column), species=self.species)
         if rules.bitwise:
-            expected = replace(expected, is_summed=every_name)
+            expected = replace(expected, is_summed=always_summed)
         if isinstance(references, ReferenceFiles):
             if references_sent is not None:
                 references = copy(references)
@@ -129,14 +129,14 @@ def _compute(plan: OverlayPlan, sources: Sources, runner: Runner, threads: int) 
     if hears_ctrl_c or _has_pipe(sources):
         yield from results
     else:
-        yield from abandonable(results)
+        yield from in_background(results)
 
 
 def _has_pipe(sources: Sources) -> bool:
     return any(one.size is None and one.error is None for one in sources.values())
 
 
-def _audit_on_worker(auditor: ShardAuditor, files: dict[int, Sent]) -> AuditedShard:
+def _audit_on_worker(auditor: ShardAuditor, files: dict[int, SentFile]) -> AuditedShard:
     return auditor.audit(as_seen_here(files), auditor.usable_threads(worker_threads()))
 
 

@@ -16,7 +16,7 @@ from verifier.base.errors import VerifierError
 from verifier.base.text import decode
 from verifier.base.wording import quoted
 from verifier.checks.bundle import parse_bundle, read_bundle
-from verifier.checks.options import assemble, normalised
+from verifier.checks.options import assemble, normalise
 from verifier.checks.spec import Bundle, Invariant
 from verifier.signing.keys import (
     KeySet,
@@ -25,7 +25,7 @@ from verifier.signing.keys import (
     load_key_set,
     read_key_file,
 )
-from verifier.signing.signature import signed
+from verifier.signing.signature import sign_bundle
 from verifier.signing.trust import ANY_BUNDLE, SigMode, Trust
 
 if TYPE_CHECKING:
@@ -84,10 +84,10 @@ def sign(checks: PathLike, key: PathLike, kid: str, out: PathLike) -> str:
     _check_kid(kid)
     _refuse_to_replace_keys(os.fspath(out))
     private = _private_key(os.fspath(key))
-    bundle, document = loaded(checks, ANY_BUNDLE)
+    bundle, document = read_trusted_bundle(checks, ANY_BUNDLE)
     own_key = KeySet({"keys": [key_entry(kid, private.public_key().public_bytes_raw())]})
     try:
-        data = signed(document, private, kid)
+        data = sign_bundle(document, private, kid)
         digest = parse_bundle(data, None, Trust(SigMode.SIGNED_SOFT, own_key)).digest
     except VerifierError as error:
         raise error.at(bundle.path) from None
@@ -100,7 +100,7 @@ def verify_checks(
     checks: PathLike, jwks: PathLike | None = None, sig_mode: SigMode | str = SigMode.SIGNED_SOFT
 ) -> dict[str, Any]:
     """The bundle, parsed, if it is to be trusted. Otherwise a `VerifierError` whose `exit_code` says why."""
-    return loaded(checks, stated_trust(jwks, sig_mode))[1]
+    return read_trusted_bundle(checks, stated_trust(jwks, sig_mode))[1]
 
 
 def stated_trust(jwks: PathLike | None, sig_mode: SigMode | str) -> Trust:
@@ -109,7 +109,7 @@ def stated_trust(jwks: PathLike | None, sig_mode: SigMode | str) -> Trust:
     return Trust.of(None, mode) if jwks is None else Trust(mode, load_key_set(jwks))
 
 
-def loaded(checks: PathLike, trust: Trust) -> tuple[Bundle, dict[str, Any]]:
+def read_trusted_bundle(checks: PathLike, trust: Trust) -> tuple[Bundle, dict[str, Any]]:
     """The bundle and its JSON document, from one reading of the file so that they cannot differ."""
     data = read_bundle(checks)
     try:
@@ -130,7 +130,7 @@ def _refuse_unusable(bundle: Bundle) -> None:
     )
     if not checks:
         raise VerifierError("the bundle has no checks", "add one")
-    assemble(replace(bundle, checks=checks), normalised({}))
+    assemble(replace(bundle, checks=checks), normalise({}))
 
 
 def _check_kid(kid: str) -> None:

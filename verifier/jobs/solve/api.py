@@ -14,7 +14,7 @@ from verifier.base.errors import VerifierError
 from verifier.base.findings import SolverReport
 from verifier.models.loading import ModelSource, load_model
 from verifier.results.writing import Header, Trajectory, trajectory_file
-from verifier.runtime.running import hearing_ctrl_c
+from verifier.runtime.running import interruptible
 from verifier.runtime.threads import ordered_map
 from verifier.solving.ensemble import (
     RTOL_FOR_MANY,
@@ -181,7 +181,7 @@ def _solve(
 
     blocks = population.blocks(solver.members_a_block)
     statistics = []
-    results = hearing_ctrl_c(ordered_map(work, blocks, solver.threads), backend)
+    results = interruptible(ordered_map(work, blocks, solver.threads), backend)
     try:
         for members, (failures, part) in zip(blocks, results, strict=True):
             reasons |= {members[place]: reason for place, reason in sorted(failures.items())}

@@ -21,21 +21,21 @@ from verifier.base.provenance import provenance
 from verifier.base.tally import FileTally
 from verifier.base.verdict import ExitCode, Verdict
 from verifier.checks.bundle import load_bundle
-from verifier.checks.options import CheckOptions, normalised, refuse_another_model, trust_of
+from verifier.checks.options import CheckOptions, normalise, refuse_another_model, trust_of
 from verifier.jobs.sweep.blocks import BlockChecker, CheckedBlock, SweepPlan
 from verifier.jobs.sweep.checks import SweepChecks
 from verifier.models.loading import ModelSource, load_model
-from verifier.report.endings import INTERRUPTED, ended
+from verifier.report.endings import INTERRUPTED, finish_report
 from verifier.report.margins import Margins
 from verifier.report.model import FileReport, MemberReport, Report
 from verifier.report.reporter import Reporter
 from verifier.results.writing import Header, Trajectory, check_output, trajectory_file
-from verifier.runtime.running import Resume, Runner, hearing_ctrl_c
+from verifier.runtime.running import Resume, Runner, interruptible
 from verifier.runtime.threads import ordered_map
 from verifier.solving.ensemble import RTOL_FOR_MANY, EnsembleSolver, SolverOptions, chosen_variables
 from verifier.solving.model_identity import PortableModel
 from verifier.solving.output_times import shared_times
-from verifier.solving.population import Members, Population, Range, Sampling, Setting, from_table, sampled
+from verifier.solving.population import Members, Population, Range, Sampling, Setting, from_table, from_ranges
 from verifier_kernels.arrays import Floats
 
 MOST_LISTED = 50_000  # members of each verdict; the rest are counted
@@ -79,7 +79,7 @@ def sweep(
         if uses > 1:
             raise VerifierError(f"{uses} members are named {label}", "name each once")
     elif members is None and vary and count is not None:
-        population = sampled(model, vary, count, seed, sampling, set)
+        population = from_ranges(model, vary, count, seed, sampling, set)
     else:
         cause = "the members are " + ("not fully defined" if members is None else "defined twice")
         raise VerifierError(cause, "give --members, or --vary with --count")
@@ -89,7 +89,7 @@ def sweep(
     solver_options = cast(
         SolverOptions, {key: value for key, value in options.items() if key in SolverOptions.__annotations__}
     )
-    check_options = normalised(
+    check_options = normalise(
         cast(CheckOptions, {key: value for key, value in options.items() if key not in solver_options})
     )
     start = float(grid[0] if t_start is None else t_start)
@@ -162,7 +162,7 @@ def sweep(
         _member_counts=(run.verdicts[Verdict.FAIL], run.verdicts[Verdict.INCONCLUSIVE] + run.unsolved),
         _margins=run.margins,
     )
-    return ended(report, runner, "member")
+    return finish_report(report, runner, "member")
 
 
 def _checked_blocks(
@@ -183,7 +183,7 @@ def _checked_blocks(
         computed = cluster.map(start, BlockChecker.check, rest)
     else:
         computed = ordered_map(local.check, rest, local.solver.threads)
-        computed = hearing_ctrl_c(computed, local.backend)
+        computed = interruptible(computed, local.backend)
     with closing(computed):
         for some in blocks:
             if str(some) in kept:

@@ -44,13 +44,13 @@ def working_gpus() -> GpuDevice:
 
 
 @cache
-def opened_gpu(number: int) -> Gpu:
+def open_gpu(number: int) -> Gpu:
     return Gpu(number)
 
 
 @cache
 def _proven_gpu(number: int) -> Gpu:
-    gpu = opened_gpu(number)
+    gpu = open_gpu(number)
     if problem := known_solve(GpuDevice([gpu])):
         raise KernelUnavailable(f"it gets a known solve wrong ({problem})", REMEDY)
     return gpu
