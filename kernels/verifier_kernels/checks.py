@@ -1,4 +1,3 @@
-# mypy: warn-return-any=False
 """The check kernels, written once for NumPy and JAX.
 
 Each gives every row a score, where higher is worse, and reduces the scores by segment. Scores and limits

@@ -16,9 +16,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from verifier_kernels.checks import MAGNITUDE_BITS, Extremes, Kernel
+from verifier_kernels.checks import Extremes, Kernel
 from verifier_kernels.ops import Reduction
 from verifier_kernels.summation import SMALLEST_SAFE_BITS
+from verifier_kernels.tolerance import ulp_rank
 
 T = TypeVar("T")
 Pair: TypeAlias = tuple[Array, Array]
@@ -31,11 +32,6 @@ _SCATTER: dict[str, Callable[..., Array]] = {
     "maximum": jax.ops.segment_max,
     "minimum": jax.ops.segment_min,
 }
-
-
-def _in_order(bits: Array) -> Array:
-    """A double's bits to an integer that sorts as the double does, and back. NaNs sort to the ends."""
-    return bits ^ ((bits >> 63) & MAGNITUDE_BITS)
 
 
 def _is_tiny(values: Array) -> Array:
@@ -71,7 +67,7 @@ class _JaxOps:
 
     def bounds(self, values: Array) -> Pair:
         def keys(array: Array) -> Pair:
-            key = array if array.dtype == jnp.int64 else _in_order(array.view(jnp.int64))
+            key = array if array.dtype == jnp.int64 else ulp_rank(array.view(jnp.int64))
             return key, key
 
         if len(values) <= _UNROLLED_BOUNDS:
@@ -81,7 +77,7 @@ class _JaxOps:
             lowest, highest = jax.lax.reduce(keys(stored), (2**63 - 1, -(2**63)), _wider, (axis,))
         if values.dtype == jnp.int64:
             return lowest, highest
-        return _in_order(lowest).view(jnp.float64), _in_order(highest).view(jnp.float64)
+        return ulp_rank(lowest).view(jnp.float64), ulp_rank(highest).view(jnp.float64)
 
     def along(self, reduction: Reduction, per_row: Array) -> Array:
         raise NotImplementedError

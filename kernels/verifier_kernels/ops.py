@@ -1,4 +1,3 @@
-# mypy: warn-return-any=False
 """What a check kernel needs from its array library, and NumPy's version of it.
 
 Kernels see values as (columns, rows). Rows are grouped in segments: runs of one member's snapshots.
@@ -9,13 +8,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cached_property, reduce
 from types import ModuleType
-from typing import Any, Literal, Protocol, TypeAlias, TypeVar
+from typing import Literal, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from verifier_kernels.arrays import HostArray, Ints, SameArray
 
-Array: TypeAlias = Any
 Reduction: TypeAlias = Literal["add", "maximum", "minimum"]
 T = TypeVar("T")
 

@@ -1,4 +1,3 @@
-# mypy: warn-return-any=False
 """Correctly rounded sums of many rows at once: `math.fsum`, vectorised.
 
 A plain sum depends on the order in which a library adds, which changes with batch size and position.

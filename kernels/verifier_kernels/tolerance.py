@@ -75,7 +75,10 @@ def closeness(
 
 
 def ulp_rank(bits: Bits) -> Bits:
-    """Turns a double's bits, read as an int64, into its place among all doubles. -0 is one below +0."""
+    """Turns a double's bits, read as an int64, into its place among all doubles, and back.
+
+    -0 is one below +0, and NaNs lie at both ends.
+    """
     rank: Bits = bits ^ ((bits >> 63) & (2**63 - 1))
     return rank
 

@@ -27,10 +27,10 @@ from networks import NETWORKS
 
 import verifier
 from verifier.codegen.kernel_source import CheckedTerms, KernelChecks
-from verifier.codegen.scalar import scalar_code
+from verifier.codegen.unrolling import scalar_code
 from verifier.solving.ensemble import EnsembleSolver, chosen_variables
-from verifier.solving.fused.backend import FusedBackend
 from verifier.solving.fused.gpu import working_gpus
+from verifier.solving.fused.solver import FusedBackend
 from verifier.solving.population import from_table
 from verifier.solving.watching import Watch
 

@@ -7,7 +7,7 @@ from samples import network, reaction
 
 import verifier
 from verifier.codegen.kernel_source import KernelChecks, KernelChoice, kernel_source
-from verifier.codegen.scalar import scalar_code
+from verifier.codegen.unrolling import scalar_code
 from verifier.ir.operations import OPERATIONS
 from verifier.ir.tape import Tape
 from verifier.solving.fused.solver import FusedSolver

@@ -7,7 +7,7 @@ from gpu_models import CASES
 import verifier
 from verifier.codegen.emission import Section, parts
 from verifier.codegen.python_dialect import HELPERS, PythonDialect
-from verifier.codegen.scalar import scalar_code
+from verifier.codegen.unrolling import scalar_code
 from verifier.ir.tape import Tape
 
 

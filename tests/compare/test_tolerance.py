@@ -8,12 +8,10 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from verifier_kernels.tolerance import Tolerance, ulps_between
 from verifier.checks.weighted_sum import KernelCall
 from verifier.runtime.backend import choose_backend
-from verifier_kernels.compare import disagreements
-from verifier_kernels.compare import share_of_limit
-from verifier_kernels.tolerance import closeness, ulp_rank
+from verifier_kernels.compare import disagreements, share_of_limit
+from verifier_kernels.tolerance import Tolerance, closeness, ulp_rank, ulps_between
 
 LARGEST = sys.float_info.max
 

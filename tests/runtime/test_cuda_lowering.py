@@ -29,7 +29,7 @@ from verifier.solving.jax_solver import EXPLICIT, STIFF
 from verifier.tiers import traced
 from verifier.tiers.program import TierProgram
 from verifier_kernels import checks, compare
-from verifier_kernels.kinetics import block_lu
+from verifier_kernels.ode import block_lu
 
 # Each place that has JAX compile something, with the number of its calls that do and what lowers them here.
 COMPILERS = {
@@ -50,9 +50,9 @@ TRACED = {
         f"kernels/verifier_kernels/ode/{name}.py"
         for name in ("driver", "linear", "quartic", "rodas5p", "tsit5")
     ),
-    *(f"kernels/verifier_kernels/{name}.py" for name in ("jax_ops", "kinetics/block_lu")),
+    *(f"kernels/verifier_kernels/{name}.py" for name in ("jax_ops", "ode/block_lu")),
     "verifier/models/mechanism/jacobian.py",
-    *(f"verifier/codegen/{name}.py" for name in ("indexing", "scalarise", "written_order")),
+    *(f"verifier/codegen/{name}.py" for name in ("node_arrays", "scalarise", "written_order")),
     "verifier/tiers/traced.py",
     "verifier/ir/evaluation.py",
     "verifier/jobs/doctor/device_canaries.py",
@@ -67,6 +67,11 @@ COMPILING = {"jit", "pjit", "pmap", "filter_jit", "filter_pmap", "shard_map", "p
 @pytest.fixture
 def lowerings(monkeypatch):
     return Lowerings(monkeypatch)
+
+
+def example_arguments(program, points=8):
+    y, p = np.ones((len(program.model.states), points)), np.ones((len(program.model.parameters), 1))
+    return np.zeros(points), y, p, np.zeros(points, np.int64)
 
 
 @cache
@@ -194,7 +199,7 @@ def test_tiers(name):
     if not traced.is_large(program):
         forms += [traced.written_order_function(program)]
     for form in forms:
-        assert faults(exported(jax.jit(form), *traced.example_arguments(program))) == []
+        assert faults(exported(jax.jit(form), *example_arguments(program))) == []
 
 
 @pytest.mark.parametrize("width", [3, 53])

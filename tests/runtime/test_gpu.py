@@ -17,7 +17,7 @@ from verifier.tiers.canary import bitwise_method, exact_function
 from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.program import TierProgram
 from verifier.tiers.tier import States
-from verifier_kernels.kinetics.block_lu import factorise
+from verifier_kernels.ode.block_lu import factorise
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from sbml_samples import document, parameter, rate
 from scipy.special import gammaln
 
 import verifier
-from verifier.solving import newton_matrix, stage_rates
+from verifier.solving import newton_matrix
 from verifier.solving.collocation import CollocationBackend
 from verifier.solving.ensemble import EnsembleSolver
 from verifier.solving.fused.device import Stopped
@@ -54,7 +54,7 @@ def test_a_long_chain_takes_the_sparse_lu_and_emitted_rates():
 
 @pytest.mark.parametrize("fewest_emitted", [0, 100])
 def test_jumps_repeated_times_and_a_branch_that_divides_by_zero(fewest_emitted, monkeypatch):
-    monkeypatch.setattr(stage_rates, "_FEWEST_EMITTED", fewest_emitted)
+    monkeypatch.setattr(newton_matrix, "_FEWEST_EMITTED", fewest_emitted)
     block = solved(equation("piecewise(2, time > 1, 1 / x, time > 9, 0)", 0), [0, 0, 0.5, 1, 1, 2, 3, 3])
     assert block.values[0, :, 0] == pytest.approx([0, 0, 0, 0, 0, 2, 4, 4], abs=1e-9)
 

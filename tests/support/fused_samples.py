@@ -2,7 +2,7 @@
 
 import verifier
 from verifier.codegen.kernel_source import CheckedTerms, KernelChecks, KernelChoice, kernel_source
-from verifier.codegen.scalar import scalar_code
+from verifier.codegen.unrolling import scalar_code
 
 
 def source_for_threads(case, method, watcher):

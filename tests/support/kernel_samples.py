@@ -13,9 +13,8 @@ from verifier.ir.expr import GIVEN, TIME, Name, Number, call
 from verifier.ir.model import Model
 from verifier.ir.start import ScalarStart
 from verifier.ir.tape import Tape
-from verifier.solving.fused.backend import FusedBackend
 from verifier.solving.fused.cpu import CpuDevice
-from verifier.solving.fused.solver import FusedSolver
+from verifier.solving.fused.solver import FusedBackend, FusedSolver
 from verifier.solving.interface import Settings, Task
 from verifier_kernels.ode.tableaus import RODAS5P
 

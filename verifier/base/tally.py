@@ -19,6 +19,12 @@ class Sample(NamedTuple):
     total: float | None = None  # an invariant's sum, where it fails
     baseline: float | None = None
 
+    def beside_limit(self) -> str:
+        """The value, its time and its limit, with enough digits to tell the value from the limit."""
+        value, limit = self.value, self.limit
+        digits = next((n for n in range(3, 17) if f"{value:.{n}g}" != f"{limit:.{n}g}"), 17)
+        return f"{value:.{digits}g} at t={self.t:.10g} (limit {limit:.{digits}g})"
+
 
 @dataclass(slots=True)
 class Tally:

@@ -13,8 +13,8 @@ from verifier.base.tally import FileTally
 from verifier.checking.evaluate import CheckedValues, Segments, check_times, submit_checks
 from verifier.checks.binding import BoundChecks
 from verifier.results.snapshots import MemberLabel
-from verifier.runtime.backend import Backend
-from verifier_kernels.arrays import Array, Floats, Ints
+from verifier.runtime.backend import Backend, Trajectories
+from verifier_kernels.arrays import Floats, Ints
 
 PATH = "<arrays>"
 
@@ -22,7 +22,7 @@ PATH = "<arrays>"
 @dataclass
 class Ensemble:
     times: Annotated[Floats, "members times"]  # one row stands for all members
-    arrays: dict[str, Annotated[Array, "members times columns"]]
+    arrays: dict[str, Trajectories]
     checks: BoundChecks
     backend: Backend
     path: str = PATH
@@ -81,8 +81,8 @@ class Ensemble:
         )
 
 
-def _widened(array: Array) -> Array:
-    """As float64 or int64. A JAX array that got this far has one of those types already."""
+def _widened(array: Trajectories) -> Trajectories:
+    """As float64 or int64. An array on a device has one of those types already."""
     if isinstance(array, np.ndarray):
         return array.astype(np.float64 if array.dtype.kind == "f" else np.int64, copy=False)
     return array

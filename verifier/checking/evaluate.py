@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from verifier.base.tally import FileTally, Sample, Tally
-from verifier.checks.binding import FINITENESS, TIME_ORDER, BoundChecks, BoundInvariant, BoundPositivity
+from verifier.checks.binding import FINITENESS, TIME_ORDER, BoundChecks, BoundInvariant, BoundValueCheck
 from verifier.checks.weighted_sum import ExactNumber, KernelCall, as_floats, exact_array
 from verifier.results.snapshots import MemberLabel
 from verifier.runtime.backend import PlacedBatch
@@ -131,23 +131,22 @@ def submit_checks(segments: Segments, values: CheckedValues, checks: BoundChecks
         else:
             tally_extremes(segments, CheckResult(FINITENESS, found, zeros, describe_non_finite), tallies)
 
-    def submit_sign(sign: BoundPositivity) -> Finish:
-        floors = np.full(count, sign.check.floor)
-        result = batch.submit(KernelCall(kernels.positivity, (floors,), (sign.columns,)))
+    def submit(bound: BoundValueCheck) -> Finish:
+        check, columns = bound.check, bound.columns
+        limits = np.full(count, check.limit)
+        result = batch.submit(KernelCall(type(check).kernel, (limits,), (columns,)))
 
         def describe(_: Ints, rows: Ints) -> RowDetails:
             taken = batch.take(rows)
-            if sign.columns is None:
-                lowest = taken.argmin(axis=0)  # the first NaN, where there is one
-            else:
-                lowest = sign.columns[taken[sign.columns].argmin(axis=0)]
-            return details(taken, lowest, 0.0 - sign.check.floor)
+            at_fault = check.at_fault(taken) if columns is None else columns[check.at_fault(taken[columns])]
+            return details(taken, at_fault, check.shown_limit)
 
         return lambda tallies: tally_extremes(
-            segments, CheckResult(sign.number, result(), floors, describe), tallies
+            segments, CheckResult(bound.number, result(), limits, describe), tallies
         )
 
-    waiting = [finish_finiteness, *map(submit_sign, checks.signs(values.array, values.alone))]
+    others = [bound for bound in checks.others if values.array in bound.check.arrays]
+    waiting = [finish_finiteness, *map(submit, checks.signs(values.array, values.alone) + others)]
     for invariant in checks.invariants:
         if values.array in invariant.check.arrays:
             result, finish = _submit_invariant(segments, values, invariant)

@@ -11,7 +11,7 @@ from verifier.base.errors import VerifierError
 from verifier.base.spelling import match_names
 from verifier.base.wording import counted, listed, quoted
 from verifier.checks.patterns import has_wildcard, matching
-from verifier.checks.spec import DEFAULT_ORDER, CheckSet, Invariant, Positivity
+from verifier.checks.spec import DEFAULT_ORDER, CheckSet, Invariant, Positivity, ValueCheck
 from verifier.checks.weighted_sum import WeightedSum
 from verifier.results.snapshots import Layout
 from verifier_kernels.arrays import HostArray, Ints
@@ -20,9 +20,9 @@ FINITENESS, TIME_ORDER = 0, 1  # their numbers in every CheckSet
 
 
 @dataclass(frozen=True)
-class BoundPositivity:
+class BoundValueCheck:
     number: int
-    check: Positivity
+    check: ValueCheck
     columns: Ints | None  # None means every column
 
 
@@ -47,13 +47,16 @@ class BoundChecks:
             self._invariant(number, check) for number, check in numbered if isinstance(check, Invariant)
         ]
         self.from_first_snapshot = [bound for bound in self.invariants if bound.check.baseline == "initial"]
-        self._signs = [
-            BoundPositivity(number, check, self._sign_columns(check))
+        on_values = [
+            BoundValueCheck(number, check, self._checked_columns(check))
             for number, check in numbered
-            if isinstance(check, Positivity)
+            if isinstance(check, ValueCheck)
         ]
+        self._signs = [bound for bound in on_values if isinstance(bound.check, Positivity)]
+        # Only the array kernels run these. The fused kernel and live checks know signs and invariants alone.
+        self.others = [bound for bound in on_values if not isinstance(bound.check, Positivity)]
 
-    def signs(self, array: str, alone: bool) -> list[BoundPositivity]:
+    def signs(self, array: str, alone: bool) -> list[BoundValueCheck]:
         """The sign checks for "conc", "counts" or "flat" values.
 
         `alone` says that the rows have no other array. If the bundle then checks only the array that they
@@ -81,7 +84,7 @@ class BoundChecks:
         """All names are matched together, so that `Co` cannot take the column of `CO`."""
         if self._layout.names is None:
             return {}
-        named = [check.species or () for check in checks.checks if isinstance(check, Positivity | Invariant)]
+        named = [check.species or () for check in checks.checks if isinstance(check, ValueCheck | Invariant)]
         wanted = [name for names in (checks.species or (), *named) for name in names]
         matched = match_names([name for name in wanted if name not in self._layout.ignored], self._column_of)
         for found in matched.values():
@@ -89,7 +92,7 @@ class BoundChecks:
                 raise VerifierError(f"two columns are named {found}", "rename one")
         return {name: found for name, found in matched.items() if name != found}
 
-    def _sign_columns(self, check: Positivity) -> Ints | None:
+    def _checked_columns(self, check: ValueCheck) -> Ints | None:
         if check.species is None:
             return None
         if self._names is None and not check.wildcards:  # no order, so every column is covered
@@ -118,7 +121,7 @@ class BoundChecks:
     def _selection(self, columns: list[int]) -> Ints | None:
         return None if len(columns) == self._layout.width else np.array(columns, np.int64)
 
-    def _columns(self, name: str, check: Positivity | Invariant) -> list[int]:
+    def _columns(self, name: str, check: ValueCheck | Invariant) -> list[int]:
         if (found := self.renamed.get(name, name)) in self._column_of:
             return [self._column_of[found]]
         if check.wildcards and name == "*":

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from verifier.base import strict_json
@@ -12,10 +13,10 @@ from verifier.base.digests import sha256_tag
 from verifier.base.errors import VerifierError, read_bytes
 from verifier.base.text import decode
 from verifier.base.tolerance import non_negative_number
-from verifier_kernels.tolerance import Tolerance
 from verifier.base.wording import listed, quoted
-from verifier.checks.spec import Bundle, Invariant, Positivity
+from verifier.checks.spec import Bundle, Invariant, Positivity, ValueCheck
 from verifier.signing.trust import ANY_BUNDLE, SigMode, Trust
+from verifier_kernels.tolerance import Tolerance
 
 SCHEMA = "veribiota.checks.v1"
 LARGEST_BUNDLE = 64 << 20  # bytes
@@ -27,7 +28,6 @@ _POSITIVITY_KEYS = ("type", "name", "proofId", "species", "tolerance", "strict")
 _INVARIANT_KEYS = ("type", "name", "proofId", "species", *_SETTINGS, "array")
 _DESCRIPTIONS = (*_BUILD_KEYS, "notes", "name", "proofId")  # keys that cannot change a verdict
 _ONLY_ON = {None: ("conc", "counts", "flat"), "conc": ("conc", "flat"), "counts": ("counts",)}
-_ARRAYS = {"positivity_counts": "counts", "positivity_conc": "conc"}
 
 
 def load_bundle(source: str | os.PathLike[str] | Bundle, trust: Trust = ANY_BUNDLE) -> Bundle:
@@ -118,15 +118,17 @@ def species_list(names: object, what: str) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _check(entry: Any, species: tuple[str, ...] | None, notes: list[str]) -> Positivity | Invariant:
+def _check(entry: Any, species: tuple[str, ...] | None, notes: list[str]) -> ValueCheck | Invariant:
     kind = entry.get("type") if isinstance(entry, dict) else None
-    if kind not in (*_ARRAYS, "lin_invariant"):
-        raise VerifierError(f"the type is {quoted(kind)}", f"use {', '.join(_ARRAYS)} or lin_invariant")
-    if unknown := _unknown_keys(entry, _POSITIVITY_KEYS if kind in _ARRAYS else _INVARIANT_KEYS):
+    if not isinstance(kind, str) or kind not in CHECK_TYPES:
+        *others, last = CHECK_TYPES
+        raise VerifierError(f"the type is {quoted(kind)}", f"use {', '.join(others)} or {last}")
+    read, keys = CHECK_TYPES[kind]
+    if unknown := _unknown_keys(entry, keys):
         notes.append(f"keys of a {kind} check that have no effect: {listed(unknown)}")
     if not isinstance(entry.get("name") or "", str):
         raise VerifierError(f"the name is {quoted(entry['name'])}", "give text")
-    check = _positivity(entry, kind) if kind in _ARRAYS else _invariant(entry)
+    check = read(entry)
     if species and (strangers := sorted(set(check.species or ()) - set(species))):
         raise VerifierError(f"{listed(strangers)} is not among the bundle's species", 'add it to "species"')
     return check
@@ -144,13 +146,14 @@ def _unknown_keys(entry: dict[str, Any], known: tuple[str, ...]) -> list[str]:
     return unknown
 
 
-def _positivity(entry: dict[str, Any], kind: str) -> Positivity:
+def _positivity(entry: dict[str, Any]) -> Positivity:
     species = _stated_species(entry)
     floor = entry.get("tolerance")
     if isinstance(floor, dict) and floor.get("mode") == "absolute":
         floor = _tolerance(floor).atol
     floor = 0.0 if floor is None else non_negative_number(floor, "the tolerance")
-    return Positivity(entry.get("name") or kind, species, floor, (_ARRAYS[kind], "flat"))
+    array = entry["type"].removeprefix("positivity_")
+    return Positivity(entry.get("name") or entry["type"], species, floor, arrays=(array, "flat"))
 
 
 def _invariant(entry: dict[str, Any]) -> Invariant:
@@ -177,6 +180,14 @@ def _invariant(entry: dict[str, Any]) -> Invariant:
         baseline_assumed=baseline is None,
         arrays=_ONLY_ON[array],
     )
+
+
+# By a check's "type": the function that reads its entry, and the keys that the entry may have.
+CHECK_TYPES: dict[str, tuple[Callable[[dict[str, Any]], ValueCheck | Invariant], tuple[str, ...]]] = {
+    "positivity_counts": (_positivity, _POSITIVITY_KEYS),
+    "positivity_conc": (_positivity, _POSITIVITY_KEYS),
+    "lin_invariant": (_invariant, _INVARIANT_KEYS),
+}
 
 
 def formula(terms: tuple[tuple[str, float], ...], most: int = 6) -> str:

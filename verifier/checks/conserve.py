@@ -7,9 +7,9 @@ import re
 from typing import Literal
 
 from verifier.base.errors import VerifierError
-from verifier_kernels.tolerance import Tolerance
 from verifier.base.wording import quoted
 from verifier.checks.spec import Invariant
+from verifier_kernels.tolerance import Tolerance
 
 DEFAULT_TOLERANCE = Tolerance(rtol=1e-9)
 

@@ -9,7 +9,6 @@ from typing import Literal, TypedDict
 
 from verifier.base.errors import VerifierError, WrongModel
 from verifier.base.tolerance import non_negative_number
-from verifier_kernels.tolerance import Tolerance
 from verifier.base.wording import listed, quoted, split_names
 from verifier.checks.bundle import species_list
 from verifier.checks.conserve import parse_conserve
@@ -22,8 +21,10 @@ from verifier.checks.spec import (
     Invariant,
     Positivity,
     TimeOrder,
+    ValueCheck,
 )
 from verifier.signing.trust import SigMode, Trust
+from verifier_kernels.tolerance import Tolerance
 
 
 class CheckOptions(TypedDict, total=False):
@@ -92,6 +93,7 @@ def assemble(bundle: Bundle | None, options: CheckOptions) -> CheckSet:
     bundle = bundle or Bundle(())
     signs = _positivity_checks(bundle, options)
     invariants = _invariants(bundle, options)
+    others = [check for check in bundle.checks if not isinstance(check, Positivity | Invariant)]
     if bundle.signer is not None:
         _refuse_loosening(bundle, signs, invariants)
     species = _declared_species(bundle, options)
@@ -99,10 +101,10 @@ def assemble(bundle: Bundle | None, options: CheckOptions) -> CheckSet:
     if not invariants:
         notes.append("no invariant was checked; give --conserve or --checks")
     return CheckSet(
-        checks=(Finiteness(), TimeOrder(), *signs, *invariants),
+        checks=(Finiteness(), TimeOrder(), *signs, *invariants, *others),
         bundle=bundle,
         species=species,
-        order=species or _default_order(signs, invariants),
+        order=species or _default_order([*signs, *invariants, *others]),
         bitwise=options.get("bitwise", False),
         notes=tuple(notes),
     )
@@ -116,7 +118,7 @@ def _refuse_loosening(bundle: Bundle, signs: list[Positivity], invariants: list[
         return VerifierError(f"{flag} would loosen the signed check {name}", remedy, path=bundle.path)
 
     for signed, sign in zip((c for c in bundle.checks if isinstance(c, Positivity)), signs, strict=False):
-        if sign.floor > signed.floor:
+        if sign.limit > signed.limit:
             raise refusal("--floor", signed.name)
     for stated, used in zip((c for c in bundle.checks if isinstance(c, Invariant)), invariants, strict=False):
         if used.baseline != stated.baseline and not stated.baseline_assumed:
@@ -147,9 +149,8 @@ def _declared_species(bundle: Bundle, options: CheckOptions) -> tuple[str, ...] 
     return given or bundle.species
 
 
-def _default_order(signs: list[Positivity], invariants: list[Invariant]) -> tuple[str, ...] | None:
+def _default_order(checks: list[ValueCheck | Invariant]) -> tuple[str, ...] | None:
     """S, I, R, if the checks name some of those and no others."""
-    checks: list[Positivity | Invariant] = [*signs, *invariants]
     names = {name for check in checks for name in check.species or ()} - {"*"}
     return DEFAULT_ORDER if names and names <= set(DEFAULT_ORDER) else None
 
@@ -163,7 +164,7 @@ def _positivity_checks(bundle: Bundle, options: CheckOptions) -> list[Positivity
     floor = options.get("floor")
     if floor is not None:
         floor = non_negative_number(floor, "--floor")
-        return [replace(check, floor=floor) for check in signs or [Positivity("non-negative", None)]]
+        return [replace(check, limit=floor) for check in signs or [Positivity("non-negative", None)]]
     if not bundle.checks and not names_a_check(options):  # flat keys may be signed: a velocity, a charge
         return [Positivity("non-negative", None, arrays=("conc", "counts"))]
     return signs

@@ -2,37 +2,84 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from abc import ABC, abstractmethod
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Annotated, ClassVar, Literal, TypeAlias
 
-from verifier_kernels.tolerance import Tolerance
+from verifier.base.tally import Sample
 from verifier.checks.patterns import has_wildcard, matching
+from verifier_kernels import checks as kernels
+from verifier_kernels.arrays import HostArray, Ints
+from verifier_kernels.tolerance import Tolerance
 
 DEFAULT_ORDER = ("S", "I", "R")  # VeriBiota's column order where none is declared
 
 
 @dataclass(frozen=True)
 class Finiteness:
+    kind: ClassVar[str] = "non_finite"  # of its findings
     name: str = "finite values"
 
 
 @dataclass(frozen=True)
 class TimeOrder:
+    kind: ClassVar[str] = "time_order"
     name: str = "time order"
 
 
 @dataclass(frozen=True)
-class Positivity:
+class ValueCheck(ABC):
+    """A check that scores each snapshot by some of its values, and fails a score above `limit`."""
+
+    kind: ClassVar[str]
+    kernel: ClassVar[kernels.Kernel]  # takes the limits and the columns, as `kernels.positivity` does
     name: str
-    species: tuple[str, ...] | None  # None: every column
-    floor: float = 0.0
+    species: tuple[str, ...] | None  # None means every column
+    limit: float = 0.0
+    _: KW_ONLY
     arrays: tuple[str, ...] = ("conc", "counts", "flat")
     wildcards: bool = False  # whether `species` are patterns
+
+    @property
+    def shown_limit(self) -> float:
+        """The limit as reports give it, beside the value of the variable at fault."""
+        return self.limit
+
+    @abstractmethod
+    def at_fault(self, values: Annotated[HostArray, "columns rows"]) -> Ints:
+        """The column to name for each row."""
+
+    @abstractmethod
+    def message(self, sample: Sample) -> str: ...
+
+
+class Positivity(ValueCheck):
+    """No value may fall below minus `limit`, which is `--floor`."""
+
+    kind = "negative"
+    kernel = staticmethod(kernels.positivity)
+
+    @property
+    def shown_limit(self) -> float:
+        return 0.0 - self.limit
+
+    def at_fault(self, values: Annotated[HostArray, "columns rows"]) -> Ints:
+        lowest: Ints = values.argmin(axis=0)  # the first NaN, where there is one
+        return lowest
+
+    def message(self, sample: Sample) -> str:
+        if math.isnan(sample.value):
+            return f"{sample.name} is nan at t={sample.t:.10g}"
+        if not sample.limit:
+            return f"{sample.name} is negative at t={sample.t:.10g}: {sample.value:.6g}"
+        return f"{sample.name} fell to {sample.beside_limit()}"
 
 
 @dataclass(frozen=True)
 class Invariant:
+    kind: ClassVar[str] = "drift"
     name: str
     terms: tuple[tuple[str, float], ...]  # (species, weight)
     tolerance: Tolerance
@@ -47,12 +94,12 @@ class Invariant:
         return tuple(name for name, _ in self.terms)
 
 
-Check: TypeAlias = Finiteness | TimeOrder | Positivity | Invariant
+Check: TypeAlias = Finiteness | TimeOrder | ValueCheck | Invariant
 
 
 @dataclass(frozen=True)
 class Bundle:
-    checks: tuple[Positivity | Invariant, ...]
+    checks: tuple[ValueCheck | Invariant, ...]
     path: str | None = None
     species: tuple[str, ...] | None = None
     model_hash: str | None = None

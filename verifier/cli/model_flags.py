@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from verifier.base.errors import VerifierError
 from verifier.base.wording import exact, quoted
 from verifier.cli.flags import Once, Parser
+from verifier.solving import ENGINES
 
 if TYPE_CHECKING:
     from verifier.ir.model import Model
@@ -40,7 +41,7 @@ def add_time_flags(parser: Parser) -> None:
 
 def add_solver_flags(parser: Parser) -> None:
     add = parser.add_argument_group("solver").add_argument
-    add("--engine", choices=["auto", "fused", "diffrax"], default="auto", help="default: the fastest")
+    add("--engine", choices=ENGINES, default="auto", help="default: the fastest")
     add("--method", choices=["auto", "explicit", "stiff"], default="auto", help="default: auto, by stiffness")
     add("--solver-rtol", metavar="X", type=float, help="default: 1e-10 for solve, otherwise 1e-8")
     add("--solver-atol", metavar="X", type=float, help="default: follows the size of each state")

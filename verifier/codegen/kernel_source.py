@@ -15,11 +15,11 @@ from verifier.codegen.c_dialect import CTable, c_number, c_tables
 from verifier.codegen.jacobian import sparse_jacobian
 from verifier.codegen.lu_tables import lu_tables, starts_of
 from verifier.codegen.routines import ZERO_SLOT, Routines
-from verifier.codegen.scalar import scalar_code
 from verifier.codegen.simplifying import Simplifier, hoist_fixed_values, with_rounded_product
+from verifier.codegen.unrolling import scalar_code
 from verifier.ir.code import Code, Node, prune
 from verifier.ir.model import Model
-from verifier_kernels.ode import Status, control, dips
+from verifier_kernels.ode import Status, control, regrowth
 from verifier_kernels.ode.tableaus import RODAS5P, TSIT5
 
 # A kernel solves a member in each lane of the CPU's vectors, one member at a time, or one in each GPU thread.
@@ -229,7 +229,10 @@ def _hand_written(*names: str) -> str:
 def _method_constants(is_stiff: bool) -> str:
     """Writes the constants that the kernel shares with diffrax, under the names that they have in Python."""
     rules = {
-        name: value for module in (control, dips) for name, value in vars(module).items() if name.isupper()
+        name: value
+        for module in (control, regrowth)
+        for name, value in vars(module).items()
+        if name.isupper()
     }
     rules |= {status.name: status.value for status in Status}
     tables = []

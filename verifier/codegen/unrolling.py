@@ -16,9 +16,11 @@ import numpy as np
 
 from verifier.ir.blocks import Function
 from verifier.ir.code import Builder, Code, Node
-from verifier.ir.expr import RowOperation
+from verifier.ir.expr import Expr, RowOperation
 from verifier.ir.lowering import ArrayCode
+from verifier.ir.model import Model
 from verifier.ir.tables import Column, Gather, Lookup, RangeConstants, RangeStarts, Stack, Total, WeightedSums
+from verifier.ir.tape import array_code
 
 Value: TypeAlias = int | list[int]  # the place of a scalar, or that of each row of a table
 _Rules: TypeAlias = dict[str, Callable[..., int]]  # how to make the node of one row, by operation
@@ -135,3 +137,14 @@ class _RowBuilder(Builder):
         inputs = [stand_ins[arg] if isinstance(arg, int) else [stand_ins[at] for at in arg] for arg in args]
         code, _ = scalarise(function, inputs)
         return self.include(code, {leaf: place for place, leaf in stand_ins.items()})
+
+
+def scalar_code(model: Model, exprs: Sequence[Expr]) -> Code:
+    """Returns code for the expressions. Its leaves are "const", "t" and the entries of "y" and "p".
+
+    The name of a table stands for all its rows, so `model.rate_exprs` gives a result for each state. Only a
+    user's function needs JAX; it raises VerifierError if that cannot be written out.
+    """
+    states = [Node("y", entry=entry) for entry in range(len(model.states))]
+    parameters = [Node("p", entry=entry) for entry in range(len(model.parameters))]
+    return unroll(array_code(model, exprs), [states, parameters])

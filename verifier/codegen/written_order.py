@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from verifier.ir.code import Code, split_at_iteration
-from verifier.ir.evaluation import Evaluator, Leaves, run_iteration, leaf_value
+from verifier.ir.evaluation import Evaluator, Leaves, leaf_value, run_iteration
 from verifier.ir.operations import OPERATIONS
 
 _ROWS_A_KERNEL = 8
@@ -38,7 +38,9 @@ def guarded_results(code: Code, leaves: Leaves, zero: Array, *, looped: bool) ->
 
     if (split := split_at_iteration(code)) is None:
         return run(code, leaves)
-    carried = run_iteration(jnp, split.rounds, list(run(split.before, leaves)), partial(run, split.rounds.code))
+    carried = run_iteration(
+        jnp, split.rounds, list(run(split.before, leaves)), partial(run, split.rounds.code)
+    )
     return run(split.after, {**leaves, "carried": carried})
 
 

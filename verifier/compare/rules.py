@@ -83,7 +83,7 @@ class Rules:
             allow_non_finite=tuple(allow_non_finite),
         )
 
-    def chosen(self, available: Collection[str], owner: str) -> list[str]:
+    def choose_variables(self, available: Collection[str], owner: str) -> list[str]:
         """The variables to compare, by the reference's names. Each pattern must match one."""
         if self.variables is None:
             return list(dict.fromkeys(available))
@@ -105,7 +105,7 @@ class Rules:
             allow_non_finite=_column(dict.fromkeys(self.allow_non_finite, 1.0), names, 0.0) > 0,
         )
 
-    def unused(self, compared: Collection[str]) -> list[str]:
+    def unmatched_patterns(self, compared: Collection[str]) -> list[str]:
         """The patterns that match none of the compared variables, and so are probably misspelt."""
         patterns = {*self.rtol, *self.atol, *self.allow_non_finite} - {"*"}
         return sorted(pattern for pattern in patterns if not _matching(pattern, compared))

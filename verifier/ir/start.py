@@ -68,7 +68,7 @@ class ScalarStart:
     def resolve(self, given: Mapping[str, Floats], times: Floats) -> tuple[StateRows, ParameterRows]:
         if (key := frozenset(given)) not in self._calculations:
             self._calculations[key] = self._calculation(given)
-        values = {TIME.name: times} | {_given_name(name).name: value for name, value in given.items()}
+        values = {TIME.name: times} | {given_name(name).name: value for name, value in given.items()}
         rows = np.empty((len(self.states) + len(self.parameters), len(times)))
         with np.errstate(all="ignore"):
             for row, value in zip(rows, self._calculations[key](np, values), strict=True):
@@ -88,12 +88,12 @@ class ScalarStart:
         steps = self._steps(given)
         for place, step in enumerate(steps):
             if isinstance(step, Assignment) and step.output in setters:
-                [expr] = substitute([step.expr], {GIVEN.name: _given_name(setters[step.output])})
+                [expr] = substitute([step.expr], {GIVEN.name: given_name(setters[step.output])})
                 steps[place] = replace(step, expr=expr)
         return Calculation([*map(Name, self.states), *map(Name, self.parameters)], steps)
 
 
-def _given_name(name: str) -> Name:
+def given_name(name: str) -> Name:
     return Name(f"<given {name}>")
 
 

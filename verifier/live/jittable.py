@@ -21,6 +21,7 @@ from verifier.live.tables import BundleTables, InvariantSum
 from verifier_kernels.checks import INFINITY_BITS, MAGNITUDE_BITS
 from verifier_kernels.jax_ops import DenseOps
 from verifier_kernels.summation import SMALLEST_SAFE_BITS, SMALLEST_SAFE_VALUE, rounded_sums
+from verifier_kernels.tolerance import limit_at
 
 _TWO_ULPS = 2.0**-51  # two units in the last place, as a share of the number
 
@@ -90,8 +91,10 @@ def _sum(invariant: InvariantSum, y: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def _limit(invariant: InvariantSum, baseline: jax.Array) -> jax.Array:
-    relative = _ops(baseline).rounded(invariant.tolerance.rtol * abs(baseline))
-    return jnp.minimum(invariant.tolerance.atol + relative, sys.float_info.max)
+    limit = limit_at(
+        abs(baseline), invariant.tolerance.rtol, invariant.tolerance.atol, _ops(baseline).rounded
+    )
+    return jnp.minimum(limit, sys.float_info.max)
 
 
 def _is_small(values: jax.Array) -> jax.Array:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from verifier.base.atomic import atomic_file
 from verifier.base.errors import VerifierError
-from verifier.runtime.c_compiler import find_compiler, run_compiler, environment_words
+from verifier.runtime.c_compiler import environment_words, find_compiler, run_compiler
 
 SOURCES = Path(__file__).parent / "native"
 HEADER = "veribiota_checks.h"

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-from verifier_kernels.tolerance import Tolerance
-from verifier.checks.binding import BoundChecks, BoundInvariant, BoundPositivity
+from verifier.base.errors import VerifierError
+from verifier.checks.binding import BoundChecks, BoundInvariant, BoundValueCheck
 from verifier.checks.options import assemble, normalise
 from verifier.checks.spec import Bundle, Positivity
 from verifier.checks.weighted_sum import split_baseline
 from verifier.results.snapshots import Layout
 from verifier_kernels.summation import nearest_float
+from verifier_kernels.tolerance import Tolerance
 
 ARRAYS = ("conc", "counts")
 
@@ -66,6 +67,8 @@ def tables_of(bundle: Bundle) -> BundleTables:
     else:
         width = max([1, *(len(one.species or ()) for one in checks.checks if isinstance(one, Positivity))])
     bound = BoundChecks(checks, Layout(width))
+    if bound.others:
+        raise VerifierError(f"{bound.others[0].check.name} cannot be checked live", "use `verifier batch`")
     columns = range(len(checks.order or ()) or 1)
     floors = {
         (array, alone): _floors(bound.signs(array, alone), columns)
@@ -75,11 +78,11 @@ def tables_of(bundle: Bundle) -> BundleTables:
     return BundleTables(bundle, checks.order, width, floors, tuple(map(_sum, bound.invariants)))
 
 
-def _floors(signs: list[BoundPositivity], columns: range) -> tuple[float | None, ...]:
+def _floors(signs: list[BoundValueCheck], columns: range) -> tuple[float | None, ...]:
     floors: dict[int, float] = {}
-    for sign in sorted(signs, key=lambda sign: -sign.check.floor):  # the tightest comes last, and stays
+    for sign in sorted(signs, key=lambda sign: -sign.check.limit):  # the tightest comes last, and stays
         covered = columns if sign.columns is None else sign.columns.tolist()
-        floors |= dict.fromkeys(covered, sign.check.floor)
+        floors |= dict.fromkeys(covered, sign.check.limit)
     return tuple(map(floors.get, columns))
 
 

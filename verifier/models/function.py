@@ -82,7 +82,7 @@ class _RateFunction:
         except (ArithmeticError, ValueError):  # `math` raises where NumPy gives NaN
             return np.full_like(y, np.nan)
         except Exception as problem:
-            raise raised(problem, self.path, "calling the function") from None
+            raise user_code_error(problem, self.path, "calling the function") from None
 
     @cached_property
     def _for_lanes(self) -> Callable[..., jax.Array]:
@@ -167,7 +167,7 @@ def import_callable(source: str, takes: str = "(t, y, params)") -> tuple[str, by
     try:
         exec(compile(data, path, "exec", dont_inherit=True), module.__dict__)  # never from stale bytecode
     except (Exception, SystemExit) as problem:
-        raise raised(problem, path, "running the file") from None
+        raise user_code_error(problem, path, "running the file") from None
     finally:
         sys.path.remove(folder)
         for key in sys.modules.keys() - before:  # another model may import a neighbour of the same name
@@ -180,7 +180,7 @@ def import_callable(source: str, takes: str = "(t, y, params)") -> tuple[str, by
     return path, data, module, function
 
 
-def raised(problem: BaseException, path: str | None, doing: str) -> VerifierError:
+def user_code_error(problem: BaseException, path: str | None, doing: str) -> VerifierError:
     """Our error for an exception in the user's code, placed at the last line of `path` that ran."""
     lines = [frame.lineno for frame in traceback.extract_tb(problem.__traceback__) if frame.filename == path]
     line = lines[-1] if lines else getattr(problem, "lineno", None)
@@ -210,7 +210,7 @@ def _trace(rates: _RateFunction, sample: tuple[Any, ...]) -> str:
             rates.traceable = False
             result = rates.for_one(*(array.copy() for array in sample))
     except Exception as problem:
-        raise raised(problem, rates.path, "calling the function") from None
+        raise user_code_error(problem, rates.path, "calling the function") from None
     if (result.shape, result.dtype) != (sample[1].shape, np.float64):
         cause = f"the function returns {result.dtype} of shape {result.shape}"
         raise VerifierError(cause, f"return a float64 rate for each of the {len(sample[1])} states")

@@ -35,7 +35,7 @@ def finish_report(report: Report, runner: Runner, noun: str) -> Report:
         provenance["workers"] = runner.cluster.workers()
         for name, worker in sorted(runner.cluster.makers.items()):
             notes += [f"{name}: {note}" for note in worker.notes]
-    if skew := runner.skew():
+    if skew := runner.version_mismatch():
         message = f"the workers' runtimes differ ({skew}); give them all the same environment"
         notes.insert(0, message)
         report = withhold_passes(report, Finding("runtime_skew", "inconclusive", "runtime", message))

@@ -9,13 +9,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from verifier.report import json_report, text
-from verifier.report.parts import CheckReport, FailedMember, FileReport, MemberReport, ReportData, Trace
+from verifier.report.parts import ReportData
 
 if TYPE_CHECKING:
     from verifier.report.junit import JUnitCase
     from verifier.report.page import PageContent
-
-__all__ = ["CheckReport", "FailedMember", "FileReport", "MemberReport", "Report", "Trace"]
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)  # it adds no fields

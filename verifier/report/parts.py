@@ -91,9 +91,6 @@ class Trace:
     limit: tuple[float, ...]  # half the band's width; 0 in bitwise mode
 
 
-Trace.__module__ = "verifier.report.model"  # the only home that runtime/journal.py accepts in a resume state
-
-
 @dataclass(frozen=True, slots=True)
 class Summary:
     files: int

@@ -9,14 +9,13 @@ from dataclasses import replace
 from verifier.base.errors import VerifierError, WrongDigest, WrongModel
 from verifier.base.findings import Finding, Point
 from verifier.base.tally import FileTally, Sample, Tally
-from verifier_kernels.tolerance import ulps_between
 from verifier.base.verdict import ExitCode
 from verifier.base.wording import exact
 from verifier.checks.bundle import formula
-from verifier.checks.spec import Check, CheckSet, Finiteness, Invariant, Positivity, TimeOrder
+from verifier.checks.spec import Check, CheckSet, Finiteness, Invariant, Positivity, TimeOrder, ValueCheck
 from verifier.report.parts import CheckReport, FailedMember, FileReport
+from verifier_kernels.tolerance import ulps_between
 
-_KINDS = {Finiteness: "non_finite", TimeOrder: "time_order", Positivity: "negative", Invariant: "drift"}
 _NO_TALLY = Tally()  # has no failures and no worst point
 
 
@@ -95,10 +94,10 @@ class Reporter:
 
     def _summary(self, number: int, check: Check) -> CheckReport:
         tally = self._totals[number]
-        has_worst = tally.failures or isinstance(check, Invariant | Positivity)
+        has_worst = tally.failures or isinstance(check, Invariant | ValueCheck)
         report = CheckReport(
             name=check.name,
-            kind=_KINDS[type(check)],
+            kind=check.kind,
             strict=self._checks.is_strict(number),
             bundle=self._checks.bundle.path,
             checked=tally.snapshots,
@@ -208,7 +207,7 @@ def _error_finding(error: VerifierError) -> Finding:
 def _kind(check: Check, t: float) -> str:
     if isinstance(check, TimeOrder) and not math.isfinite(t):
         return "non_finite"
-    return _KINDS[type(check)]
+    return check.kind
 
 
 def _name(check: Check, sample: Sample) -> str:
@@ -227,25 +226,15 @@ def _lower(known: float | None, value: float) -> float:
 
 
 def _message(check: Check, sample: Sample) -> str:
-    when = f"at t={sample.t:.10g}"
+    if isinstance(check, ValueCheck):
+        return check.message(sample)
     if isinstance(check, Invariant):
-        return f"{check.name} drifted by {_value_and_limit(sample, when)}{_advice(check, sample)}"
+        return f"{check.name} drifted by {sample.beside_limit()}{_advice(check, sample)}"
     if isinstance(check, TimeOrder):
         if not math.isfinite(sample.t):
             return f"the time is {sample.t}"
         return f"time steps back from {exact(sample.limit)} to {exact(sample.t)}"
-    if isinstance(check, Finiteness) or math.isnan(sample.value):
-        return f"{sample.name} is {sample.value} {when}"
-    if not sample.limit:
-        return f"{sample.name} is negative {when}: {sample.value:.6g}"
-    return f"{sample.name} fell to {_value_and_limit(sample, when)}"
-
-
-def _value_and_limit(sample: Sample, when: str) -> str:
-    """Uses enough digits to tell the value from its limit."""
-    value, limit = sample.value, sample.limit
-    digits = next((digits for digits in range(3, 17) if f"{value:.{digits}g}" != f"{limit:.{digits}g}"), 17)
-    return f"{value:.{digits}g} {when} (limit {limit:.{digits}g})"
+    return f"{sample.name} is {sample.value} at t={sample.t:.10g}"
 
 
 def _advice(check: Invariant, sample: Sample) -> str:

@@ -72,7 +72,7 @@ class Backend(Protocol):
     def scope(self) -> AbstractContextManager[object]:
         """Each thread must enter this around its use of batches."""
 
-    def held(self, array: Array) -> Trajectories:
+    def keep(self, array: Array) -> Trajectories:
         """Gives a caller's array in the form that is cheapest to slice and to pass to `dense`."""
 
     def ragged(self, values: ByColumn, starts: Ints, capacity: int) -> PlacedBatch:

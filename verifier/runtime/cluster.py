@@ -116,7 +116,7 @@ class Cluster:
             described.append({"name": name, **work, **versions})
         return described
 
-    def skew(self) -> str | None:
+    def version_mismatch(self) -> str | None:
         """If the workers' versions differ, says which workers have which."""
         runtimes = list(self.runtimes.values())
         differing = [key for key in runtimes[0] if any(one.get(key) != runtimes[0][key] for one in runtimes)]

@@ -80,7 +80,7 @@ class JaxBackend:
         with host_arithmetic(), self.pool.scope():
             yield
 
-    def held(self, array: Array | Resident) -> Trajectories:
+    def keep(self, array: Array | Resident) -> Trajectories:
         """Trajectories that lie on one of our GPUs stay there, and are checked there."""
         if isinstance(array, Resident) and self.pool.holding(array.store):
             return array
@@ -106,7 +106,7 @@ class JaxBackend:
         )
 
     def dense(self, values: Trajectories) -> JaxBatch:
-        values, device = self.held(values), self.pool.current
+        values, device = self.keep(values), self.pool.current
         if isinstance(values, Resident):
             device = self.pool.holding(values.store) or device
         members, times, width = values.shape

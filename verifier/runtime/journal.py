@@ -33,7 +33,7 @@ _RECORD_CLASSES = {
     "verifier.compare.pairing": ("Ledger",),
     "verifier.jobs.overlay.shard_audit": ("AuditedFile", "AuditedShard"),
     "verifier.jobs.sweep.blocks": ("CheckedBlock",),
-    "verifier.report.model": ("Trace",),
+    "verifier.report.parts": ("Trace",),
     "verifier.results.snapshots": ("Layout",),
     "verifier.runtime.cluster": ("Maker",),
 }

@@ -52,7 +52,7 @@ class NumpyBackend:
     def scope(self) -> AbstractContextManager[object]:
         return host_arithmetic()
 
-    def held(self, array: ArrayLike) -> HostArray:
+    def keep(self, array: ArrayLike) -> HostArray:
         return np.asarray(array)
 
     def ragged(self, values: ByColumn, starts: Ints, capacity: int) -> NumpyBatch:

@@ -70,7 +70,12 @@ class FinishedWork:
         """Keeps a result, unless one of its inputs has no stamp or the workers' versions differ."""
         runner = self._runner
         stamps = {name: stamp for name in names if (stamp := self._stamps.get(name)) is not None}
-        if runner.journal is not None and names and len(stamps) == len(names) and not runner.skew():
+        if (
+            runner.journal is not None
+            and names
+            and len(stamps) == len(names)
+            and not runner.version_mismatch()
+        ):
             runner.journal.save(self.job, stamps, (runner.makers(), value))
 
 
@@ -111,7 +116,7 @@ class Runner(ExitStack):
         versions = runtime() if self.cluster is None else self.cluster.usual_runtime
         return FinishedWork(self, hashlib.sha256(ascii((job, versions)).encode()).hexdigest(), stamps)
 
-    def settled(self, job: object, choice: int) -> int:
+    def first_choice(self, job: object, choice: int) -> int:
         """Gives the choice that the job's first run made, so that later runs cut the work alike."""
         finished = self.finished((job, "choice"), {"choice": ""})
         if finished.records:
@@ -135,8 +140,8 @@ class Runner(ExitStack):
         except KeyboardInterrupt:
             self.interrupted = True
 
-    def skew(self) -> str | None:
-        return None if self.cluster is None else self.cluster.skew()
+    def version_mismatch(self) -> str | None:
+        return None if self.cluster is None else self.cluster.version_mismatch()
 
     def makers(self) -> list[Maker]:
         if self.cluster is not None:

@@ -17,8 +17,7 @@ from verifier.ir.model import Model
 from verifier.runtime.numpy_backend import NumpyBackend
 from verifier.solving.fused.device import Stopped
 from verifier.solving.interface import Settings, Solved, Solver, Task, step_too_small, too_many_steps
-from verifier.solving.newton_matrix import LinearSolver, NewtonMatrix
-from verifier.solving.stage_rates import StageRates
+from verifier.solving.newton_matrix import LinearSolver, NewtonMatrix, StageRates
 from verifier.solving.stepping import Interpolant, SolveFailure, fill_trajectory
 from verifier.solving.watching import Watch
 from verifier_kernels.arrays import Floats
@@ -73,8 +72,8 @@ class CollocationSolver:
 
     def solve(self, task: Task, watch: Watch | None = None) -> Solved:
         solved = Solved.blank(task)
-        for member, states in enumerate(solved.states):
-            own = task.of(member)
+        for member in range(len(task.start)):
+            own, states = task.of(member), solved.states[member]
             stepper = _RadauStepper(self, own)
             try:
                 solved.regrown[member] = fill_trajectory(stepper, own, self.settings.rtol, states)
@@ -94,7 +93,7 @@ class _RadauStepper:
         self._most_steps = solver.settings.most_steps // _STAGES
         span = task.times[-1] - float(task.start)
         self._h = _FIRST_STEP * span
-        self._longest = min(_LONGEST_STEP * span, _STRETCH * task.longest_step)
+        self._longest = min(_LONGEST_STEP * span, _STRETCH * float(task.longest_step))
         self._jacobian: Floats | None = None
         self._factorised: LinearSolver | None = None
         self._factorised_step = 0.0

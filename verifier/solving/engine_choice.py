@@ -16,9 +16,9 @@ from verifier.runtime.backend import Backend, BackendName, choose_backend, jax_b
 from verifier.runtime.numpy_backend import NumpyBackend
 from verifier.solving import ENGINES
 from verifier.solving.backends import EXPECTED_FIRST, ChangingBackend, ImpatientBackend, explain_fallback
-from verifier.solving.fused.backend import FusedBackend
 from verifier.solving.fused.cpu import CpuDevice
 from verifier.solving.fused.device import FusedDevice, KernelUnavailable
+from verifier.solving.fused.solver import FusedBackend
 
 # Estimates in seconds, for a solve that evaluates the rates 1,000 times. Only their magnitudes matter.
 _SCIPY_IMPORT = 0.4

@@ -14,7 +14,7 @@ from verifier.base.findings import SolverReport
 from verifier.base.tolerance import non_negative_number
 from verifier.base.wording import listed, nearest, quoted, split_names
 from verifier.checks.patterns import matching
-from verifier.codegen.scalar import scalar_code
+from verifier.codegen.unrolling import scalar_code
 from verifier.ir.breakpoints import find_breakpoints
 from verifier.ir.code import Code
 from verifier.ir.expr import STATES, Name, Row

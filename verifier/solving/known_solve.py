@@ -16,7 +16,7 @@ from typing import Annotated
 import numpy as np
 
 from verifier.codegen.kernel_source import CheckedTerms, KernelChecks
-from verifier.codegen.scalar import scalar_code
+from verifier.codegen.unrolling import scalar_code
 from verifier.ir.expr import Expr, Name, Number, call
 from verifier.ir.model import Model
 from verifier.ir.start import ScalarStart

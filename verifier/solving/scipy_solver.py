@@ -125,7 +125,7 @@ class ScipySolver:
             rates=rates,
             rtol=self._settings.rtol,
             atol=task.atol,
-            longest_step=task.longest_step,
+            longest_step=float(task.longest_step),
             most_steps=self._settings.most_steps,
             before_step=self._require_patience,
         )

@@ -10,7 +10,7 @@ import numpy as np
 
 from verifier.solving.interface import Task
 from verifier_kernels.arrays import Flags, Floats
-from verifier_kernels.ode import dips
+from verifier_kernels.ode import regrowth
 
 Interpolant: TypeAlias = Callable[[Floats], Annotated[Floats, "states times"]]
 
@@ -44,18 +44,18 @@ def fill_trajectory(
     """Writes one member's states at its output times. Returns which of them sank into noise and grew back."""
     times, y = task.times, task.initial
     scale = task.atol / rtol
-    phases = np.full_like(y, dips.SMALL_SO_FAR)
+    phases = np.full_like(y, regrowth.SMALL_SO_FAR)
     done = 0  # how many output times are written
     for start, stop in segments(float(task.start), task.breakpoints, times[-1]):
-        reached = times.searchsorted(start, "right")
+        reached = int(times.searchsorted(start, "right"))
         states[done:reached] = y
         done = reached
         for t, after in stepper.steps(start, y, stop):
-            phases = dips.next_phase(np, phases, y, after, scale)
+            phases = regrowth.next_phase(np, phases, y, after, scale)
             y = after
-            if (reached := times.searchsorted(t, "right")) > done:
+            if (reached := int(times.searchsorted(t, "right"))) > done:
                 states[done:reached] = stepper.interpolant()(times[done:reached]).T
                 done = reached
     states[done:] = y
-    regrown: Flags = phases == dips.REGROWN
+    regrown: Flags = phases == regrowth.REGROWN
     return regrown

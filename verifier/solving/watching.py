@@ -11,7 +11,7 @@ import numpy as np
 
 from verifier.checks.binding import FINITENESS, BoundChecks
 from verifier.codegen.kernel_source import CheckedTerms, KernelChecks
-from verifier.codegen.scalar import scalar_code
+from verifier.codegen.unrolling import scalar_code
 from verifier.ir.model import Model
 from verifier_kernels.arrays import Flags, Floats, Ints
 from verifier_kernels.checks import Extremes
@@ -84,7 +84,7 @@ def watch_for(model: Model, variables: Sequence[str], checks: BoundChecks) -> Wa
         columns = range(len(variables)) if sign.columns is None else sign.columns.tolist()
         signs.append(CheckedTerms(tuple(columns)))
         numbers.append(sign.number)
-        limits.append((sign.check.floor, 0.0, 0.0))
+        limits.append((sign.check.limit, 0.0, 0.0))
     for bound in checks.invariants:
         if "flat" in bound.check.arrays:
             check = bound.check

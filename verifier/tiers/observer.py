@@ -62,10 +62,12 @@ class PythonObserver(Tier):
                 except VerifierError:
                     raise
                 except (Exception, SystemExit) as problem:
-                    from verifier.models.function import raised
+                    from verifier.models.function import user_code_error
 
                     path = getattr(getattr(self._observe, "__code__", None), "co_filename", None)
-                    raise raised(problem, path, f"at t={exact(t)} the tier {self.label}") from problem
+                    raise user_code_error(
+                        problem, path, f"at t={exact(t)} the tier {self.label}"
+                    ) from problem
         return out.T
 
 

@@ -8,20 +8,13 @@ from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from verifier.codegen.written_order import guarded_results
 from verifier.tiers.program import Step, TierProgram, joined_code
-from verifier_kernels.arrays import HostArray
 
 TierFunction: TypeAlias = Callable[..., tuple[jax.Array]]
 
 _MOST_UNROLLED = 1200  # operations; beyond that compiling takes many seconds
-
-
-def example_arguments(program: TierProgram, points: int = 8) -> tuple[HostArray, ...]:
-    y, p = np.ones((len(program.model.states), points)), np.ones((len(program.model.parameters), 1))
-    return np.zeros(points), y, p, np.zeros(points, np.int64)
 
 
 def optimised_function(program: TierProgram) -> TierFunction:

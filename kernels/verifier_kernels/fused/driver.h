@@ -13,7 +13,7 @@ FUNCTION real step_factor(real squared_error) {
     return at_most(at_least(factor, every(MOST_SHRINK)), every(MOST_GROWTH));
 }
 
-// Moves the accepted lanes to `next`, and follows each state's dips as dips.py does.
+// Moves the accepted lanes to `next`, and follows each state's dips as regrowth.py does.
 FUNCTION void accept(Course *course, Stages *stages, const Job *job, mask accepted) {
     FOR_EACH_STATE(i) {
         real size = job->rtol * at_least(absolute(course->y[i]), absolute(course->next[i]));

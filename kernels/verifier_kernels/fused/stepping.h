@@ -8,7 +8,7 @@ typedef struct {
     slot model[MODEL_SLOTS];  // the generated functions read their arguments here, and leave their results
     slot y[STATES], next[STATES], atol[STATES];
     slot powers[4][STATES];  // y(t + s h) = y + s powers[0] + s^2 powers[1] + ...
-    slot phases[STATES];     // see dips.py
+    slot phases[STATES];     // see regrowth.py
 } Course;
 
 typedef struct {

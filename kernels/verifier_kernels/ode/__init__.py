@@ -51,4 +51,4 @@ class LaneSolutions(NamedTuple):
     reached: Array
     accepted: Array
     rejected: Array
-    regrown: Annotated[Array, "lanes states"]  # see dips.py
+    regrown: Annotated[Array, "lanes states"]  # see regrowth.py

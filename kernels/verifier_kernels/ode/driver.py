@@ -1,4 +1,3 @@
-# mypy: warn-return-any=False
 """Steps a diffrax solver through many members, each with its own step size, breakpoints and output times.
 
 `diffeqsolve` under vmap loops over output times inside every step, and guards itself with host callbacks that
@@ -16,7 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from verifier_kernels.ode import LaneProblem, LaneSolutions, LaneStates, Rates, Status, control, dips
+from verifier_kernels.ode import LaneProblem, LaneSolutions, LaneStates, Rates, Status, control, regrowth
 from verifier_kernels.ode.quartic import polynomial
 
 # For each step of a round: the five coefficients of every state's quartic, then the step's start.
@@ -38,7 +37,7 @@ class _Lanes(NamedTuple):
     accepted: Array
     rejected: Array
     stiff_steps: Array
-    phases: LaneStates  # see dips.py
+    phases: LaneStates  # see regrowth.py
 
 
 class _Progress(NamedTuple):
@@ -90,7 +89,7 @@ class Driver:
             reached=end.t,
             accepted=end.accepted,
             rejected=end.rejected,
-            regrown=end.phases.T == dips.REGROWN,
+            regrown=end.phases.T == regrowth.REGROWN,
         )
 
     def _start(self, problem: LaneProblem) -> _Lanes:
@@ -108,7 +107,7 @@ class Driver:
             accepted=zeros,
             rejected=zeros,
             stiff_steps=zeros,
-            phases=jnp.full_like(y, dips.SMALL_SO_FAR),
+            phases=jnp.full_like(y, regrowth.SMALL_SO_FAR),
         )
 
     def _round(
@@ -169,7 +168,7 @@ class Driver:
             jumped = accepted & arrives & (t1 < end)
             next_t = jnp.where(jumped, _just_after(t1), t1)
             next_breakpoint += jumped
-        phases = dips.next_phase(jnp, lanes.phases, y, y1, problem.atol / problem.rtol)
+        phases = regrowth.next_phase(jnp, lanes.phases, y, y1, problem.atol / problem.rtol)
         after = _Lanes(
             t=jnp.where(accepted, next_t, t),
             h=jnp.where(running, h, lanes.h),

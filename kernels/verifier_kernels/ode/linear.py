@@ -1,4 +1,3 @@
-# mypy: warn-return-any=False
 """Jacobians by autodiff, and solves with shift*I - J. Every factorisation here pivots."""
 
 from __future__ import annotations

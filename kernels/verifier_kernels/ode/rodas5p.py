@@ -1,4 +1,3 @@
-# mypy: warn-return-any=False
 """Rodas5P: an 8-stage, L-stable Rosenbrock method of order 5(4), with dense output of order 4.
 
 A stiff variable can be right at both ends of a long step and wrong in between. So the interpolant's defect at

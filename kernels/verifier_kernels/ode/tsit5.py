@@ -1,4 +1,3 @@
-# mypy: warn-return-any=False
 """Tsitouras's explicit 5(4) pair with its free 4th-order interpolant. Not for stiff problems.
 
 diffrax's own solver loops over the stages, which keeps XLA from fusing them.

@@ -15,8 +15,8 @@ from kernel_process import run_in_process
 import verifier
 from verifier.codegen.kernel_source import kernel_source
 from verifier.solving import ensemble
-from verifier.solving.fused.backend import FusedBackend
 from verifier.solving.fused.cpu import CpuDevice
+from verifier.solving.fused.solver import FusedBackend
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs g++ and its sanitizers")
 

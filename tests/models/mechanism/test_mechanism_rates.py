@@ -16,7 +16,7 @@ cantera = pytest.importorskip("cantera")
 
 from mechanisms import EVERY_FORM, HEAD, NASA9, REACTIONS, gas_of, written  # noqa: E402
 
-from verifier.codegen.scalar import scalar_code  # noqa: E402
+from verifier.codegen.unrolling import scalar_code  # noqa: E402
 from verifier.ir import tables  # noqa: E402
 from verifier.ir.evaluation import Evaluator  # noqa: E402
 from verifier.ir.expr import Name  # noqa: E402
@@ -24,7 +24,7 @@ from verifier.ir.tape import Tape  # noqa: E402
 from verifier.models.mechanism import find_mechanism  # noqa: E402
 from verifier.models.mechanism.jacobian import jacobian  # noqa: E402
 from verifier.models.mechanism.lowering import load_mechanism  # noqa: E402
-from verifier_kernels.kinetics.block_lu import factorise  # noqa: E402
+from verifier_kernels.ode.block_lu import factorise  # noqa: E402
 
 REACTORS = ("constant-volume", "constant-pressure")
 # Below, at, between and above the PLOG pressures; on both sides of the polynomials' middle, and on it.
@@ -186,7 +186,7 @@ def test_neither_the_numpy_form_nor_scalar_code_imports_jax():
         model = load_mechanism({written(EVERY_FORM)!r}, reactor="constant-volume")
         from verifier.ir.tape import Tape
         Tape(model, model.rate_exprs)(np, 0.0, *model.start.resolve({{}}, np.zeros(1)))
-        from verifier.codegen.scalar import scalar_code
+        from verifier.codegen.unrolling import scalar_code
         scalar_code(model, model.rate_exprs)
         assert "jax" not in sys.modules"""
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -18,10 +18,9 @@ from verifier.runtime.numpy_backend import NumpyBackend
 from verifier.solving import engine_choice, known_solve
 from verifier.solving.ensemble import EnsembleSolver
 from verifier.solving.fused import gpu as fused_gpu
-from verifier.solving.fused.backend import FusedBackend
 from verifier.solving.fused.device import KernelUnavailable, Stopped
 from verifier.solving.fused.gpu import GpuDevice, open_gpu, working_gpus
-from verifier.solving.fused.solver import FusedSolver
+from verifier.solving.fused.solver import FusedBackend, FusedSolver
 from verifier.solving.interface import Settings, Task
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the test extra has NVRTC only for Linux")

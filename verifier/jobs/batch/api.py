@@ -23,7 +23,8 @@ from verifier.checks.options import CheckOptions, normalise, trust_of
 from verifier.checks.spec import Bundle, CheckSet
 from verifier.jobs.batch.groups import grouped_by_checks, with_model
 from verifier.report.endings import INTERRUPTED, finish_report
-from verifier.report.model import FileReport, Report
+from verifier.report.model import Report
+from verifier.report.parts import FileReport
 from verifier.report.reporter import Reporter
 from verifier.results import scanner
 from verifier.results.inputs import InputFile, expand

@@ -23,7 +23,7 @@ from verifier.checks.options import CheckOptions, assemble, normalise, trust_of
 from verifier.report.model import Report
 from verifier.report.reporter import Reporter
 from verifier.results.snapshots import Layout
-from verifier.runtime.backend import Backend, BackendName, rows_per_chunk
+from verifier.runtime.backend import Backend, BackendName, Trajectories, rows_per_chunk
 from verifier.runtime.threads import ordered_map, positive_count, thread_count
 from verifier_kernels.arrays import Array, Floats, HostArray
 
@@ -119,7 +119,9 @@ def _from_lists(items: Sequence[Any], name: str) -> HostArray:
     return array
 
 
-def _shaped(given: dict[str, Array], times: HostArray, backend: Backend) -> tuple[dict[str, Array], Floats]:
+def _shaped(
+    given: dict[str, Array], times: HostArray, backend: Backend
+) -> tuple[dict[str, Trajectories], Floats]:
     """The values as (members, times, species), and the times with a members axis too."""
     shapes = {array.shape for array in given.values()}
     if len(shapes) != 1 or len(shape := next(iter(shapes))) not in (2, 3) or 0 in shape:
@@ -130,6 +132,6 @@ def _shaped(given: dict[str, Array], times: HostArray, backend: Backend) -> tupl
         )
     if times.shape not in (shape[-2:-1], shape[:-1]):
         raise VerifierError(f"times is {times.shape} for values of {shape}", "give a time for each snapshot")
-    given = {name: backend.held(array) for name, array in given.items()}
-    arrays = {name: array if array.ndim == 3 else array[None] for name, array in given.items()}
+    kept = {name: backend.keep(array) for name, array in given.items()}
+    arrays = {name: array if array.ndim == 3 else np.asarray(array)[None] for name, array in kept.items()}
     return arrays, np.atleast_2d(times).astype(np.float64, copy=False)

@@ -23,14 +23,14 @@ from verifier.jobs.diverge.pairing import Pairing
 from verifier.jobs.diverge.recorded import TableTier, split_line
 from verifier.jobs.diverge.scan import DivergenceScanner, ScanResult
 from verifier.report.divergence import Divergence, DivergenceReport
-from verifier.report.model import FileReport
+from verifier.report.parts import FileReport
 from verifier.tiers.choice import TierSource, built_in_name, open_tier, table_path
 from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.other_version import OtherVersion
 from verifier.tiers.program import TierProgram, program_of
 from verifier.tiers.tier import States, Tier
-from verifier_kernels.compare import disagreements
 from verifier_kernels.arrays import Floats
+from verifier_kernels.compare import disagreements
 
 OWN_STATES_ONLY = "a table has values at its own states only"
 

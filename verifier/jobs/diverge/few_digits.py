@@ -13,8 +13,8 @@ from verifier.jobs.diverge.recorded import TableTier
 from verifier.results.precision import Rounding
 from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.tier import States
-from verifier_kernels.compare import Side
 from verifier_kernels.arrays import Floats
+from verifier_kernels.compare import Side
 
 
 class RoundingMargin:

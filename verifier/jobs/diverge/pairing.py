@@ -84,7 +84,7 @@ class Pairing:
         extra = [name for name in left.others if name in right.others]  # the model lacks these
         theirs = self.other_version.program.names if self.other_version else ()
         added = [name for name in theirs if name not in program.entries and name not in extra]
-        wanted = set(rules.chosen([*program.entries, *extra, *added], "the model"))
+        wanted = set(rules.choose_variables([*program.entries, *extra, *added], "the model"))
         self.compared: list[ComparedVariable] = []
         # For each side, the wanted variables that it lacks. Those of the model are in evaluation order.
         self.missing: list[list[str]] = [[name for name in added if name in wanted], []]

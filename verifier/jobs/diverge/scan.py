@@ -16,8 +16,8 @@ from verifier.jobs.diverge.few_digits import RoundingMargin
 from verifier.jobs.diverge.pairing import Pairing
 from verifier.runtime.threads import ordered_map
 from verifier.tiers.tier import States
-from verifier_kernels.compare import blanks, disagreements
 from verifier_kernels.arrays import Flags, Floats
+from verifier_kernels.compare import blanks, disagreements
 
 _VALUES_A_CHUNK = 1 << 18  # both sides' values then stay in the cache
 
@@ -68,10 +68,11 @@ class ScanResult:
 class DivergenceScanner:
     def __init__(self, pairing: Pairing, rules: Rules, margin: RoundingMargin) -> None:
         self.pairing, self.margin = pairing, margin
-        self.rtol, self.atol, allowed = (column[:, 0] for column in rules.limits(pairing.names))
+        limits = rules.limits(pairing.names)
+        self.rtol, self.atol, allowed = limits.rtol[:, 0], limits.atol[:, 0], limits.allow_non_finite[:, 0]
         if rules.bitwise:
             self.rtol = self.atol = np.zeros(len(pairing.names))
-        if unused := rules.unused(pairing.names):
+        if unused := rules.unmatched_patterns(pairing.names):
             raise VerifierError(
                 f"{listed(unused)} matches no compared variable", f"they are {listed(pairing.names)}"
             )

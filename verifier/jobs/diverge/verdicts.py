@@ -9,7 +9,6 @@ import numpy as np
 
 from verifier.base.errors import place
 from verifier.base.findings import Finding
-from verifier_kernels.tolerance import ulps_between
 from verifier.base.wording import counted, exact, listed
 from verifier.ir.blocks import Origin
 from verifier.jobs.diverge.causes import likely_cause
@@ -17,6 +16,7 @@ from verifier.jobs.diverge.pairing import ComparedVariable, Pairing
 from verifier.jobs.diverge.scan import DivergenceScanner, FlaggedPoint, ScanResult
 from verifier.report.divergence import Divergence
 from verifier.tiers.program import TierProgram
+from verifier_kernels.tolerance import ulps_between
 
 
 def bare_divergence(

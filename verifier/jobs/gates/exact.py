@@ -13,9 +13,8 @@ from numpy.typing import ArrayLike
 from verifier.base.errors import VerifierError
 from verifier.base.tolerance import non_negative_number
 from verifier.base.wording import quoted
+from verifier_kernels import gas_dynamics
 from verifier_kernels.arrays import Floats
-from verifier_kernels.exact import riemann
-from verifier_kernels.exact.detonation import chapman_jouguet_state
 
 _OUT_OF_RANGE = "the solution is beyond the range of float64", "rescale the states"
 
@@ -60,8 +59,8 @@ def riemann_solution(
     try:
         with np.errstate(over="ignore"):
             rays = offsets / t if t else np.where(offsets < 0, -np.inf, np.inf)
-        rho, u, p = riemann.sample(*states, gamma, np.asarray(rays))
-        log_p, velocity, _ = riemann.star_state(*states, gamma)
+        rho, u, p = gas_dynamics.sample(*states, gamma, np.asarray(rays))
+        log_p, velocity, _ = gas_dynamics.star_state(*states, gamma)
     except OverflowError:
         raise VerifierError(*_OUT_OF_RANGE) from None
     u_star = velocity if log_p > -math.inf else math.nan
@@ -76,13 +75,13 @@ def chapman_jouguet(fresh: Sequence[float], heat_release: float, *, gamma: float
     gamma = _checked_gamma(gamma)
     heat_release = non_negative_number(heat_release, "heat_release")
     with suppress(OverflowError, ZeroDivisionError):
-        speed, burnt = chapman_jouguet_state(state, gamma, heat_release)
+        speed, burnt = gas_dynamics.chapman_jouguet_state(state, gamma, heat_release)
         if all(map(math.isfinite, (speed, *burnt))):
             return ChapmanJouguet(speed, *burnt)
     raise VerifierError(*_OUT_OF_RANGE)
 
 
-def _checked_state(given: Sequence[float], name: str) -> riemann.State:
+def _checked_state(given: Sequence[float], name: str) -> gas_dynamics.State:
     remedy = "give finite (density, velocity, pressure), with the first and last both positive or both 0"
     try:
         rho, u, p = map(float, given)

@@ -87,7 +87,7 @@ class ExactReference:
         import jax
 
         from verifier.ir.jax_start import host_device
-        from verifier.models.function import import_callable, raised
+        from verifier.models.function import import_callable, user_code_error
 
         frames = self._results.frames
         signature = "(x, t)" if self._gate.axis else "(t)"
@@ -99,7 +99,7 @@ class ExactReference:
                 else:
                     found = [function(frame.axis.copy()) for frame in frames]
             except (Exception, SystemExit) as problem:
-                raise raised(problem, path, "calling the exact solution") from None
+                raise user_code_error(problem, path, "calling the exact solution") from None
         if not all(isinstance(one, Mapping) and all(isinstance(key, str) for key in one) for one in found):
             raise VerifierError("the exact solution is not a dict", "return values by name", path=path)
         return found

@@ -67,9 +67,8 @@ def index_of(results: Results, points: Floats, wanted: float) -> int | None:
 
 
 def check_extent(gate: Gate, results: Results) -> None:
-    extent = gate.extent
     times = axes_of(gate, results).get("time")
-    for wanted, end, verb in ((extent.t_start, 0, "starts"), (extent.t_end, -1, "ends")):
+    for wanted, end, verb in ((gate.t_start, 0, "starts"), (gate.t_end, -1, "ends")):
         if times is None or wanted is None:
             continue
         if (place := index_of(results, times, wanted)) is None or times[place] != times[end]:
@@ -77,18 +76,18 @@ def check_extent(gate: Gate, results: Results) -> None:
             raise Unmeasurable("coverage", cause)
     for frame in results.frames:
         _check_frame(gate, frame)
-    if gate.axis is None and times is not None and extent.points is not None:
+    if gate.axis is None and times is not None and gate.points is not None:
         even = np.linspace(times[0], times[-1], len(times))
         rounding = 0.0 if is_even(times) else relative_rounding(results, times[[0, -1]])
         if _off_grid(results, times, GridAxis(even, rounding)).any():
             raise Unmeasurable("coverage", "the run's times are not evenly spaced, as points says")
-    if results.padded and extent.t_end is None and gate.baseline is None:
+    if results.padded and gate.t_end is None and gate.baseline is None:
         cause = "the run ends in rows of inf, so its solver may have given up"
         raise Unmeasurable("coverage", cause, "state t_end in the gate", "inconclusive")
 
 
 def _check_frame(gate: Gate, frame: Frame) -> None:
-    points, count, span = frame.axis, gate.extent.points, gate.extent.span
+    points, count, span = frame.axis, gate.points, gate.span
     which = "the run" if frame.time is None else f"the profile at t={frame.time:.10g}"
     if count not in (None, len(points)):
         raise Unmeasurable("coverage", f"{which} has {len(points):,} points, and the gate says {count:,}")

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from verifier.base.errors import VerifierError
 from verifier.base.findings import Finding
-from verifier_kernels.tolerance import ulps_between
 from verifier.base.verdict import Verdict
 from verifier.base.wording import counted, exact
 from verifier.jobs.gates.exact_reference import ExactReference
@@ -18,6 +17,7 @@ from verifier.jobs.gates.results import Results
 from verifier.jobs.gates.spec import Gate, Quantity
 from verifier.report.gates import QuantityResult
 from verifier.results.precision import rounding_advice
+from verifier_kernels.tolerance import ulps_between
 
 _WHOSE = {"baseline": "the baseline's", "expect": "the stated", "exact": "the exact"}
 

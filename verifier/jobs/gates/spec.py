@@ -229,11 +229,6 @@ class Gate(GateTable, frozen=True, kw_only=True):
     quantities: tuple[Quantity, ...]
 
     @property
-    def extent(self) -> GateTable:
-        """The holder of `t_start`, `t_end`, `points` and `span`, which say what a run must cover."""
-        return self
-
-    @property
     def folder(self) -> str:
         return os.path.dirname(self.file) or os.curdir
 

@@ -110,7 +110,7 @@ class FilePairer:
             self._one_for_all = self._load([0])
             if isinstance(only := self._one_for_all[0], VerifierError):
                 raise only
-            rules.chosen(next(iter(only.members.values())).names, "the reference")
+            rules.choose_variables(next(iter(only.members.values())).names, "the reference")
 
     def prepare(self, files: RunsByFile, sources: Sources, ledger: Ledger) -> PairMaker:
         """Loads these files' references, and returns a function that pairs any of their runs."""
@@ -195,7 +195,7 @@ class FilePairer:
 
     def _match(self, own: tuple[str, ...], theirs: tuple[str, ...]) -> _SharedColumns:
         if (own, theirs) not in self._columns:
-            wanted = self._rules.chosen(theirs, "the reference")
+            wanted = self._rules.choose_variables(theirs, "the reference")
             found = match_names(theirs, own)
             variables = tuple(name for name in wanted if name in found)
             notes: dict[str, None] = {}

@@ -20,7 +20,8 @@ from verifier.jobs.overlay.shard_audit import AuditedFile, AuditedShard
 from verifier.jobs.overlay.verdicts import point_of
 from verifier.report.endings import INTERRUPTED, finish_report, withhold_passes
 from verifier.report.margins import Margins
-from verifier.report.model import CheckReport, FailedMember, FileReport, Report
+from verifier.report.model import Report
+from verifier.report.parts import CheckReport, FailedMember, FileReport
 from verifier.report.reporter import Reporter
 from verifier.results.inputs import InputFile
 from verifier.results.precision import COARSEST_ROUNDING
@@ -51,7 +52,7 @@ class MergedShards:
 
     def report(self, runner: Runner, threads: int, began: float) -> Report:
         plan, compared, ledger = self._plan, self._whole.variables, self._whole.ledger
-        if compared and not runner.interrupted and (unused := plan.rules.unused(compared)):
+        if compared and not runner.interrupted and (unused := plan.rules.unmatched_patterns(compared)):
             cause = f"{listed(unused)} matches no compared variable"
             raise VerifierError(cause, f"they are {listed(compared)}")
         if not plan.rules.has_window:

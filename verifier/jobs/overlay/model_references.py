@@ -13,7 +13,7 @@ import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import listed
-from verifier.codegen.scalar import scalar_code
+from verifier.codegen.unrolling import scalar_code
 from verifier.compare.comparison import padded_size
 from verifier.compare.member_settings import MemberSettings
 from verifier.compare.pairing import Ledger, Pair, PairMaker
@@ -86,7 +86,7 @@ class ModelPairer:
             raise VerifierError(f"--t-start is {source.t_start}", "give a finite time")
         self._source, self._model, self._rules = source, source.portable.model, rules
         self._options, self._members, self._backend = options, members, backend
-        self._wanted = rules.chosen(self._model.outputs, "the model")
+        self._wanted = rules.choose_variables(self._model.outputs, "the model")
         self._solvers: dict[_SolverKey, EnsembleSolver] = {}
         self._codes: dict[tuple[str, ...], Code] = {}
         self._collocation = CollocationBackend()

@@ -18,7 +18,7 @@ from verifier.compare.runs import RunReader, RunsByFile, Sources, SpooledRuns
 from verifier.jobs.overlay.file_references import FilePairer
 from verifier.jobs.overlay.model_references import ModelPairer
 from verifier.jobs.overlay.verdicts import explain_misses, trace_of
-from verifier.report.model import Trace
+from verifier.report.parts import Trace
 from verifier.results.snapshots import MemberLabel
 from verifier.runtime.backend import Backend
 from verifier.runtime.threads import ordered_map

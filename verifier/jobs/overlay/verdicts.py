@@ -13,7 +13,7 @@ from verifier.base.wording import counted, exact
 from verifier.compare.comparison import PairGroup, VariableTally
 from verifier.compare.pairing import Pair, Severity
 from verifier.compare.runs import Curves
-from verifier.report.model import Trace
+from verifier.report.parts import Trace
 from verifier.results.precision import rounding_advice, rounding_of
 from verifier.results.snapshot_line import Expectation
 from verifier_kernels.arrays import Flags, Floats

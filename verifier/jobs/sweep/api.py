@@ -27,7 +27,8 @@ from verifier.jobs.sweep.checks import SweepChecks
 from verifier.models.loading import ModelSource, load_model
 from verifier.report.endings import INTERRUPTED, finish_report
 from verifier.report.margins import Margins
-from verifier.report.model import FileReport, MemberReport, Report
+from verifier.report.model import Report
+from verifier.report.parts import FileReport, MemberReport
 from verifier.report.reporter import Reporter
 from verifier.results.writing import Header, Trajectory, check_output, trajectory_file
 from verifier.runtime.running import Resume, Runner, interruptible
@@ -35,7 +36,7 @@ from verifier.runtime.threads import ordered_map
 from verifier.solving.ensemble import RTOL_FOR_MANY, EnsembleSolver, SolverOptions, chosen_variables
 from verifier.solving.model_identity import PortableModel
 from verifier.solving.output_times import shared_times
-from verifier.solving.population import Members, Population, Range, Sampling, Setting, from_table, from_ranges
+from verifier.solving.population import Members, Population, Range, Sampling, Setting, from_ranges, from_table
 from verifier_kernels.arrays import Floats
 
 MOST_LISTED = 50_000  # members of each verdict; the rest are counted
@@ -128,7 +129,7 @@ def sweep(
         closing(_checked_blocks(plan, BlockChecker(plan, solver), runner)) as results,
     ):
         for some, result in results:
-            rows = population.rows(some) if result.findings or write else None
+            rows = population.rows(some) if result.findings or write else np.empty(0)
             run.absorb(some, result, rows)
             solved = np.frombuffer(result.values).reshape(-1, len(grid), len(planned.variables))
             for number, values in zip(result.solved, solved, strict=False):
@@ -174,7 +175,7 @@ def _checked_blocks(
         runner.backend, size = local.backend, local.members_a_block
     else:
         [size] = cluster.map(start, BlockChecker.block_size, [cluster.threads], counts=False)
-    blocks = population.blocks(runner.settled(plan.job_identity(), size))
+    blocks = population.blocks(runner.first_choice(plan.job_identity(), size))
     stamps = {str(some): _stamp(population, some) for some in blocks if runner.journal}
     finished = runner.finished(plan.job_identity(), stamps)
     kept = {name: number for number, [name] in finished.records.items()}
@@ -213,7 +214,7 @@ class _SweepResults:
         self.margins = Margins()
         self.statistics = SolverReport.of_all([])
 
-    def absorb(self, members: range, result: CheckedBlock, rows: Floats | None) -> None:
+    def absorb(self, members: range, result: CheckedBlock, rows: Floats) -> None:
         """`rows` has the block's varied settings, if a member did not pass."""
         self.statistics = SolverReport.of_all([self.statistics, result.statistics])
         self._tally.absorb(result.tally)

@@ -4,16 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from verifier.base.findings import Finding, SolverReport
 from verifier.base.tally import FileTally
 from verifier.checking.array_ensemble import Ensemble
-from verifier.checks.binding import BoundChecks
+from verifier.checking.evaluate import (
+    CheckResult,
+    RowDetails,
+    Segments,
+    count_passes,
+    drift_limits,
+    relative_drifts,
+    tally_extremes,
+    where_failing,
+)
+from verifier.checks.binding import FINITENESS, TIME_ORDER, BoundChecks
 from verifier.checks.spec import CheckSet
 from verifier.jobs.sweep.checks import NOISE
-from verifier.jobs.sweep.watched_checks import tally_records
 from verifier.report.reporter import Reporter
 from verifier.results.snapshots import Layout
 from verifier.runtime.backend import rows_per_chunk
@@ -79,7 +89,7 @@ class BlockChecker:
         self._reporter = Reporter(plan.checks, len(plan.times))
         self._path, self._keeps_values = plan.name, plan.keeps_values
         self._watch, self.members_a_block = None, self.solver.members_a_block
-        if self.solver.can_watch and not plan.keeps_values:
+        if self.solver.can_watch and not plan.keeps_values and not self._checks.others:
             model = plan.model.model
             self._watch = watch_for(model, plan.variables, self._checks)
             held = 3 * len(model.states) + len(model.parameters) + RECORD_FIELDS * len(self._watch.numbers)
@@ -169,4 +179,54 @@ class BlockChecker:
             with self.backend.scope():
                 values = np.asarray(block.values[row])
             lowest = (values if sign.columns is None else values[:, sign.columns]).min()
-        return bool(lowest >= -sign.check.floor - NOISE * block.atol[row])
+        return bool(lowest >= -sign.check.limit - NOISE * block.atol[row])
+
+
+def tally_records(segments: Segments, records: dict[int, CheckRecord], checks: BoundChecks) -> FileTally:
+    """Each segment is one member. `records` is keyed by the check's number."""
+    tallies = {0: FileTally()}
+    count_passes(segments, TIME_ORDER, tallies)  # a member whose times do not ascend is not solved
+    floors = {FINITENESS: 0.0} | {sign.number: sign.check.limit for sign in checks.signs("flat", True)}
+    invariants = {bound.number: bound for bound in checks.invariants}
+    for number, record in records.items():
+        found = record.extremes(segments.starts)
+        if number == FINITENESS and not record.failures.any():
+            count_passes(segments, number, tallies)
+        elif number in floors:
+            describe = partial(_describe_variable, segments, record, checks, floors[number])
+            limits = np.full(len(segments.starts), floors[number])
+            tally_extremes(segments, CheckResult(number, found, limits, describe), tallies)
+        else:
+            limits = drift_limits(invariants[number], record.baseline)
+            relative = relative_drifts(record.worst_score, record.baseline)
+            describe = partial(_describe_sum, segments, record, limits, invariants[number].check.baseline)
+            tally_extremes(segments, CheckResult(number, found, limits, describe, relative), tallies)
+    return tallies[0]
+
+
+def _at_rows(segments: Segments, record: CheckRecord, members: Ints, rows: Ints) -> tuple[Floats, Ints]:
+    """The values and the variables at the rows, each of which is its member's worst or its first failure."""
+    is_worst = rows - segments.starts[members] == record.worst_row[members]
+    values = np.where(is_worst, record.worst_value[members], record.first_value[members])
+    variables = np.where(is_worst, record.worst_variable[members], record.first_variable[members])
+    return values, variables.astype(np.int64)
+
+
+def _describe_variable(
+    segments: Segments, record: CheckRecord, checks: BoundChecks, floor: float, members: Ints, rows: Ints
+) -> RowDetails:
+    values, variables = _at_rows(segments, record, members, rows)
+    names = [checks.name("flat", column) for column in variables.tolist()]
+    return RowDetails(names, values.tolist(), [0.0 - floor] * len(rows))
+
+
+def _describe_sum(
+    segments: Segments, record: CheckRecord, limits: Floats, stated: float | str, members: Ints, rows: Ints
+) -> RowDetails:
+    """A stated baseline is shown as it was written, which may be an integer that no double holds."""
+    sums, baselines = _at_rows(segments, record, members, rows)[0], record.baseline[members]
+    drifts = abs(sums - baselines)
+    fails = drifts > limits[members]
+    shown = baselines.tolist() if isinstance(stated, str) else [stated] * len(rows)
+    totals, expected = where_failing(sums.tolist(), fails), where_failing(shown, fails)
+    return RowDetails(["flat"] * len(rows), drifts.tolist(), limits[members].tolist(), totals, expected)

@@ -14,7 +14,7 @@ from verifier.base.wording import listed, nearest, quoted
 from verifier.checks.derived import derive_checks
 from verifier.checks.options import CheckOptions, assemble, names_a_check
 from verifier.checks.patterns import matching
-from verifier.checks.spec import Bundle, Check, CheckSet, Invariant, Positivity
+from verifier.checks.spec import Bundle, Check, CheckSet, Invariant, Positivity, ValueCheck
 from verifier.ir.model import Model
 from verifier.solving.population import Population
 from verifier_kernels.arrays import Floats
@@ -55,7 +55,7 @@ class SweepChecks:
         named = (
             name
             for check in self._checks.checks
-            if isinstance(check, Positivity | Invariant)
+            if isinstance(check, ValueCheck | Invariant)
             for name in check.species or ()
         )
         self.variables = tuple(dict.fromkeys([*shown, *named]))
@@ -89,14 +89,14 @@ class SweepChecks:
                 (name, weight) for pattern, weight in check.terms for name in self._matches(pattern, check)
             )
             return replace(check, terms=terms, wildcards=False)
-        if isinstance(check, Positivity) and "flat" in check.arrays:
+        if isinstance(check, ValueCheck) and "flat" in check.arrays:
             names = list(self._shown)
             if check.species is not None:
                 names = [name for pattern in check.species for name in self._matches(pattern, check)]
             return replace(check, species=tuple(names), wildcards=False)
         return check
 
-    def _matches(self, pattern: str, check: Positivity | Invariant) -> Iterator[str]:
+    def _matches(self, pattern: str, check: ValueCheck | Invariant) -> Iterator[str]:
         outputs = self._model.outputs
         if pattern in outputs:
             yield pattern

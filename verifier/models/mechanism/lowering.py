@@ -76,7 +76,7 @@ def _linearize(
 ) -> Callable[[jax.Array], jax.Array]:
     # These load JAX, which only the diffrax engine needs.
     from verifier.models.mechanism.jacobian import jacobian
-    from verifier_kernels.kinetics.block_lu import factorise
+    from verifier_kernels.ode.block_lu import factorise
 
     return factorise(shift[:, None, None] * np.eye(len(y)) - jacobian(reactor, blocks, y, p))
 

@@ -14,7 +14,7 @@ from verifier.ir.blocks import Block, Loop, Origin, needed_for
 from verifier.ir.evaluation import BlockValues, evaluate
 from verifier.ir.expr import TIME, Expr, Name, call, names_in
 from verifier.ir.loops import Equation
-from verifier.ir.start import ParameterRows, StateRows, parse_number
+from verifier.ir.start import ParameterRows, StateRows, given_name, parse_number
 from verifier.models.modelica.flat import FlatModel, Requirement, der
 from verifier.models.modelica.matching import Matching, sorted_blocks
 from verifier.models.modelica.origins import error_at
@@ -96,7 +96,7 @@ class ModelicaStart:
             if name in given and np.any(given[name] != value):
                 cause = f"{name} decides the model's sizes or equations, so it can only be {exact(value)}"
                 raise error_at(self._flat.variables[name].origin, cause, "change it in the file")
-        values = {TIME.name: times, **{_given(name).name: value for name, value in given.items()}}
+        values = {TIME.name: times, **{given_name(name).name: value for name, value in given.items()}}
         with np.errstate(all="ignore"):
             values |= plan.solve(np, values)
             held = [(each.origin, evaluate(each.holds, values, np) != 0) for each in plan.requirements]
@@ -141,7 +141,7 @@ class ModelicaStart:
             return _StartPlan(BlockValues([]), [], missing)
         read = names_in(*(each.holds for each in requirements))
         wanted = {*self._states, *flat.parameters, *read, *self._iterated}
-        guesses = flat.guesses | {name: _given(name) for name in given}
+        guesses = flat.guesses | {name: given_name(name) for name in given}
         blocks = list(sorted_blocks(values | matching.matched, guesses, wanted))
         return _StartPlan(BlockValues(blocks), requirements, [])
 
@@ -149,7 +149,7 @@ class ModelicaStart:
         for name in self._flat.parameters:
             variable = self._flat.variables[name]
             if name in given:
-                yield name, self._equal(name, _given(name), "the value set for")
+                yield name, self._equal(name, given_name(name), "the value set for")
             elif variable.value is not None:
                 yield name, variable.value
             elif variable.fixed and variable.start is not None:
@@ -176,7 +176,7 @@ class ModelicaStart:
                 binding.append(equation)
         for name, variable in variables.items():
             if variable.kind == "unknown" and name in given:
-                binding.append(self._equal(name, _given(name), "the value set for"))
+                binding.append(self._equal(name, given_name(name), "the value set for"))
             elif variable.is_pinned and self._aliases.get(name, name) not in replaced:
                 binding.append(self._equal(name, variable.start or ZERO, "the fixed start value of"))
         return binding, yielding
@@ -199,10 +199,6 @@ class ModelicaStart:
 
 def _unmet_error(origin: Origin) -> VerifierError:
     return error_at(origin, f"{origin.text} does not hold at the start", "change the values")
-
-
-def _given(name: str) -> Name:
-    return Name(f"<given {name}>")
 
 
 def _agrees(equation: Equation) -> Expr:

@@ -10,8 +10,18 @@ import numpy as np
 from verifier.codegen.kernel_source import KernelChoice
 from verifier.ir.model import Model
 from verifier.runtime.memory import round_up
+from verifier.runtime.numpy_backend import NumpyBackend
 from verifier.solving.fused.device import JOB, FusedDevice
-from verifier.solving.interface import EXPLICIT, NOT_KEPT, STIFF, Settings, Solved, Task, distinct_times
+from verifier.solving.interface import (
+    EXPLICIT,
+    NOT_KEPT,
+    STIFF,
+    Settings,
+    Solved,
+    Solver,
+    Task,
+    distinct_times,
+)
 from verifier.solving.watching import RECORD_FIELDS, Watch, Watched
 from verifier_kernels.arrays import Floats, Ints
 from verifier_kernels.ode import Status
@@ -128,3 +138,22 @@ def _room_for_trajectories(task: Task) -> Floats:
     if task.room is not None and task.room.shape == shape and task.room.flags.c_contiguous:
         return task.room
     return np.empty(shape)
+
+
+class FusedBackend(NumpyBackend):
+    engine, engine_reason = "fused", "as asked"
+
+    def __init__(self, device: FusedDevice, reason: str, notes: tuple[str, ...] = ()) -> None:
+        super().__init__(reason, (*notes, *device.notes))
+        self._device = device
+        self.name, self.accelerators = device.platform, device.accelerators
+
+    @property
+    def device(self) -> str:  # type: ignore[override]
+        return self._device.name
+
+    def solver(self, model: Model, settings: Settings, members: int, times: int) -> Solver:
+        return FusedSolver(model, settings, self._device, members)
+
+    def stop(self) -> None:
+        self._device.stop()

@@ -1,4 +1,3 @@
-# mypy: warn-return-any=False
 """Linear solves for many small matrices: an LU by blocks, whose work is a few batched matrix products.
 
 It does not pivot. So each factorisation is tried on one right-hand side, and a lane whose backward error is

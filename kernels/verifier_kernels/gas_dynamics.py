@@ -1,7 +1,7 @@
-"""The Riemann problem of the Euler equations, for any two states, vacuum included.
+"""Exact solutions for an ideal gas: the Riemann problem, vacuum included, and Chapman-Jouguet detonations.
 
-Each side's wave is a shock or a rarefaction, and the pressure between them is where both give one velocity.
-The right side is the left one seen in a mirror, so only the left is written out.
+In the Riemann problem each side's wave is a shock or a rarefaction, and the pressure between them is where
+both give one velocity. The right side is the left one seen in a mirror, so only the left is written out.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import numpy as np
 
 from verifier_kernels.arrays import Floats
 
-State: TypeAlias = tuple[float, float, float]
+State: TypeAlias = tuple[float, float, float]  # density, velocity and pressure
 
 
 def star_state(left: State, right: State, gamma: float) -> tuple[float, float, float]:
@@ -108,3 +108,13 @@ def _left_side(state: State, log_p: float, velocity: float, gamma: float, speeds
     ]
     behind = np.reshape([rho * math.exp(rise / gamma), velocity, p * math.exp(rise)], column)
     return np.where(speeds <= u - sound, ahead, np.where(speeds < tail, np.stack(fan), behind))
+
+
+def chapman_jouguet_state(fresh: State, gamma: float, heat_release: float) -> tuple[float, State]:
+    """The speed of the slowest detonation that can run rightwards into `fresh`, and the state behind it."""
+    rho, u, p = fresh
+    heating = (gamma**2 - 1) * heat_release / 2
+    inflow = math.sqrt(gamma * p / rho + heating) + math.sqrt(heating)  # as the front sees it
+    pressure = (p + rho * inflow**2) / (gamma + 1)
+    outflow = gamma * pressure / (rho * inflow)
+    return u + inflow, (rho * inflow / outflow, u + inflow - outflow, pressure)

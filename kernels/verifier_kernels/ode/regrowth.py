@@ -1,4 +1,3 @@
-# mypy: warn-return-any=False
 """Spots a state that sinks to where `atol` no longer controls it, and then grows back.
 
 What grows back may be only the solver's noise, as when an epidemic all but dies out and returns.

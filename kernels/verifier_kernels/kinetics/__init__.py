@@ -1,1 +1,0 @@
-"""Linear algebra for the stiff solves of reaction mechanisms, in JAX."""
