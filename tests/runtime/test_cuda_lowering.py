@@ -48,7 +48,7 @@ COMPILERS = {
 TRACED = {
     *(
         f"kernels/verifier_kernels/ode/{name}.py"
-        for name in ("driver", "linear", "quartic", "rodas5p", "tsit5")
+        for name in ("__init__", "driver", "linear", "quartic", "rodas5p", "tsit5")
     ),
     *(f"kernels/verifier_kernels/{name}.py" for name in ("jax_ops", "ode/block_lu")),
     "verifier/models/mechanism/jacobian.py",
@@ -112,7 +112,7 @@ def test_check_kernels(width, lowerings, monkeypatch):
         for node in tree.body
         if path.startswith("kernels") and isinstance(node, ast.FunctionDef)
         if [argument.arg for argument in node.args.args[:1]] == ["ops"]
-        and ast.unparse(node.returns) == "Extremes"
+        and ast.unparse(node.returns).startswith("Extremes")
     }
     assert {name for name, _ in lowerings.programs} == kernels - {"extremes"}
     assert [(name, faults(program)) for name, program in lowerings.programs if faults(program)] == []

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from verifier.base.verdict import ExitCode
 
@@ -43,6 +45,15 @@ class WrongModel(VerifierError):
 
 class WrongDigest(VerifierError):
     """The results were made under another checks file."""
+
+
+@contextmanager
+def errors_in(path: str | None, line: int | None = None) -> Iterator[None]:
+    """Gives this place to an error that is raised inside and has none of its own."""
+    try:
+        yield
+    except VerifierError as error:
+        raise error.at(path, line) from None
 
 
 def place(path: str, line: int | None) -> str:

@@ -18,17 +18,17 @@ from verifier.base.errors import VerifierError
 MARK_BYTES = 4  # the length of the longest byte-order mark
 
 
-def decode(data: bytes, errors: Literal["strict", "windows-1252", "replace"] = "strict") -> str:
-    """Return the text without its byte-order mark. `errors` says what to do with bytes that are not UTF-8.
+def decode(data: bytes, errors: Literal["strict", "replace"] = "strict", *, legacy: bool = False) -> str:
+    """Return the text without its byte-order mark. Bytes that are not text raise an error with their line.
 
-    - "strict" raises an error that names the line. Use it for JSON, TOML, source code and keys.
-    - "windows-1252" reads them in that code page, which includes Latin-1. Use it for tables and SBML,
-      which older programs save so. Damaged UTF-16 or UTF-32 is still an error.
-    - "replace" never raises. Use it to search a file, or to look at its first bytes.
+    Use "replace" to search a file or to look at its first bytes. `legacy` is for tables and SBML, which older
+    programs save in Windows-1252 or Latin-1 with nothing to say so.
     """
     try:
         return data.decode(detect_encoding(data), errors)
     except UnicodeDecodeError as problem:
+        if legacy and problem.encoding == "utf-8":
+            return data.decode("cp1252", "replace")
         line = data.count(b"\n", 0, problem.start) + 1
         raise VerifierError("this is not UTF-8 text", "save the file as UTF-8", line=line) from None
 
@@ -52,12 +52,3 @@ def stream_as_utf8(pieces: Iterator[bytes]) -> Iterator[bytes]:
         yield from map(str.encode, codecs.iterdecode(pieces, encoding))
     except UnicodeDecodeError:
         raise VerifierError(f"the {encoding.upper()} text is damaged or cut off", "write it again") from None
-
-
-def _read_rest_as_windows_1252(problem: UnicodeError) -> tuple[str, int]:
-    if not isinstance(problem, UnicodeDecodeError) or problem.encoding != "utf-8":
-        raise problem
-    return problem.object[problem.start :].decode("cp1252", "replace"), len(problem.object)
-
-
-codecs.register_error("windows-1252", _read_rest_as_windows_1252)

@@ -10,7 +10,7 @@ from typing import Any
 
 from verifier.base import strict_json
 from verifier.base.digests import sha256_tag
-from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.errors import VerifierError, errors_in, read_bytes
 from verifier.base.text import decode
 from verifier.base.tolerance import non_negative_number
 from verifier.base.wording import listed, quoted
@@ -34,10 +34,8 @@ def load_bundle(source: str | os.PathLike[str] | Bundle, trust: Trust = ANY_BUND
     """Reads the bundle at a path. A `Bundle` is returned as it is."""
     if isinstance(source, Bundle):
         return source
-    try:
+    with errors_in(os.fspath(source)):
         return parse_bundle(read_bundle(source), os.fspath(source), trust)
-    except VerifierError as error:
-        raise error.at(os.fspath(source)) from None
 
 
 def read_bundle(path: str | os.PathLike[str]) -> bytes:

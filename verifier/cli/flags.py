@@ -9,7 +9,7 @@ from collections.abc import Collection
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from verifier.base.errors import VerifierError
+from verifier.base.errors import VerifierError, errors_in
 from verifier.base.wording import quoted
 
 if TYPE_CHECKING:
@@ -45,10 +45,8 @@ class Parser(argparse.ArgumentParser):
 
             given = {argument.partition("=")[0] for argument in arguments}
             if defaults := default_arguments(DEFAULTS_FILE, command, self._flags() - {"--help"}, given):
-                try:
+                with errors_in(DEFAULTS_FILE):
                     options = self.parse_intermixed_args([*defaults, *arguments])
-                except VerifierError as error:
-                    raise error.at(DEFAULTS_FILE) from None
                 options.notes = [f"from {DEFAULTS_FILE}: {' '.join(defaults)}"]
                 options.defaulted = {text.partition("=")[0] for text in defaults}
         return options

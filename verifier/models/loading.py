@@ -10,7 +10,7 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
-from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.errors import VerifierError, errors_in, read_bytes
 from verifier.base.text import decode
 from verifier.ir.model import Model
 
@@ -97,10 +97,8 @@ def load_model(
         return source
     options: dict[str, Any] = {"amounts": amounts, "reactor": reactor, **for_functions}
     request = ModelRequest(source, file, name, **options)
-    try:
+    with errors_in(file or None):
         model: Model = import_module(f"{__package__}.{module or _recognise_content(request)}").load(request)
-    except VerifierError as error:
-        raise error.at(file or None) from None
     # A cluster's worker loads the model again from this recipe, perhaps in another folder.
     if os.path.exists(path) or os.path.exists(path.rpartition(":")[0]):
         path = os.path.abspath(path)

@@ -30,7 +30,7 @@ _REMARK = re.compile(r"(?!#N/A|#[A-Z/0]+[!?]|#{3,}[ \t]*[,;\t]|#{3,} +[-0-9])(#|
 def decode_line(raw: bytes) -> str:
     if b"\0" in raw:
         raise VerifierError("this is not text", "give a table, JSONL, NPZ, Parquet or a Modelica result")
-    text = raw.decode() if raw.isascii() else decode(raw, "windows-1252")  # rows of numbers skip the call
+    text = raw.decode() if raw.isascii() else decode(raw, legacy=True)  # rows of numbers skip the call
     return text.rstrip("\r")
 
 

@@ -11,7 +11,7 @@ import re
 
 import numpy as np
 
-from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.errors import VerifierError, errors_in, read_bytes
 from verifier.base.text import decode
 from verifier.base.wording import quoted
 from verifier.results import cells
@@ -74,7 +74,7 @@ def read_times(path: str) -> Floats:
 def _read_rows(path: str) -> tuple[list[list[str]], list[int]]:
     """Return the rows, the header among them, and the line of each."""
     rows: list[list[str]] = []
-    try:
+    with errors_in(path):
         lines = _table_lines(decode(read_bytes(path)))
         first = next(iter(lines.values()))
         delimiter = cells.delimiter_of(first, outer_tabs=True)
@@ -89,8 +89,6 @@ def _read_rows(path: str) -> tuple[list[list[str]], list[int]]:
             rows.append(row[:width])
         if delimiter != ",":
             rows = _with_decimal_points(rows, lines)
-    except VerifierError as error:
-        raise error.at(path) from None
     return rows, list(lines)
 
 

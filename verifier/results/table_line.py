@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
-from verifier.base.errors import VerifierError
+from verifier.base.errors import VerifierError, errors_in
 from verifier.base.wording import counted, quoted
 from verifier.results import cells
 from verifier.results.cells import BOOLEANS, SPACES
@@ -66,12 +66,10 @@ class TableFormat:
             self.fields = self._unnamed(first)
         else:
             assert heading.line is not None
-            try:
+            with errors_in(None, heading.line.number):
                 self.fields = self._named(
                     heading.names, first, from_fmpy=heading.line.text.startswith('"time",')
                 )
-            except VerifierError as error:
-                raise error.at(None, heading.line.number) from None
         self._needed = 1 + max(
             place for place, field in enumerate(self.fields) if field.role != ColumnRole.EMPTY
         )

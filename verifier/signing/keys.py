@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from verifier.base import strict_json
-from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.errors import VerifierError, errors_in, read_bytes
 from verifier.base.text import decode
 from verifier.base.verdict import ExitCode
 from verifier.base.wording import listed, quoted
@@ -62,10 +62,8 @@ def load_key_set(path: str | os.PathLike[str]) -> KeySet:
     if name.lower().startswith(("http://", "https://")):
         raise VerifierError("a key set is never fetched", "save it, and give the local file", path=name)
     data = read_key_file(name)
-    try:
+    with errors_in(name):
         return parse_key_set(data, name)
-    except VerifierError as error:
-        raise error.at(name) from None
 
 
 def read_key_file(path: str) -> bytes:

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from verifier.base.errors import VerifierError
+from verifier.base.errors import VerifierError, errors_in
 from verifier.base.wording import listed, quoted
 from verifier.models.loading import is_modelica_object
 from verifier.runtime.foreign import ForeignCode
@@ -84,13 +84,10 @@ def open_tier(source: TierSource, program: TierProgram, w: Floats | None = None)
         from verifier.models.function import import_callable
 
         environment = ForeignCode()
-        try:
-            with environment, redirect_stdout(sys.stderr):
-                _, _, module, function = import_callable(
-                    f"{found[1]}:{found[2] or 'observe'}", "(t, y, p, w, out)"
-                )
-        except VerifierError as error:
-            raise error.at(found[1]) from None
+        with errors_in(found[1]), environment, redirect_stdout(sys.stderr):
+            _, _, module, function = import_callable(
+                f"{found[1]}:{found[2] or 'observe'}", "(t, y, p, w, out)"
+            )
         return _open_observer(function, path, program, workspace, module=module, environment=environment)
     from verifier.tiers.fmu import Fmu
 

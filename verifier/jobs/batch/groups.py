@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
 
-from verifier.base.errors import VerifierError, place
+from verifier.base.errors import VerifierError, errors_in, place
 from verifier.base.wording import listed
 from verifier.checks.binding import BoundChecks
 from verifier.checks.bundle import load_bundle
@@ -115,8 +115,6 @@ def grouped_by_checks(
 def _checks_from(bundle: Bundle | None, options: CheckOptions) -> CheckSet:
     checks = assemble(bundle, options)
     if checks.species is not None:  # a name that fits no file is one error, not one a file
-        try:
+        with errors_in(None if names_a_check(options) else checks.bundle.path):
             BoundChecks(checks, Layout(len(checks.species)))
-        except VerifierError as error:
-            raise error.at(None if names_a_check(options) else checks.bundle.path) from None
     return checks

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from verifier.base import strict_json
 from verifier.base.atomic import PathLike, atomic_file
-from verifier.base.errors import VerifierError
+from verifier.base.errors import VerifierError, errors_in
 from verifier.base.text import decode
 from verifier.base.wording import quoted
 from verifier.checks.bundle import parse_bundle, read_bundle
@@ -86,11 +86,9 @@ def sign(checks: PathLike, key: PathLike, kid: str, out: PathLike) -> str:
     private = _private_key(os.fspath(key))
     bundle, document = read_trusted_bundle(checks, ANY_BUNDLE)
     own_key = KeySet({"keys": [key_entry(kid, private.public_key().public_bytes_raw())]})
-    try:
+    with errors_in(bundle.path):
         data = sign_bundle(document, private, kid)
         digest = parse_bundle(data, None, Trust(SigMode.SIGNED_SOFT, own_key)).digest
-    except VerifierError as error:
-        raise error.at(bundle.path) from None
     with atomic_file(out) as stream:
         stream.write(data)
     return str(digest)
@@ -112,12 +110,10 @@ def stated_trust(jwks: PathLike | None, sig_mode: SigMode | str) -> Trust:
 def read_trusted_bundle(checks: PathLike, trust: Trust) -> tuple[Bundle, dict[str, Any]]:
     """The bundle and its JSON document, from one reading of the file so that they cannot differ."""
     data = read_bundle(checks)
-    try:
+    with errors_in(os.fspath(checks)):
         bundle = parse_bundle(data, os.fspath(checks), trust)
         _refuse_unusable(bundle)
         return bundle, strict_json.loads(decode(data))
-    except VerifierError as error:
-        raise error.at(os.fspath(checks)) from None
 
 
 def _refuse_unusable(bundle: Bundle) -> None:

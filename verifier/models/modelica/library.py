@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 
-from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.errors import VerifierError, errors_in, read_bytes
 from verifier.base.text import decode
 from verifier.base.wording import listed, nearest, quoted
 from verifier.ir.blocks import Origin
@@ -71,10 +71,8 @@ class Library:
 
     def _read(self, path: str, data: bytes) -> ParsedFile:
         self.contents.append(data)
-        try:
+        with errors_in(path):
             source = parse(decode(data), path, self.origins)
-        except VerifierError as error:
-            raise error.at(path) from None
         self._parsed.append(source)
         names = [each.name for each in source.classes]
         if len(names) > len(set(names)):

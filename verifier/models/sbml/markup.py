@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, NoReturn
 from xml.parsers import expat
 
-from verifier.base.errors import VerifierError
+from verifier.base.errors import VerifierError, errors_in
 from verifier.base.text import decode
 from verifier.base.wording import quoted
 
@@ -206,10 +206,8 @@ def _expected_content(name: str, children: list[str]) -> str | None:
 
 def _as_utf8(path: str, data: bytes) -> bytes:
     """The text as UTF-8, without its XML declaration, which editors leave untrue or push off line 1."""
-    try:
-        text = decode(data, "windows-1252")  # ids and numbers are ASCII, so only remarks can be garbled
-    except VerifierError as error:
-        raise error.at(path) from None
+    with errors_in(path):
+        text = decode(data, legacy=True)  # ids and numbers are ASCII, so only remarks can be garbled
     if not text.strip():
         raise VerifierError("the file is empty", "give an SBML model", path=path)
     text = re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff"))
