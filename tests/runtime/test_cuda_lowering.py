@@ -197,7 +197,7 @@ def test_tiers(name):
     program = TierProgram(verifier.load_model(CASES[name]().model))
     forms = [traced.optimised_function(program), traced.written_order_function(program, looped=True)]
     if not traced.is_large(program):
-        forms += [traced.written_order_function(program)]
+        forms += [traced.written_order_function(program, looped=False)]
     for form in forms:
         assert faults(exported(jax.jit(form), *example_arguments(program))) == []
 

@@ -5,14 +5,14 @@ import math
 import numpy as np
 import pytest
 
+from verifier.solving.interface import Settings
 from verifier.solving.scipy_solver import ScipyStepper
 from verifier.solving.stepping import SolveFailure, segments
 
 
 def stepper(rates, most_steps=1000):
-    return ScipyStepper(
-        method="LSODA", rates=rates, rtol=1e-8, atol=1e-12, longest_step=math.inf, most_steps=most_steps
-    )
+    settings = Settings("auto", rtol=1e-8, most_steps=most_steps)
+    return ScipyStepper("LSODA", rates, settings, atol=1e-12, longest_step=math.inf)
 
 
 def test_a_segment_begins_just_after_the_breakpoint_that_ends_the_one_before():
@@ -26,7 +26,8 @@ def test_the_rates_are_never_read_beyond_the_segment():
 
 
 def test_the_limit_on_steps_holds_across_segments_even_if_it_falls_between_two():
-    decay = stepper(lambda t, y: -y)
-    decay.most_steps = len(list(decay.steps(0.0, np.ones(1), 1.0)))
+    needed = len(list(stepper(lambda t, y: -y).steps(0.0, np.ones(1), 1.0)))
+    decay = stepper(lambda t, y: -y, most_steps=needed)
+    list(decay.steps(0.0, np.ones(1), 1.0))
     with pytest.raises(SolveFailure, match="steps reached only t=1;"):
         next(decay.steps(1.0, np.ones(1), 2.0))

@@ -34,9 +34,8 @@ class PlacedBatch(Protocol):
     dtype: np.dtype[np.generic]
     fell_back: bool  # whether NumPy has stood in for the backend's own kernel
 
-    @property
-    def take(self) -> Callable[[Ints], ByColumn]:
-        """A function that brings the given rows to the host."""
+    def take(self, rows: Ints, /) -> ByColumn:
+        """Brings the given rows to the host."""
 
     def run(self, call: KernelCall) -> Extremes:
         """Gives the kernel's answer in NumPy, with nothing left in doubt."""

@@ -68,10 +68,9 @@ class Cluster:
         try:
             self._client = Client(address, timeout=CONNECTING_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError) as problem:
-            raise VerifierError(
-                f"cannot reach a scheduler at {quoted(address)} ({problem})",
-                "start one with `dask scheduler`, and give its address as tcp://HOST:PORT",
-            ) from None
+            cause = f"cannot reach a scheduler at {quoted(address)} ({problem})"
+            remedy = "start one with `dask scheduler`, and give its address as tcp://HOST:PORT"
+            raise VerifierError(cause, remedy) from None
         self.runtimes: dict[str, dict[str, str]] = {}  # each worker's versions, by its name
         self.makers: dict[str, Maker] = {}
         self.shards: Counter[str] = Counter()
@@ -97,10 +96,8 @@ class Cluster:
         ours = runtime()["verifier"]
         unfit += [name for name, theirs in self.runtimes.items() if theirs["verifier"] != ours]
         if unfit or not self.runtimes:
-            raise VerifierError(
-                f"the workers {listed(sorted(unfit or answers))} do not have verifier {ours}",
-                "install the same checkout on every machine, and restart them",
-            )
+            cause = f"the workers {listed(sorted(unfit or answers))} do not have verifier {ours}"
+            raise VerifierError(cause, "install the same checkout on every machine, and restart them")
 
     @property
     def usual_runtime(self) -> dict[str, str]:
@@ -172,9 +169,8 @@ class Cluster:
                     (name, theirs), maker, result = future.result(timeout=2)
                     break
         except KilledWorker:
-            raise VerifierError(
-                "one shard has ended every worker that took it", "give the workers more memory"
-            ) from None
+            remedy = "give the workers more memory"
+            raise VerifierError("one shard has ended every worker that took it", remedy) from None
         except CancelledError:
             raise self._lost() from None
         if self.runtimes.setdefault(name, theirs) != theirs:
@@ -195,18 +191,14 @@ class Cluster:
             if self._client.nthreads():
                 alone_since = time.monotonic()
             elif time.monotonic() - alone_since > SECONDS_WITHOUT_WORKERS:
-                raise VerifierError(
-                    f"{self._address} has had no worker for {SECONDS_WITHOUT_WORKERS} s",
-                    "start some with `dask worker`",
-                )
+                cause = f"{self._address} has had no worker for {SECONDS_WITHOUT_WORKERS} s"
+                raise VerifierError(cause, "start some with `dask worker`")
             else:
                 time.sleep(0.1)
 
     def _lost(self) -> VerifierError:
-        return VerifierError(
-            f"the scheduler at {self._address} was lost",
-            "start it again; with --resume, finished work is kept",
-        )
+        remedy = "start it again; with --resume, finished work is kept"
+        return VerifierError(f"the scheduler at {self._address} was lost", remedy)
 
     def close(self) -> None:
         # Dask logs a traceback if this cuts short its attempt to reconnect.
@@ -248,8 +240,6 @@ def _run(job: str, plan: bytes, task: bytes) -> tuple[tuple[str, dict[str, str]]
         work, item = pickle.loads(task)
         result = pickle.dumps(work(worker, item))
     except (OSError, ImportError) as problem:  # the client would take an OSError for its own connection's
-        raise VerifierError(
-            f"the worker {who[0]} met {type(problem).__name__}: {problem}",
-            "give every machine the same environment and storage",
-        ) from None
+        remedy = "give every machine the same environment and storage"
+        raise VerifierError(f"the worker {who[0]} met {type(problem).__name__}: {problem}", remedy) from None
     return who, Maker.of(worker.backend), result

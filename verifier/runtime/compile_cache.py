@@ -88,10 +88,9 @@ def _options(device: jax.Device, text: str) -> dict[str, Any]:
 
 def _load(stored: bytes, device: jax.Device) -> jax.stages.Compiled | None:
     try:
-        serialized, needs_lapack = pickle.loads(stored)
+        (code, takes, gives), needs_lapack = pickle.loads(stored)
         if needs_lapack:  # JAX binds LAPACK's routines when it first lowers one
             jax.jit(jax.lax.linalg.lu).lower(np.eye(2))
-        code, takes, gives = serialized
         program: jax.stages.Compiled = serialize_executable.deserialize_and_load(
             code, takes, gives, backend=device.client, execution_devices=[device]
         )

@@ -36,9 +36,8 @@ class Device:
         """Sends an array to the device. It returns at once, while a GPU's transfer goes on."""
         placed: jax.Array = jax.device_put(array, self.handle)
         if placed.dtype != array.dtype:
-            raise TypeError(
-                f"{array.dtype} became {placed.dtype}: this thread is outside the backend's scope"
-            )
+            cause = "this thread is outside the backend's scope"
+            raise TypeError(f"{array.dtype} became {placed.dtype}: {cause}")
         return placed
 
 

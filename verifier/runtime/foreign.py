@@ -66,15 +66,11 @@ def _flush_stdout() -> None:
 @cache
 def _libm() -> ctypes.CDLL:
     for name in ("libm.so.6", "libm.dylib", "ucrtbase", None):
-        try:
-            library = ctypes.CDLL(name)
-        except (OSError, TypeError):
-            continue
-        if hasattr(library, "fegetenv"):
-            return library
-    raise VerifierError(
-        "the C library has no fegetenv, so a model's code cannot be run safely", "dump a table instead"
-    )
+        with suppress(OSError, TypeError):
+            if hasattr(library := ctypes.CDLL(name), "fegetenv"):
+                return library
+    remedy = "dump a table instead"
+    raise VerifierError("the C library has no fegetenv, so a model's code cannot be run safely", remedy)
 
 
 @cache

@@ -9,7 +9,7 @@ import os
 import pickle
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -61,15 +61,12 @@ class Journal:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        with self._guarded():
+        with self._guarded(), ExitStack() as on_failure:
             os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
             self._base = sqlite3.connect(os.path.abspath(path), timeout=60)
-        try:
-            with self._guarded():
-                self._prepare()
-        except VerifierError:
-            self._base.close()
-            raise
+            on_failure.callback(self._base.close)
+            self._prepare()
+            on_failure.pop_all()
 
     def _prepare(self) -> None:
         run = self._base.execute
@@ -84,9 +81,8 @@ class Journal:
         if run("PRAGMA application_id").fetchone() != (_APPLICATION,):
             raise VerifierError("this is no resume state", "name another file with --state", path=self.path)
         if (found := run("PRAGMA user_version").fetchone()[0]) != FORMAT:
-            raise VerifierError(
-                f"this resume state has format {found}", "use a newer verifier, or delete it", path=self.path
-            )
+            remedy = "use a newer verifier, or delete it"
+            raise VerifierError(f"this resume state has format {found}", remedy, path=self.path)
 
     def records(self, job: str) -> Iterator[tuple[int, dict[str, str]]]:
         """Yields the number and the stamps of each undamaged record, the latest first."""
@@ -108,10 +104,9 @@ class Journal:
         """Adds a record, which reaches the file at the next `commit`."""
         _Pickler(stream := io.BytesIO(), protocol=5).dump(value)
         parts = json.dumps(stamps).encode(), stream.getvalue()
+        record = job, *parts, _checksum(job, *parts)
         with self._guarded():
-            self._base.execute(
-                "INSERT INTO records VALUES (NULL, ?, ?, ?, ?)", (job, *parts, _checksum(job, *parts))
-            )
+            self._base.execute("INSERT INTO records VALUES (NULL, ?, ?, ?, ?)", record)
 
     def discard(self, numbers: list[int]) -> None:
         with self._guarded(), self._base:
@@ -122,27 +117,20 @@ class Journal:
             self._base.commit()
 
     def close(self) -> None:
-        try:
+        with closing(self._base):
             self.commit()
-        finally:
-            self._base.close()
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.OperationalError, OSError) as problem:
-            raise VerifierError(
-                f"cannot keep the resume state: {problem}",
-                "check the folder, its permissions and the free space; what it holds so far is kept",
-                path=self.path,
-            ) from None
+            remedy = "check the folder, its permissions and the free space; what it holds so far is kept"
+            raise VerifierError(f"cannot keep the resume state: {problem}", remedy, path=self.path) from None
         except (sqlite3.DatabaseError, pickle.UnpicklingError) as problem:
-            raise VerifierError(
-                f"this is no resume state, or a damaged one ({problem})",
-                "delete it, or name another file with --state",
-                path=self.path,
-            ) from None
+            cause = f"this is no resume state, or a damaged one ({problem})"
+            remedy = "delete it, or name another file with --state"
+            raise VerifierError(cause, remedy, path=self.path) from None
 
 
 def _checksum(job: str, stamps: bytes, value: bytes) -> bytes:

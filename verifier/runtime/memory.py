@@ -68,10 +68,8 @@ class Budget:
 
     def _exhausted(self, what: str) -> VerifierError:
         other = "numpy" if self._label.startswith("cpu") else "cpu"
-        return VerifierError(
-            f"{self._label} is out of memory, even for {what}",
-            f"end what else is using it, or give --backend {other}",
-        )
+        remedy = f"end what else is using it, or give --backend {other}"
+        return VerifierError(f"{self._label} is out of memory, even for {what}", remedy)
 
 
 def free_bytes(handle: jax.Device) -> int:

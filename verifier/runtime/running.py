@@ -70,12 +70,8 @@ class FinishedWork:
         """Keeps a result, unless one of its inputs has no stamp or the workers' versions differ."""
         runner = self._runner
         stamps = {name: stamp for name in names if (stamp := self._stamps.get(name)) is not None}
-        if (
-            runner.journal is not None
-            and names
-            and len(stamps) == len(names)
-            and not runner.version_mismatch()
-        ):
+        are_all_stamped = 0 < len(names) == len(stamps)
+        if runner.journal is not None and are_all_stamped and not runner.version_mismatch():
             runner.journal.save(self.job, stamps, (runner.makers(), value))
 
 

@@ -39,11 +39,10 @@ def backend_for_solves(
         raise VerifierError(f"there is no engine {quoted(engine)}", remedy)
     if not isinstance(backend, str) or backend not in get_args(BackendName):
         return choose_backend(backend)
-    if backend == "numpy" and engine != "auto":
-        raise VerifierError(
-            f"--backend numpy solves with SciPy, and not with --engine {engine}", "leave one of the two out"
-        )
     if backend == "numpy":
+        if engine != "auto":
+            cause = f"--backend numpy solves with SciPy, and not with --engine {engine}"
+            raise VerifierError(cause, "leave one of the two out")
         return choose_backend(backend)
     chooser = _EngineChooser(backend, model, members, threads)
     compiled = {"auto": chooser.fastest, "fused": chooser.fused, "diffrax": chooser.diffrax}

@@ -11,7 +11,6 @@ import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.base.findings import SolverReport
-from verifier.base.tolerance import non_negative_number
 from verifier.base.wording import listed, nearest, quoted, split_names
 from verifier.checks.patterns import matching
 from verifier.codegen.unrolling import scalar_code
@@ -22,7 +21,7 @@ from verifier.ir.model import Model
 from verifier.ir.tape import Tape
 from verifier.runtime.backend import BackendName, Trajectories
 from verifier.runtime.memory import power_of_two_below
-from verifier.runtime.threads import positive_count, thread_count
+from verifier.runtime.threads import thread_count
 from verifier.solving import EngineName
 from verifier.solving.backends import solver_on
 from verifier.solving.comparing import Comparisons, RunsToCompare
@@ -43,7 +42,6 @@ from verifier.solving.regrowth import settle_regrowth
 from verifier.solving.watching import Watch, Watched
 from verifier_kernels.arrays import Floats, HostArray, Ints, SameArray
 
-MOST_STEPS = 100_000
 RTOL_FOR_ONE, RTOL_FOR_MANY = 1e-10, 1e-8  # the defaults for one member, and for an ensemble
 _ATOL_SCALE = 1e-4  # the default atol over rtol, for a state of size 1
 _VALUES_A_BLOCK = 1 << 20
@@ -92,7 +90,6 @@ class EnsembleSolver:
     ) -> None:
         self.model = model
         self.settings = _solver_settings(options, default_rtol)
-        self._atol = options.get("solver_atol")
         self._members = members
         self.variables = tuple(variables)
         self._exprs = [model.outputs[name] for name in variables]
@@ -199,9 +196,8 @@ class EnsembleSolver:
         if reasons is not None and (failures or np.isnan(parameters).any()):
             failures |= reasons(given, start)
         fit = np.delete(np.arange(len(start)), list(failures))
-        breakpoints, problems = self._breakpoints(
-            initial[:, fit], parameters[:, fit], start[fit], times[-1, fit]
-        )
+        ends = times[-1, fit]
+        breakpoints, problems = self._breakpoints(initial[:, fit], parameters[:, fit], start[fit], ends)
         failures |= {int(fit[place]): reason for place, reason in problems.items()}
         fit, breakpoints = np.delete(fit, list(problems)), np.delete(breakpoints, list(problems), axis=1)
         if failures:
@@ -228,8 +224,9 @@ class EnsembleSolver:
 
     def _atols(self, initial: ByState, parameters: ByParameter, start: Floats, span: Floats) -> ByState:
         """By default they follow each state's size, so a model in tiny units is solved as well as any."""
-        if self._atol is not None or self.model.atol_scale is not None or not initial.size:
-            return np.full(initial.shape, self._atol or self.settings.rtol * (self.model.atol_scale or 1))
+        atol, scale = self.settings.atol, self.model.atol_scale
+        if atol is not None or scale is not None or not initial.size:
+            return np.full(initial.shape, atol or self.settings.rtol * (scale or 1))
         sizes = np.where(initial != 0, abs(initial), np.inf)
         if (initial == 0).any():
             # States that start at 0 take the member's smallest size, counting their own growth at first.
@@ -281,13 +278,9 @@ def _solver_settings(options: SolverOptions, default_rtol: float) -> Settings:
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
     if (method := options.get("method", "auto")) not in get_args(Method):
         raise VerifierError(f"there is no method {quoted(method)}", "choose auto, explicit or stiff")
-    rtol, atol = options.get("solver_rtol"), options.get("solver_atol")
-    rtol = default_rtol if rtol is None else non_negative_number(rtol, "--solver-rtol")
-    if not 1e-14 <= rtol <= 0.1 or (atol is not None and non_negative_number(atol, "--solver-atol") == 0):
-        remedy = "give an rtol from 1e-14 to 0.1, and an atol above 0"
-        raise VerifierError("the solver's tolerance is out of range", remedy)
-    most_steps = positive_count(options.get("max_steps"), "--max-steps", 10**9)
-    return Settings(method, rtol, most_steps or MOST_STEPS)
+    if (rtol := options.get("solver_rtol")) is None:
+        rtol = default_rtol
+    return Settings.of_flags(method, rtol, options.get("solver_atol"), options.get("max_steps"))
 
 
 def _count_methods(methods: HostArray) -> dict[str, int]:
@@ -316,11 +309,8 @@ def chosen_variables(model: Model, wanted: str | Iterable[str] | None) -> tuple[
         wanted = split_names(wanted)
     for pattern in wanted:
         if not (matches := matching(pattern, model.outputs)):
-            raise VerifierError(
-                f"the model has no variable {quoted(pattern)}",
-                f"it has {listed(nearest(pattern, model.outputs))}",
-                path=model.path,
-            )
+            remedy = f"it has {listed(nearest(pattern, model.outputs))}"
+            raise VerifierError(f"the model has no variable {quoted(pattern)}", remedy, path=model.path)
         names += matches
     if not names:
         raise VerifierError("there is no variable to report", "name some with --variables", path=model.path)

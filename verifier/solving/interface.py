@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Literal, Protocol, TypeAlias
 
 import numpy as np
 
+from verifier.base.errors import VerifierError
+from verifier.base.tolerance import non_negative_number
 from verifier.ir.code import Code
+from verifier.runtime.threads import positive_count
 from verifier_kernels.arrays import Flags, Floats, HostArray, Ints
 from verifier_kernels.ode import Status
 
@@ -22,6 +25,7 @@ ByState: TypeAlias = Annotated[Floats, "states members"]
 ByParameter: TypeAlias = Annotated[Floats, "parameters members"]
 
 EXPLICIT, STIFF = "Tsit5", "Rodas5P"
+_MOST_STEPS = 100_000  # the default of --max-steps
 NOT_KEPT = np.empty((0, 0, 0))  # stands for the trajectories where a solver kept only what it found in them
 
 
@@ -34,6 +38,16 @@ class Settings:
     method: Method
     rtol: float
     most_steps: int
+    atol: float | None = None  # None leaves it to follow the size of the states
+
+    @classmethod
+    def of_flags(cls, method: Method, rtol: float, atol: float | None, max_steps: int | None) -> Settings:
+        """Validates the values of --solver-rtol, --solver-atol and --max-steps."""
+        rtol = non_negative_number(rtol, "--solver-rtol")
+        if not 1e-14 <= rtol <= 0.1 or (atol is not None and non_negative_number(atol, "--solver-atol") == 0):
+            remedy = "give an rtol from 1e-14 to 0.1, and an atol above 0"
+            raise VerifierError("the solver's tolerance is out of range", remedy)
+        return cls(method, rtol, positive_count(max_steps, "--max-steps", 10**9) or _MOST_STEPS, atol)
 
     def failure_reason(self, status: int, t: float) -> str:
         """Explains why a member ended at `t` with this Status."""

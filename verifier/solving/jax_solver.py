@@ -35,10 +35,8 @@ def proven_solver(model: Model, settings: Settings, pool: DevicePool, members: i
     """Gives a solver only if each of the pool's GPUs gets a known solve right."""
     for device in pool.devices:
         if device.is_gpu and (problem := _wrong_known_solve(device.handle)):
-            raise VerifierError(
-                f"{device.label} is unfit: diffrax gets a known solve wrong there ({problem})",
-                "see `verifier doctor`, or choose another --backend",
-            )
+            cause = f"{device.label} is unfit: diffrax gets a known solve wrong there ({problem})"
+            raise VerifierError(cause, "see `verifier doctor`, or choose another --backend")
     return JaxSolver(model, settings, pool, members, times)
 
 

@@ -54,11 +54,9 @@ def _load_again(
         and np.allclose(_sample_rates(model), rates, rtol=1e-10, atol=0, equal_nan=True)
     ):
         return PortableModel(model)
-    raise VerifierError(
-        "a worker loads another model from it",
-        "keep it on shared storage, give every machine the same environment, and restart the workers",
-        path=source if isinstance(source, str) else model.name,
-    )
+    cause = "a worker loads another model from it"
+    remedy = "keep it on shared storage, give every machine the same environment, and restart the workers"
+    raise VerifierError(cause, remedy, path=source if isinstance(source, str) else model.name)
 
 
 def _sample_rates(model: Model) -> Annotated[Floats, "states points"]:

@@ -21,6 +21,7 @@ from verifier.ir.blocks import Function
 from verifier.ir.evaluation import Evaluator
 from verifier.ir.model import Model
 from verifier.ir.tape import Tape, model_leaves
+from verifier.solving.stepping import difference_jacobian, finite_or_zero
 from verifier_kernels.arrays import Floats, HostArray
 
 Points: TypeAlias = Annotated[Floats, "states points"]
@@ -76,9 +77,7 @@ class NewtonMatrix:
     def jacobian(self, t: float, y: Floats, parameters: Floats, least_sizes: Floats) -> Jacobian:
         if self._symbolic is not None:
             return self._symbolic.at(t, y, parameters)
-        steps = (y + 2.0**-26 * np.maximum(abs(y), least_sizes)) - y
-        rates = self._rates.at_many(t, np.column_stack([y, y[:, None] + np.diag(steps)]), parameters)
-        return _finite((rates[:, 1:] - rates[:, :1]) / steps)
+        return difference_jacobian(lambda points: self._rates.at_many(t, points, parameters), y, least_sizes)
 
     def solver(self, jacobian: Jacobian, factors: HostArray) -> LinearSolver | None:
         """Factorises the matrices. Gives None if one of them is singular."""
@@ -124,12 +123,7 @@ class _SymbolicJacobian:
     def at(self, t: float, y: Floats, parameters: Floats) -> Jacobian:
         from scipy import sparse
 
-        slopes = _finite(np.array(self._slopes(np, model_leaves(t, y, parameters)), np.float64))
-        matrix: Jacobian = sparse.csr_array(
-            (slopes, self._columns, self._starts), (len(self._starts) - 1,) * 2
-        )
+        slopes = finite_or_zero(np.array(self._slopes(np, model_leaves(t, y, parameters)), np.float64))
+        size = len(self._starts) - 1
+        matrix: Jacobian = sparse.csr_array((slopes, self._columns, self._starts), (size, size))
         return matrix
-
-
-def _finite(slopes: Floats) -> Floats:
-    return np.where(np.isfinite(slopes), slopes, 0.0)

@@ -188,8 +188,7 @@ def _sobol_corners(dimensions: int, count: int, seed: int) -> Annotated[Ints, "c
 
     engine = qmc.Sobol(dimensions, bits=30, seed=seed)
     corners = np.empty((count, dimensions), np.int64)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about counts that are no power of two
+    with warnings.catch_warnings(action="ignore"):  # about counts that are no power of two
         for bit in range(count):
             if (skipped := 2**bit - 1 - engine.num_generated) > 0:
                 engine.fast_forward(skipped)
@@ -208,10 +207,8 @@ def _label(cell: object) -> MemberLabel:
 
 def _require_setting(model: Model, name: str) -> None:
     if name not in model.start.names:
-        raise VerifierError(
-            f"the model has no parameter or initial value {quoted(name)} that can be set",
-            f"it has {listed(nearest(str(name), model.settings))}",
-        )
+        cause = f"the model has no parameter or initial value {quoted(name)} that can be set"
+        raise VerifierError(cause, f"it has {listed(nearest(str(name), model.settings))}")
 
 
 def _numbers(model: Model, name: str, value: Any) -> dict[str, float]:

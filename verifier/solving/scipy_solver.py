@@ -7,6 +7,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +16,7 @@ from scipy import integrate
 from verifier.ir.model import Model
 from verifier.ir.tape import Tape
 from verifier.solving.interface import Settings, Solved, Task, TooSlow, step_too_small, too_many_steps
-from verifier.solving.stepping import Interpolant, SolveFailure, fill_trajectory
+from verifier.solving.stepping import Interpolant, SolveFailure, difference_jacobian, fill_trajectory
 from verifier_kernels.arrays import Floats
 
 if TYPE_CHECKING:
@@ -32,16 +33,15 @@ def is_too_short(start: float, stop: float) -> bool:
     return stop - start <= 2.0**-46 * abs(stop) + 1e-290
 
 
-@dataclass(kw_only=True)
+@dataclass
 class ScipyStepper:
     """Takes one trajectory's steps with a SciPy method. SciPy also warns of each failure that this raises."""
 
     method: str
     rates: Callable[[float, Floats], Floats]  # takes one point's states, or a column for each of many points
-    rtol: float
+    settings: Settings
     atol: float | Floats
     longest_step: float
-    most_steps: int
     before_step: Callable[[], None] = lambda: None  # may raise, to end the solve
     accepted: int = 0
 
@@ -53,10 +53,10 @@ class ScipyStepper:
             self.before_step()
             t = solver.t
             self.accepted += 1
-            if self.accepted > self.most_steps:
+            if self.accepted > self.settings.most_steps:
                 # LSODA can stall at a jump in the rates, which the other methods step across.
                 is_stalled = (solver.step_size or math.inf) * 1000 * self.accepted < stop - t
-                raise SolveFailure(too_many_steps(t, self.most_steps), is_worth_retrying=is_stalled)
+                raise SolveFailure(too_many_steps(t, self.settings.most_steps), is_worth_retrying=is_stalled)
             try:
                 solver.step()
             except (ValueError, ArithmeticError):  # SciPy's LU refuses a NaN
@@ -70,19 +70,18 @@ class ScipyStepper:
         return dense_output
 
     def _new_solver(self, start: float, y: Floats, stop: float) -> integrate.OdeSolver:
+        rtol = self.settings.rtol
+
         def rates(t: float, y: Floats) -> Floats:
             return self.rates(min(t, stop), y)  # they may jump just after `stop`
 
         def jacobian(t: float, y: Floats) -> Floats:
-            """Takes forward differences, with all columns in one evaluation."""
-            shifts = (y + 2.0**-26 * np.maximum(abs(y), self.atol / self.rtol)) - y
-            shifted = rates(t, np.column_stack([y, y[:, None] + np.diag(shifts)]))
-            return np.nan_to_num((shifted[:, 1:] - shifted[:, :1]) / shifts, nan=0, posinf=0, neginf=0)
+            return difference_jacobian(partial(rates, t), y, self.atol / rtol)
 
         # Without finite rates SciPy would choose a step of NaN, and never leave it.
         if not (np.isfinite(y).all() and np.isfinite(rates(start, y)).all()):
             raise SolveFailure(step_too_small(start), is_worth_retrying=False)
-        options = {"rtol": max(self.rtol, _SMALLEST_RTOL), "atol": self.atol, "max_step": self.longest_step}
+        options = {"rtol": max(rtol, _SMALLEST_RTOL), "atol": self.atol, "max_step": self.longest_step}
         if self.method == "RK45":
             return integrate.RK45(rates, start, y, stop, **options)
         return getattr(integrate, self.method)(rates, start, y, stop, jac=jacobian, **options)
@@ -120,14 +119,9 @@ class ScipySolver:
             p = task.parameters if y.ndim == 1 else task.parameters[:, None]
             return self._tape.rates(np, np.float64(t), y, p)
 
+        longest_step = float(task.longest_step)
         stepper = ScipyStepper(
-            method=method,
-            rates=rates,
-            rtol=self._settings.rtol,
-            atol=task.atol,
-            longest_step=float(task.longest_step),
-            most_steps=self._settings.most_steps,
-            before_step=self._require_patience,
+            method, rates, self._settings, task.atol, longest_step, before_step=self._require_patience
         )
         regrown = fill_trajectory(stepper, task, self._settings.rtol, solved.states[member])
         if not (is_finite := np.isfinite(solved.states[member]).all(axis=1)).all():

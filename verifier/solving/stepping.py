@@ -38,6 +38,17 @@ def segments(start: float, breakpoints: Iterable[float], end: float) -> Iterator
         start = math.nextafter(stop, math.inf)
 
 
+def difference_jacobian(rates: Callable[[Floats], Floats], y: Floats, least_sizes: float | Floats) -> Floats:
+    """Takes forward differences, with all columns in one call of `rates`."""
+    shifts = (y + 2.0**-26 * np.maximum(abs(y), least_sizes)) - y
+    shifted = rates(np.column_stack([y, y[:, None] + np.diag(shifts)]))
+    return finite_or_zero((shifted[:, 1:] - shifted[:, :1]) / shifts)
+
+
+def finite_or_zero(slopes: Floats) -> Floats:
+    return np.where(np.isfinite(slopes), slopes, 0.0)
+
+
 def fill_trajectory(
     stepper: Stepper, task: Task, rtol: float, states: Annotated[Floats, "times states"]
 ) -> Flags:

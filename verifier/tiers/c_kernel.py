@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import shlex
-import tempfile
 from collections.abc import Callable
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.codegen.c_dialect import HELPERS, CDialect
 from verifier.codegen.emission import parts
-from verifier.runtime.c_compiler import find_compiler, run_compiler
-from verifier.runtime.foreign import ForeignCode
+from verifier.runtime.c_compiler import build_library, find_compiler, load_library
 from verifier.tiers.program import TierProgram
 from verifier.tiers.tier import EmittedCode, PointValues, States, Tier
 
@@ -94,15 +90,10 @@ class CKernel(Tier):
 
 @lru_cache(maxsize=8)
 def _compile(text: str, command: tuple[str, ...]) -> Callable[..., None]:
-    with tempfile.TemporaryDirectory(prefix="verifier-") as folder:
-        source, library = os.path.join(folder, "kernel.c"), os.path.join(folder, "kernel.so")
-        try:
-            Path(source).write_text(text)
-            run_compiler([*command, "-std=c99", "-pipe", "-shared", "-fPIC", "-o", library, source, "-lm"])
-            with ForeignCode():  # with -Ofast in CC, loading it would flush our subnormal numbers
-                function = ctypes.CDLL(library).observe_many
-        except OSError as problem:
-            raise VerifierError(f"the tier c cannot run: {problem}", "check CC and TMPDIR") from None
+    try:
+        function = load_library(build_library(text, [*command, "-std=c99"])).observe_many
+    except OSError as problem:
+        raise VerifierError(f"the tier c cannot run: {problem}", "check CC and TMPDIR") from None
     address, size = ctypes.c_void_p, ctypes.c_size_t
     function.argtypes = size, address, address, address, size, address
     function.restype = None

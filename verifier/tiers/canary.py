@@ -45,15 +45,12 @@ def bitwise_method(device: jax.Device, looped: bool = False) -> str:
         if not wrong:
             return method
         tried.append(f"{method}: {wrong:,} results differ")
-    raise VerifierError(
-        f"XLA does not keep the written order of operations on this {device.platform} ({'; '.join(tried)})",
-        "check XLA_FLAGS, or compare its optimised tier with a tolerance",
-    )
+    cause = f"XLA does not keep the written order of operations on this {device.platform}"
+    remedy = "check XLA_FLAGS, or compare its optimised tier with a tolerance"
+    raise VerifierError(f"{cause} ({'; '.join(tried)})", remedy)
 
 
-def exact_function(
-    program: TierProgram, device: jax.Device, method: str, looped: bool | None = None
-) -> TierFunction:
+def exact_function(program: TierProgram, device: jax.Device, method: str, looped: bool) -> TierFunction:
     """Jits the program in the written order. Call the result under the device's `jax_settings`."""
     if method == BY_OPTIONS:
         return jax.jit(written_order_function(program, looped=looped), compiler_options=_OPTIONS)
@@ -73,9 +70,8 @@ def _count_wrong_results(function: TierFunction, device: jax.Device) -> int:
 
 def on_host(result: jax.Array, device: jax.Device) -> PointValues:
     if result.devices() != {device} or result.dtype != np.float64:
-        raise VerifierError(
-            f"JAX gave {result.dtype} on {result.devices()}, not float64 on {device}", "check JAX_PLATFORMS"
-        )
+        remedy = "check JAX_PLATFORMS"
+        raise VerifierError(f"JAX gave {result.dtype} on {result.devices()}, not float64 on {device}", remedy)
     return np.asarray(result)
 
 

@@ -6,7 +6,6 @@ import os
 import re
 import sys
 from contextlib import redirect_stdout
-from types import ModuleType
 from typing import TypeAlias
 
 import numpy as np
@@ -44,10 +43,8 @@ def table_path(source: TierSource) -> str | None:
     if _PYTHON.fullmatch(path) or _LIBRARY.fullmatch(path) or path.lower().endswith(".fmu"):
         return None
     if path != "-" and not os.path.lexists(path):
-        raise VerifierError(
-            f"there is no tier or file {quoted(path, 200)}",
-            f"choose {listed(BUILT_IN, 9)}, or give FILE.py:NAME, LIBRARY.so, MODEL.fmu or a table",
-        )
+        remedy = f"choose {listed(BUILT_IN, 9)}, or give FILE.py:NAME, LIBRARY.so, MODEL.fmu or a table"
+        raise VerifierError(f"there is no tier or file {quoted(path, 200)}", remedy)
     return path
 
 
@@ -67,28 +64,20 @@ def open_tier(source: TierSource, program: TierProgram, w: Floats | None = None)
         from verifier.models.modelica import package_observer
 
         kernel = package_observer(source, program.model)
-        tier = PythonObserver(kernel, "modelica", kernel.names, given or kernel.workspace)
+        tier = PythonObserver(kernel, "modelica", kernel.names, given or kernel.workspace, ForeignCode())
         tier.detail = "a kernel of the modelica package"
         return tier
     workspace = given or program.model.running.workspace
     if callable(source):
-        return _open_observer(source, getattr(source, "__name__", type(source).__name__), program, workspace)
+        return _open_observer(source, program, workspace)
     if not isinstance(source, str | os.PathLike):
-        raise VerifierError(
-            f"{quoted(source)} is no tier", "give a name, a path or an observer (t, y, p, w, out)"
-        )
+        remedy = "give a name, a path or an observer (t, y, p, w, out)"
+        raise VerifierError(f"{quoted(source)} is no tier", remedy)
     path = os.fspath(source)
     if found := _LIBRARY.fullmatch(path):
         return SharedLibrary(found[1], found[2] or "observe", path, default_out_names(program), workspace)
     if found := _PYTHON.fullmatch(path):
-        from verifier.models.function import import_callable
-
-        environment = ForeignCode()
-        with errors_in(found[1]), environment, redirect_stdout(sys.stderr):
-            _, _, module, function = import_callable(
-                f"{found[1]}:{found[2] or 'observe'}", "(t, y, p, w, out)"
-            )
-        return _open_observer(function, path, program, workspace, module=module, environment=environment)
+        return _open_observer(found, program, workspace)
     from verifier.tiers.fmu import Fmu
 
     return Fmu(path, program.model)
@@ -110,16 +99,17 @@ def _open_built_in(name: str, program: TierProgram) -> Tier:
     return Jitted(program, name)
 
 
-def _open_observer(
-    function: Observer,
-    label: str,
-    program: TierProgram,
-    workspace: Workspace | None,
-    *,
-    module: ModuleType | None = None,
-    environment: ForeignCode | None = None,
-) -> Tier:
-    """`variables` and `workspace` may be attributes of the function, or stand beside it in its file."""
+def _open_observer(source: Observer | re.Match[str], program: TierProgram, w: Workspace | None) -> Tier:
+    """Opens a function, or `FILE.py:NAME`. `variables` and `workspace` are its attributes, or its file's."""
+    environment, module = ForeignCode(), None
+    if isinstance(source, re.Match):
+        from verifier.models.function import import_callable
+
+        label, path, name = source.group(0, 1, 2)
+        with errors_in(path), environment, redirect_stdout(sys.stderr):
+            _, _, module, function = import_callable(f"{path}:{name or 'observe'}", "(t, y, p, w, out)")
+    else:
+        function, label = source, getattr(source, "__name__", type(source).__name__)
     names = getattr(function, "variables", getattr(module, "variables", None))
     size = getattr(function, "workspace", getattr(module, "workspace", None))
     if names is None:
@@ -129,4 +119,4 @@ def _open_observer(
     if not (isinstance(size, int | np.integer) and size >= 0):
         raise VerifierError(f"the workspace of the tier {label} is {quoted(size)}", "give the length of w")
     blank = np.zeros(size)
-    return PythonObserver(function, label, names, workspace or (lambda t, y, p: blank), environment)
+    return PythonObserver(function, label, names, w or (lambda t, y, p: blank), environment)

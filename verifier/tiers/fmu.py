@@ -25,7 +25,7 @@ _TYPES = (*_FLOAT_TYPES, "Integer", "Int32", "Int64", "Boolean")
 
 
 class Fmu(Tier):
-    """It keeps its own parameter values, apart from those that the user sets."""
+    """An FMU as a tier. It keeps its own parameter values, apart from those that the user sets."""
 
     def __init__(self, path: str, model: Model) -> None:
         try:
@@ -34,19 +34,16 @@ class Fmu(Tier):
             raise VerifierError(f"an FMU cannot run: {problem}", install_remedy("fmu"), path=path) from None
         read_bytes(path, 0)  # a file that cannot be read gets our own message
         self.label, self._model = path, model
-        self._environment, self._held = ForeignCode(), ExitStack()
-        self._instance: Any = None
+        self._environment = ForeignCode()
         self._is_fresh = True
-        try:
-            with self._running_fmu("loading it"), chdir("."):  # FMPy may leave us in another folder
-                description = fmpy.read_model_description(path, validate=False)
-                self._read_description(description)
-                folder = self._held.enter_context(tempfile.TemporaryDirectory(prefix="verifier-"))
-                kind = "ModelExchange" if self._is_model_exchange else "CoSimulation"
-                self._instance = fmpy.instantiate_fmu(fmpy.extract(path, folder), description, kind)
-        except BaseException:
-            self.close()
-            raise
+        # FMPy may leave us in another folder.
+        with ExitStack() as held, self._running_fmu("loading it"), chdir("."):
+            description = fmpy.read_model_description(path, validate=False)
+            self._read_description(description)
+            folder = held.enter_context(tempfile.TemporaryDirectory(prefix="verifier-"))
+            kind = "ModelExchange" if self._is_model_exchange else "CoSimulation"
+            self._instance = fmpy.instantiate_fmu(fmpy.extract(path, folder), description, kind)
+            self._held = held.pop_all()
 
     def _read_description(self, description: Any) -> None:
         if description.fmiVersion[0] not in "23":
@@ -71,9 +68,8 @@ class Fmu(Tier):
         matched = match_names(states, candidates)
         only_in_model = [name for name in states if name not in matched]
         if odd := only_in_model + sorted({*own_states} - {*matched.values()}):
-            raise VerifierError(
-                f"{listed(odd)}: a state of only one of the model and the FMU", "give both the same states"
-            )
+            remedy = "give both the same states"
+            raise VerifierError(f"{listed(odd)}: a state of only one of the model and the FMU", remedy)
         self._states = list(matched.values())
         self._order = [self._states.index(name) for name in own_states]
 
@@ -95,11 +91,8 @@ class Fmu(Tier):
         return out
 
     def close(self) -> None:
-        if self._instance is not None:
-            with suppress(VerifierError), self._running_fmu("freeing it"):
-                self._instance.freeInstance()
-        self._instance = None
-        self._held.close()
+        with self._held, suppress(VerifierError), self._running_fmu("freeing it"):
+            self._instance.freeInstance()
 
     def _move_to(self, t: float, y: Sequence[float], settings: dict[str, float]) -> None:
         """Resets the FMU and puts it at one point, so that no point depends on the one before it."""
@@ -144,8 +137,6 @@ class Fmu(Tier):
         except VerifierError as error:
             raise error.at(self.label) from None
         except Exception as problem:  # FMPy raises a bare Exception
-            raise VerifierError(
-                f"{doing} failed: {str(problem).partition(chr(10))[0] or type(problem).__name__}",
-                "check it with fmpy validate, and that it has binaries for this platform",
-                path=self.label,
-            ) from None
+            cause = f"{doing} failed: {str(problem).partition(chr(10))[0] or type(problem).__name__}"
+            remedy = "check it with fmpy validate, and that it has binaries for this platform"
+            raise VerifierError(cause, remedy, path=self.label) from None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from verifier.ir.blocks import Function
+from verifier.ir.tape import model_leaves
 from verifier.tiers.program import TierProgram
 from verifier.tiers.tier import PointValues, States, Tier
 
@@ -27,7 +28,7 @@ class Interpreter(Tier):
     def evaluate(self, states: States) -> PointValues:
         with np.errstate(all="ignore"):
             if self._writes_out:
-                rows = self._program.evaluate_written_out(states.t, states.y, states.full_p)
+                rows = self._program.written_out(np, model_leaves(states.t, states.y, states.full_p))
             else:
                 rows = self._program.evaluate_as_solves_do(np, states.t, states.y, states.full_p)
         out = np.empty((len(rows), len(states)))

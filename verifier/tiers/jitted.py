@@ -31,11 +31,9 @@ class Jitted(Tier):
             remedy = f"see `verifier doctor`, or choose another tier; for a GPU, {install_remedy('cuda')}"
             raise VerifierError(f"the tier {label} cannot run: {error.cause}", remedy) from None
         if program.model.needs_numpy:
-            raise VerifierError(
-                f"the tier {label} cannot run: JAX cannot trace {program.model.name}",
-                "write it with jax.numpy, or compare the tier numpy with your own",
-                path=program.model.path,
-            )
+            cause = f"the tier {label} cannot run: JAX cannot trace {program.model.name}"
+            remedy = "write it with jax.numpy, or compare the tier numpy with your own"
+            raise VerifierError(cause, remedy, path=program.model.path)
         self.detail = f"JAX {jax.__version__} on {device.device_kind}, "
         if self.may_reorder:
             # This compiles with the solvers' options. No text identifies a table's code, so it is not stored.
@@ -43,8 +41,9 @@ class Jitted(Tier):
             self._function: TierFunction = partial(run_compiled, program, build, device)
             self.detail += "optimised"
         else:
-            method = bitwise_method(device, is_large(program))
-            self._function = exact_function(program, device, method)
+            looped = is_large(program)
+            method = bitwise_method(device, looped)
+            self._function = exact_function(program, device, method, looped)
             self.detail += f"in the written order by {method}"
         self._sizes: set[int] = set()
 

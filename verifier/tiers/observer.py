@@ -39,16 +39,11 @@ class PythonObserver(Tier):
     detail = "a Python observer"
 
     def __init__(
-        self,
-        observe: Observer,
-        label: str,
-        names: Sequence[str],
-        w: Workspace,
-        environment: ForeignCode | None = None,
+        self, observe: Observer, label: str, names: Sequence[str], w: Workspace, environment: ForeignCode
     ) -> None:
         self.label, self.names = label, checked_names(names, label)
         self._observe, self._w = observe, w
-        self._environment = environment or ForeignCode()
+        self._environment = environment
 
     def evaluate(self, states: States) -> PointValues:
         out = np.full((len(states), len(self.names)), UNWRITTEN).view(np.float64)
@@ -65,9 +60,8 @@ class PythonObserver(Tier):
                     from verifier.models.function import user_code_error
 
                     path = getattr(getattr(self._observe, "__code__", None), "co_filename", None)
-                    raise user_code_error(
-                        problem, path, f"at t={exact(t)} the tier {self.label}"
-                    ) from problem
+                    culprit = f"at t={exact(t)} the tier {self.label}"
+                    raise user_code_error(problem, path, culprit) from problem
         return out.T
 
 
@@ -79,11 +73,8 @@ class SharedLibrary(Tier):
     def __init__(self, path: str, symbol: str, label: str, names: Sequence[str], w: Workspace | None) -> None:
         library, self._environment = _load_library(path)
         if not hasattr(library, symbol):
-            raise VerifierError(
-                f"it exports no function {quoted(symbol)}",
-                f'write {path}:NAME; in C++, declare it extern "C"',
-                path=path,
-            )
+            remedy = f'write {path}:NAME; in C++, declare it extern "C"'
+            raise VerifierError(f"it exports no function {quoted(symbol)}", remedy, path=path)
         self._observe = library[symbol]
         self._observe.argtypes = [ctypes.c_double] + [ctypes.c_void_p] * 4
         self._observe.restype = None
@@ -103,11 +94,8 @@ class SharedLibrary(Tier):
         if self._w is not None:
             given = np.array(list(map(self._w, times, y, p)))
         if given.shape[1] < self._w_size:
-            raise VerifierError(
-                f"it needs a workspace of {self._w_size:,} values, not {given.shape[1]:,}",
-                "give a longer w",
-                path=self.label,
-            )
+            cause = f"it needs a workspace of {self._w_size:,} values, not {given.shape[1]:,}"
+            raise VerifierError(cause, "give a longer w", path=self.label)
         sizes = {"w": given.shape[1], "out": len(self.names)}
         w, out = (np.full((len(times), size + _MARGIN), UNWRITTEN) for size in sizes.values())
         w.view(np.float64)[:, :-_MARGIN] = given
@@ -117,10 +105,9 @@ class SharedLibrary(Tier):
                 self._observe(*arguments)
         for (name, size), array in zip(sizes.items(), (w, out), strict=True):
             if (array[:, size:] != UNWRITTEN).any():
-                raise VerifierError(
-                    f"the tier {self.label} wrote beyond the {size:,} entries of {name}",
-                    "export its variables and the size of its workspace, or follow --layout",
-                )
+                cause = f"the tier {self.label} wrote beyond the {size:,} entries of {name}"
+                remedy = "export its variables and the size of its workspace, or follow --layout"
+                raise VerifierError(cause, remedy)
         return out[:, :-_MARGIN].view(np.float64).T
 
 
@@ -148,7 +135,6 @@ def _load_library(path: str) -> tuple[ctypes.CDLL, ForeignCode]:
                 with environment:
                     _libraries[real, digest] = ctypes.CDLL(loaded), environment
         except OSError as problem:
-            raise VerifierError(
-                f"cannot load it: {problem}", "build it for this machine, with -shared -fPIC", path=path
-            ) from None
+            remedy = "build it for this machine, with -shared -fPIC"
+            raise VerifierError(f"cannot load it: {problem}", remedy, path=path) from None
     return _libraries[real, digest]

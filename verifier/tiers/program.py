@@ -5,15 +5,13 @@ from __future__ import annotations
 import hashlib
 import linecache
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from itertools import islice
 from types import ModuleType
 from typing import Any
-
-import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import exact
@@ -27,7 +25,7 @@ from verifier.ir.lowering import Lowering
 from verifier.ir.model import Model
 from verifier.ir.operations import ARITHMETIC
 from verifier.ir.tape import model_leaves, model_lowering
-from verifier_kernels.arrays import Floats, SameArray
+from verifier_kernels.arrays import SameArray
 
 _LONGEST_TEXT = 2000  # of an equation; shared nodes can make it grow exponentially
 _SUM, _PRODUCT, _ATOM = range(3)
@@ -162,16 +160,11 @@ class TierProgram:
         self, xp: ModuleType, t: SameArray, y: SameArray, p: SameArray
     ) -> list[SameArray]:
         """Computes every variable, with tables and functions run on whole arrays."""
-        results: list[SameArray] = self._on_arrays(xp, model_leaves(t, y, p), y.shape[1:])
-        remaining = iter(results)
+        remaining: Iterator[SameArray] = iter(self._on_arrays(xp, model_leaves(t, y, p), y.shape[1:]))
         out: list[SameArray] = []
         for step in self.steps:
             out.extend(next(remaining) if step.has_rows else islice(remaining, len(step.rows)))
         return out
-
-    def evaluate_written_out(self, t: Floats, y: Floats, p: Floats) -> list[Floats]:
-        """Computes every variable in NumPy, one scalar operation after another."""
-        return self._on_scalars(np, model_leaves(t, y, p))
 
     @cached_property
     def _on_arrays(self) -> Evaluator:
@@ -179,7 +172,8 @@ class TierProgram:
         return Evaluator(*lowering.finish([it for step in self.steps for it in lowering.block(step.block)]))
 
     @cached_property
-    def _on_scalars(self) -> Evaluator:
+    def written_out(self) -> Evaluator:
+        """Computes every variable, one scalar operation after another."""
         return Evaluator(joined_code(self.steps))
 
     def _read(self, scalars: dict[str, Node], expr: Name | Row) -> Node:

@@ -31,10 +31,8 @@ def is_large(program: TierProgram) -> bool:
     return program.size > _MOST_UNROLLED
 
 
-def written_order_function(program: TierProgram, *, looped: bool | None = None) -> TierFunction:
+def written_order_function(program: TierProgram, *, looped: bool) -> TierFunction:
     """The program with each value ORed with `zero`, which keeps XLA from changing the operations."""
-    if looped is None:
-        looped = is_large(program)
 
     def observe(t: jax.Array, y: jax.Array, p: jax.Array, zero: jax.Array) -> tuple[jax.Array]:
         out = jnp.zeros((0, len(t)))

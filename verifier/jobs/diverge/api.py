@@ -14,14 +14,14 @@ from verifier.base.errors import VerifierError
 from verifier.base.verdict import ExitCode
 from verifier.compare.rules import Rules
 from verifier.ir.model import Model
-from verifier.jobs.diverge.comparison import OWN_STATES_ONLY, TierComparison
-from verifier.jobs.diverge.options import FollowOptions, StateOptions, TierOptions
+from verifier.jobs.diverge.comparison import OWN_STATES_ONLY, TierComparison, TierOptions
 from verifier.jobs.diverge.sources import save_sources
-from verifier.jobs.diverge.states import given_states, random_states, real_numbers
+from verifier.jobs.diverge.states import StateOptions, given_states, random_states, real_numbers
 from verifier.models.loading import ModelSource, load_model
 from verifier.report.divergence import Divergence, DivergenceReport
 from verifier.runtime.numpy_backend import host_arithmetic
 from verifier.runtime.threads import positive_count, thread_count
+from verifier.solving.interface import Settings
 from verifier.solving.population import Setting, settings
 from verifier.tiers.choice import TierSource
 from verifier.tiers.tier import States
@@ -30,6 +30,7 @@ Tolerances: TypeAlias = float | Mapping[str, float] | None
 Values: TypeAlias = ArrayLike | Mapping[str, ArrayLike] | None
 
 TOLERANCE = 1e-12
+_SOLVER_RTOL = 1e-8  # the default for --follow
 
 
 class Undecided(VerifierError):
@@ -123,7 +124,8 @@ def diverge(
         t_start=t_start or 0.0,
         t_end=t_end,
     )
-    solver = FollowOptions(solver_rtol, solver_atol, max_steps)
+    follow_rtol = _SOLVER_RTOL if solver_rtol is None else solver_rtol
+    solver = Settings.of_flags("auto", follow_rtol, solver_atol, max_steps)
     loaded, other = _load_versions(model, against)
     tiers = TierOptions(left, right, other, float(where.t_start), time_column=time_column)
     given = settings(loaded, set)
@@ -149,7 +151,7 @@ def diverge(
 
 
 def _compare_from_start(
-    comparison: TierComparison, start: States, where: StateOptions, solver: FollowOptions
+    comparison: TierComparison, start: States, where: StateOptions, solver: Settings
 ) -> DivergenceReport:
     """Compares along the trajectories from `start`, at `start` alone, or at random states around it."""
     scanner, notes, model = comparison.scanner, comparison.notes, comparison.program.model
@@ -185,6 +187,4 @@ def _rules(
 
     if not bitwise:
         rtol, atol = with_default(rtol), with_default(atol)
-    return Rules.of(
-        variables, rtol, atol, bitwise, window=None, time_tolerance=0.0, allow_non_finite=allow_non_finite
-    )
+    return Rules.of(variables, rtol, atol, bitwise, allow_non_finite=allow_non_finite)

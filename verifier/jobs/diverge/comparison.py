@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Container, Mapping
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,8 +18,6 @@ from verifier.compare.rules import Rules
 from verifier.ir.blocks import Origin
 from verifier.ir.model import Model
 from verifier.jobs.diverge import verdicts
-from verifier.jobs.diverge.few_digits import RoundingMargin
-from verifier.jobs.diverge.options import TierOptions
 from verifier.jobs.diverge.pairing import Pairing
 from verifier.jobs.diverge.recorded import TableTier, split_line
 from verifier.jobs.diverge.scan import DivergenceScanner, ScanResult
@@ -33,6 +32,18 @@ from verifier_kernels.arrays import Floats
 from verifier_kernels.compare import disagreements
 
 OWN_STATES_ONLY = "a table has values at its own states only"
+
+
+@dataclass(frozen=True)
+class TierOptions:
+    """Which tiers are compared, and what opening them takes."""
+
+    left: TierSource
+    right: TierSource
+    against: Model | None
+    t_start: float
+    w: Floats | None = None
+    time_column: str | None = None
 
 
 class TierComparison:
@@ -51,7 +62,7 @@ class TierComparison:
         if options.against is None:
             self._require_two_tiers()
         self._pairing = Pairing(self.program, self.tiers, rules, self.notes)
-        self.scanner = DivergenceScanner(self._pairing, rules, RoundingMargin(self._pairing, self.tables))
+        self.scanner = DivergenceScanner(self._pairing, rules)
 
     def _open_tiers(self, held: ExitStack) -> list[Tier]:
         options = self._options
@@ -77,10 +88,8 @@ class TierComparison:
         sources = self._options.left, self._options.right
         is_same_table = len(self.tables) == 2 and _is_same_file(left.label, right.label)
         if is_same_table or (left.label == right.label and all(map(built_in_name, sources))):
-            raise VerifierError(
-                f"both tiers are {left.label}, which cannot differ from itself",
-                "name two, or give --against another version of the model",
-            )
+            remedy = "name two, or give --against another version of the model"
+            raise VerifierError(f"both tiers are {left.label}, which cannot differ from itself", remedy)
         if sources[0] == sources[1]:
             self.notes.append("both sides are the same tier, so this shows only that it repeats itself")
         elif all(isinstance(tier, Interpreter) and tier.is_like_numpy for tier in self.tiers):
@@ -127,9 +136,7 @@ class TierComparison:
             findings = (self._failure(divergence),)
             code = ExitCode.FAIL
         path = self._model.path or self._model.name
-        file = FileReport(
-            path, code, snapshots=result.states, members=1, complete=not findings, findings=findings
-        )
+        file = FileReport(path, code, result.states, members=1, complete=not findings, findings=findings)
         models = {"model": self._model, "against": self._options.against}
         hashes = {key: {"path": model.path, "hash": model.hash} for key, model in models.items() if model}
         return DivergenceReport(

@@ -6,23 +6,22 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from verifier.ir.breakpoints import find_breakpoints
 from verifier.jobs.diverge.causes import is_inherited
-from verifier.jobs.diverge.options import FollowOptions
 from verifier.jobs.diverge.pairing import TierSide
 from verifier.jobs.diverge.scan import DivergenceScanner, FlaggedPoint, ScanResult
+from verifier.solving.interface import Settings
 from verifier.solving.scipy_solver import ScipyStepper, is_too_short
 from verifier.solving.stepping import Interpolant, SolveFailure, segments
 from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.tier import PointValues, States
 from verifier_kernels.arrays import Floats
 
-_SOLVER_RTOL, _MAX_STEPS = 1e-8, 100_000  # the defaults of those flags
 _FEWEST_STEPS = 250
 _POINTS_A_STEP = 4
 _STEPS_A_BATCH = 64
@@ -37,7 +36,7 @@ class _Stretch(NamedTuple):
 
 
 class Follower:
-    def __init__(self, scanner: DivergenceScanner, start: States, end: float, solver: FollowOptions) -> None:
+    def __init__(self, scanner: DivergenceScanner, start: States, end: float, solver: Settings) -> None:
         self._scanner, self._pairing = scanner, scanner.pairing
         self._start, self._solver = start, solver
         self._t_start, self._t_end = float(start.t[0]), end
@@ -142,16 +141,9 @@ class Follower:
             columns = y.reshape(len(y), -1)
             return side.values(self._at(np.full(columns.shape[1], t), columns), rows, names).reshape(y.shape)
 
-        rtol = float(self._solver.solver_rtol or _SOLVER_RTOL)
         scale = program.model.atol_scale or 1e-4 * min(1.0, abs(initial[initial != 0]).min(initial=1.0))
-        return ScipyStepper(
-            method="LSODA",
-            rates=rates,
-            rtol=rtol,
-            atol=self._solver.solver_atol or rtol * scale,
-            longest_step=self._longest_step,
-            most_steps=int(self._solver.max_steps or _MAX_STEPS),
-        )
+        atol = self._solver.atol or self._solver.rtol * scale
+        return ScipyStepper("LSODA", rates, self._solver, atol=atol, longest_step=self._longest_step)
 
     def _breakpoints(self) -> list[float]:
         """The last time before each switch of either version. Stopping there, no step passes over a pulse."""
@@ -173,8 +165,7 @@ def _repeated(y: Floats, times: Floats) -> PointValues:
 
 def _batches(stretches: Iterator[_Stretch]) -> Iterator[list[_Stretch]]:
     """Gives the start alone, and then many steps at a time. The steps before a failure are still given."""
-    size = 1
-    while True:
+    for size in chain([1], repeat(_STEPS_A_BATCH)):
         batch = []
         try:
             with warnings.catch_warnings(action="ignore"):  # SciPy's would only repeat the failure
@@ -187,4 +178,3 @@ def _batches(stretches: Iterator[_Stretch]) -> Iterator[list[_Stretch]]:
         if not batch:
             return
         yield batch
-        size = _STEPS_A_BATCH

@@ -67,10 +67,8 @@ class TierSide:
             state = int(unwritten.any(axis=0).argmax())
             t = exact(float(states.t[state]))
             left = [name for name, lacks in zip(names, unwritten[:, state], strict=True) if lacks]
-            raise VerifierError(
-                f"the tier {self.tier.label} left {listed(left)} unwritten at t={t}",
-                "write every variable into out, or name the others with --variables",
-            )
+            remedy = "write every variable into out, or name the others with --variables"
+            raise VerifierError(f"the tier {self.tier.label} left {listed(left)} unwritten at t={t}", remedy)
         return out
 
 
@@ -91,13 +89,11 @@ class Pairing:
         self._pair({program.entries[name] for name in wanted if name in program.entries})
         self.compared += [ComparedVariable(name) for name in extra if name in wanted]
         self.names = tuple(each.name for each in self.compared)
-        self._rows = [np.array([side.row_of(each) for each in self.compared]) for side in self.sides]
+        self._rows = {side: np.array([side.row_of(each) for each in self.compared]) for side in self.sides}
         if all(each.is_input for each in self.compared):
-            raise VerifierError(
-                "the tiers have no computed variable in common, so there is nothing to compare",
-                f"the model computes {listed(program.names) or 'none'}",
-                path=program.model.path,
-            )
+            cause = "the tiers have no computed variable in common, so there is nothing to compare"
+            remedy = f"the model computes {listed(program.names) or 'none'}"
+            raise VerifierError(cause, remedy, path=program.model.path)
         for side in self.sides:
             unknown = [name for name in side.others if name not in extra]
             if unknown and side.tier is not self.other_version:
@@ -126,6 +122,4 @@ class Pairing:
 
     def values(self, states: States) -> list[PointValues]:
         """Evaluates both sides. Each gives a row for each compared variable."""
-        return [
-            side.values(states, rows, self.names) for side, rows in zip(self.sides, self._rows, strict=True)
-        ]
+        return [side.values(states, self._rows[side], self.names) for side in self.sides]

@@ -56,9 +56,8 @@ class TableTier(Tier):
         if (error := read.pieces[0].error) is not None:
             raise error
         if not (runs := read.runs) or any(run.names != runs[0].names for run in runs):
-            raise VerifierError(
-                "it holds no rows, or its members have different columns", "check what wrote it", path=path
-            )
+            remedy = "check what wrote it"
+            raise VerifierError("it holds no rows, or its members have different columns", remedy, path=path)
         self._runs, self.names = runs, runs[0].names
         self._spelt = match_names(program.entries, self.names)
         repeats = {*self.names} - {*self._spelt.values()}  # the reader calls the second x "x#2"
@@ -70,9 +69,8 @@ class TableTier(Tier):
         self.lines = np.concatenate([run.lines for run in runs])[self._order]
         if not (finite := np.isfinite(self.times)).all():
             line = int(self.lines[~finite].min())
-            raise VerifierError(
-                "the time is not finite", "correct the row, or remove it", path=path, line=line
-            )
+            remedy = "correct the row, or remove it"
+            raise VerifierError("the time is not finite", remedy, path=path, line=line)
         self._values = np.concatenate([run.values for run in runs], axis=1)[:, self._order]
 
     def evaluate(self, states: States) -> PointValues:
@@ -112,14 +110,12 @@ class TableTier(Tier):
     def _settings(self, settings: Mapping[str, float], notes: list[str]) -> dict[str, Floats]:
         """Joins each member's `params` with --set. Settings that all members share have one value each."""
         ledger = Ledger()
-        each = [
-            MemberSettings(self._model, None, settings).of(run, self._model, ledger) for run in self._runs
-        ]
+        model = self._model
+        each = [MemberSettings(model, None, settings).of(run, model, ledger) for run in self._runs]
         notes += ledger.notes
         if any(own.keys() != each[0].keys() for own in each):
-            raise VerifierError(
-                "its members' params name different settings", "give all the same ones", path=self.label
-            )
+            remedy = "give all the same ones"
+            raise VerifierError("its members' params name different settings", remedy, path=self.label)
         if all(own == each[0] for own in each):
             return {name: np.array([value]) for name, value in each[0].items()}
         lengths = [len(run.times) for run in self._runs]
@@ -186,11 +182,9 @@ class TableTier(Tier):
 
     def _refuse_missing(self, lacking: list[str]) -> None:
         if lacking:
-            raise VerifierError(
-                f"there is no column for {listed(lacking)}, so its states are not known",
-                f"save every state; its columns are {listed(self.names)}",
-                path=self.label,
-            )
+            cause = f"there is no column for {listed(lacking)}, so its states are not known"
+            remedy = f"save every state; its columns are {listed(self.names)}"
+            raise VerifierError(cause, remedy, path=self.label)
 
 
 def _filled(defaults: PointValues, kind: str, known: dict[Node, Floats]) -> PointValues:

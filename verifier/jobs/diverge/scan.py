@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -12,12 +13,14 @@ import numpy as np
 from verifier.base.errors import VerifierError
 from verifier.base.wording import listed
 from verifier.compare.rules import Rules
-from verifier.jobs.diverge.few_digits import RoundingMargin
 from verifier.jobs.diverge.pairing import Pairing
+from verifier.jobs.diverge.recorded import TableTier
+from verifier.results.precision import Rounding
 from verifier.runtime.threads import ordered_map
+from verifier.tiers.interpreter import Interpreter
 from verifier.tiers.tier import States
 from verifier_kernels.arrays import Flags, Floats
-from verifier_kernels.compare import blanks, disagreements
+from verifier_kernels.compare import Side, blanks, disagreements
 
 _VALUES_A_CHUNK = 1 << 18  # both sides' values then stay in the cache
 
@@ -65,17 +68,60 @@ class ScanResult:
         self.was_finite = self.was_finite | later.was_finite
 
 
+class _RoundingMargin:
+    """How far a table's rounding can move it from the other tier, in its values and through its states."""
+
+    def __init__(self, pairing: Pairing) -> None:
+        self._pairing = pairing
+
+    @cached_property
+    def roundings(self) -> list[Rounding]:
+        tables = (side.tier for side in self._pairing.sides if isinstance(side.tier, TableTier))
+        return [found for table in tables if (found := table.rounding()) is not None]
+
+    def __call__(self, states: States, left: Side, right: Side) -> Side | None:
+        """The margin for each compared value, or None if no table is rounded."""
+        if not self.roundings:
+            return None
+        margin = np.zeros(left.shape)
+        interpreter = Interpreter(self._pairing.program, "numpy")
+        exact = interpreter.evaluate(states)
+        spread = np.zeros(exact.shape)
+        for moves in self._moves(states):
+            down, up = (abs(interpreter.evaluate(moved) - exact) for moved in moves)
+            spread += np.nan_to_num(np.fmax(down, up), nan=0, posinf=0)
+        for row, (_, entry, _) in enumerate(self._pairing.compared):
+            if entry is not None and entry.op == "out":
+                margin[row] = spread[entry.entry]
+        return (margin + self._error(np.fmax(abs(left), abs(right)))) * (1 + 2.0**-10)
+
+    def _error(self, values: Floats) -> Floats:
+        return sum((rounding.error(values) for rounding in self.roundings), np.zeros(()))
+
+    def _moves(self, states: States) -> Iterator[list[States]]:
+        """For each number that was read from the file, the states with it moved down and up by its error."""
+        yield [replace(states, t=states.t + sign * self._error(states.t)) for sign in (-1, 1)]
+        for row in range(len(states.y)):
+            yield [replace(states, y=y) for y in self._moved(states.y, row)]
+        for row in map(self._pairing.program.model.parameters.index, states.pinned):
+            yield [replace(states, p=p) for p in self._moved(states.p, row)]
+
+    def _moved(self, array: Floats, row: int) -> tuple[Floats, Floats]:
+        step = np.zeros(array.shape)
+        step[row] = self._error(array[row])
+        return array - step, array + step
+
+
 class DivergenceScanner:
-    def __init__(self, pairing: Pairing, rules: Rules, margin: RoundingMargin) -> None:
-        self.pairing, self.margin = pairing, margin
+    def __init__(self, pairing: Pairing, rules: Rules) -> None:
+        self.pairing, self.margin = pairing, _RoundingMargin(pairing)
         limits = rules.limits(pairing.names)
         self.rtol, self.atol, allowed = limits.rtol[:, 0], limits.atol[:, 0], limits.allow_non_finite[:, 0]
         if rules.bitwise:
             self.rtol = self.atol = np.zeros(len(pairing.names))
         if unused := rules.unmatched_patterns(pairing.names):
-            raise VerifierError(
-                f"{listed(unused)} matches no compared variable", f"they are {listed(pairing.names)}"
-            )
+            remedy = f"they are {listed(pairing.names)}"
+            raise VerifierError(f"{listed(unused)} matches no compared variable", remedy)
         # A parameter may well be infinite, as a limit that is switched off.
         self.may_be_non_finite = np.logical_or(allowed, [each.is_parameter for each in pairing.compared])
         # A chunk's rows are an odd number of cache lines long. Random states are drawn chunk by chunk, so

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import math
+import numbers
+import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,11 +18,41 @@ from verifier.base.wording import listed, nearest, quoted
 from verifier.ir.expr import Name
 from verifier.ir.model import Model
 from verifier.ir.start import ScalarStart
-from verifier.jobs.diverge.options import StateOptions
 from verifier.tiers.tier import PointValues, States, start_values, with_rows
 from verifier_kernels.arrays import Floats
 
 _LOWEST, _HIGHEST = 0.5, 2.0  # a random state lies between these multiples of its initial value
+
+
+@dataclass(frozen=True)
+class StateOptions:
+    """At which states the tiers are compared. Each field has the name of its flag."""
+
+    at: str | os.PathLike[str] | None
+    states: int | None
+    threads: int
+    seed: int
+    follow: bool
+    t_start: float
+    t_end: float | None
+
+    def __post_init__(self) -> None:
+        if sum([self.at is not None, self.states is not None, self.follow]) > 1:
+            remedy = "give one of --at, --states and --follow"
+            raise VerifierError("the states are defined more than once", remedy)
+        if not isinstance(self.seed, numbers.Integral) or self.seed < 0:
+            raise VerifierError(f"--seed is {quoted(self.seed)}", "give a whole number, 0 or more")
+        if self.follow and self.t_end is None:
+            raise VerifierError("--follow has no end", "give --t-end")
+        if self.t_end is not None and not (self.follow or self.states):
+            raise VerifierError("--t-end is for --follow and --states", "add one of them, or leave it out")
+        is_backwards = self.t_end is not None and self.t_end <= self.t_start
+        if is_backwards or not math.isfinite(self.last_time - self.t_start):
+            raise VerifierError("the times are unusable", "give a finite --t-end after the start")
+
+    @property
+    def last_time(self) -> float:
+        return float(self.t_start + 1 if self.t_end is None else self.t_end)
 
 
 def given_states(
@@ -30,9 +64,8 @@ def given_states(
     ys, ps = _by_name(y, "y", model.states), _by_name(p, "p", model.parameters)
     counts = {len(values) for values in (times, *ys.values(), *ps.values())}
     if 0 in counts or len(counts - {1}) > 1:
-        raise VerifierError(
-            "t, y and p are empty or differ in length", "give one of each, or one for each state"
-        )
+        remedy = "give one of each, or one for each state"
+        raise VerifierError("t, y and p are empty or differ in length", remedy)
     count = max(counts)
     if not np.isfinite(times).all():
         raise VerifierError("the time is not finite", "give a finite one")
@@ -101,12 +134,10 @@ def random_states(model: Model, start: States, options: StateOptions, some: slic
 
 
 def real_numbers(values: Any, what: str) -> Floats:
-    try:
-        if values is None or np.iscomplexobj(values):
-            raise TypeError
-        return np.array(values, np.float64)
-    except (TypeError, ValueError):
-        raise VerifierError(f"{what} is {quoted(values)}", "give real numbers") from None
+    with suppress(TypeError, ValueError):
+        if values is not None and not np.iscomplexobj(values):
+            return np.array(values, np.float64)
+    raise VerifierError(f"{what} is {quoted(values)}", "give real numbers")
 
 
 def _by_name(values: Any, what: str, names: Sequence[str]) -> dict[str, Floats]:
@@ -114,14 +145,11 @@ def _by_name(values: Any, what: str, names: Sequence[str]) -> dict[str, Floats]:
         return {}
     if isinstance(values, Mapping):
         if unknown := [str(name) for name in values if name not in names]:
-            raise VerifierError(
-                f"{what} has no {listed(unknown)}", f"it has {listed(nearest(unknown[0], names))}"
-            )
+            remedy = f"it has {listed(nearest(unknown[0], names))}"
+            raise VerifierError(f"{what} has no {listed(unknown)}", remedy)
         return {name: real_numbers(value, name).reshape(-1) for name, value in values.items()}
     array = np.atleast_2d(real_numbers(values, what))
     if array.ndim != 2 or array.shape[1] != len(names):
-        raise VerifierError(
-            f"{what} has the shape {np.shape(values)}",
-            f"give {len(names)} values, for {listed(names) or 'nothing'}",
-        )
+        remedy = f"give {len(names)} values, for {listed(names) or 'nothing'}"
+        raise VerifierError(f"{what} has the shape {np.shape(values)}", remedy)
     return dict(zip(names, array.T, strict=True))

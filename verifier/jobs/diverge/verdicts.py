@@ -99,15 +99,13 @@ def doubts(
         text = f"{name} is {point.left[point.row]} on both sides at t={exact(point.t)}"
         if point.state.lines is not None:
             text += f" (line {point.state.lines[0]})"
-        loss = (
-            f"{result.non_finite_states:,} of {counted(result.states, 'state')} could not be compared in full"
-        )
+        total = counted(result.states, "state")
+        loss = f"{result.non_finite_states:,} of {total} could not be compared in full"
+        never = [pairing.names[row] for row in np.flatnonzero(~was_finite & ~scanner.may_be_non_finite)]
         remedy = "compare at other states, or declare it with --allow-non-finite"
         if not are_random:
             yield _doubt("non_finite", f"{text}, so {loss}", remedy, name, point.t)
-        elif never := [
-            pairing.names[row] for row in np.flatnonzero(~was_finite & ~scanner.may_be_non_finite)
-        ]:
+        elif never:
             yield _doubt("non_finite", f"at no state is {listed(never)} a finite number", remedy, never[0])
         else:  # a random state may well lie outside the model's domain
             notes.append(f"{loss}; first, {text}")

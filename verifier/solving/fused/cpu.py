@@ -6,21 +6,18 @@ import ctypes
 import os
 import platform
 import shutil
-import tempfile
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from verifier.base.errors import VerifierError
 from verifier.codegen.kernel_source import KernelChoice, Layout, kernel_source
 from verifier.ir.model import Model
-from verifier.runtime.c_compiler import find_compiler, run_compiler
+from verifier.runtime.c_compiler import build_library, find_compiler, load_library
 from verifier.runtime.cache_entries import processor
-from verifier.runtime.foreign import ForeignCode
 from verifier.runtime.memory import round_up
 from verifier.solving.fused.device import JobArrays, KernelUnavailable, Stopped, cached_kernel
 from verifier_kernels.arrays import HostArray, Ints
@@ -108,22 +105,15 @@ def _tuning(compiler: Sequence[str], layout: Layout, states: int) -> list[str]:
 
 
 def _compile(model: Model, choice: KernelChoice, command: Sequence[str]) -> bytes:
-    with tempfile.TemporaryDirectory(prefix="verifier-") as folder:
-        text, library = Path(folder, "kernel.c"), Path(folder, "kernel.so")
-        text.write_text(kernel_source(model, choice), "utf-8")
-        try:
-            run_compiler([*command, "-pipe", "-shared", "-fPIC", "-o", str(library), str(text), "-lm"])
-        except VerifierError as error:
-            raise KernelUnavailable(error.cause, error.remedy) from None
-        return library.read_bytes()
+    source = kernel_source(model, choice)
+    try:
+        return build_library(source, command)
+    except VerifierError as error:
+        raise KernelUnavailable(error.cause, error.remedy) from None
 
 
 def _load(binary: bytes) -> ctypes.CDLL:
-    with tempfile.TemporaryDirectory(prefix="verifier-") as folder:
-        path = Path(folder, "kernel.so")
-        path.write_bytes(binary)
-        with ForeignCode():  # CC may hold -Ofast, which links in code that flushes subnormals
-            library = ctypes.CDLL(str(path))
+    library = load_library(binary)
     library.lanes.restype = library.workspace_bytes.restype = ctypes.c_int64
     library.solve.argtypes, library.solve.restype = (ctypes.c_void_p, ctypes.c_void_p), None
     return library

@@ -18,7 +18,6 @@ from verifier.solving.interface import (
     STIFF,
     Settings,
     Solved,
-    Solver,
     Task,
     distinct_times,
 )
@@ -152,7 +151,7 @@ class FusedBackend(NumpyBackend):
     def device(self) -> str:  # type: ignore[override]
         return self._device.name
 
-    def solver(self, model: Model, settings: Settings, members: int, times: int) -> Solver:
+    def solver(self, model: Model, settings: Settings, members: int, times: int) -> FusedSolver:
         return FusedSolver(model, settings, self._device, members)
 
     def stop(self) -> None:
