@@ -217,3 +217,8 @@ def test_drift_is_reported_while_the_pipe_stays_open(form):
             print(line, file=process.stdin, flush=True)
         assert process.wait(120) == 2
         assert f":{len(lines)}: total drifted by 0.5" in process.stdout.read()
+
+
+def test_signing_and_verifying_start_without_numpy():
+    script = "import sys, verifier.jobs.signing.api; sys.exit('numpy' in sys.modules)"
+    assert python("-c", script).returncode == 0

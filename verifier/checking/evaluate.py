@@ -134,7 +134,7 @@ def submit_checks(segments: Segments, values: CheckedValues, checks: BoundChecks
     def submit(bound: BoundValueCheck) -> Finish:
         check, columns = bound.check, bound.columns
         limits = np.full(count, check.limit)
-        result = batch.submit(KernelCall(type(check).kernel, (limits,), (columns,)))
+        result = batch.submit(KernelCall(check.kernel, (limits,), (columns,)))
 
         def describe(_: Ints, rows: Ints) -> RowDetails:
             taken = batch.take(rows)

@@ -6,13 +6,15 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Annotated, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, TypeAlias
 
 from verifier.base.tally import Sample
 from verifier.checks.patterns import has_wildcard, matching
-from verifier_kernels import checks as kernels
-from verifier_kernels.arrays import HostArray, Ints
 from verifier_kernels.tolerance import Tolerance
+
+if TYPE_CHECKING:  # the commands that sign and verify a bundle start without NumPy
+    from verifier_kernels.arrays import HostArray, Ints
+    from verifier_kernels.checks import Kernel
 
 DEFAULT_ORDER = ("S", "I", "R")  # VeriBiota's column order where none is declared
 
@@ -34,7 +36,6 @@ class ValueCheck(ABC):
     """A check that scores each snapshot by some of its values, and fails a score above `limit`."""
 
     kind: ClassVar[str]
-    kernel: ClassVar[kernels.Kernel]  # takes the limits and the columns, as `kernels.positivity` does
     name: str
     species: tuple[str, ...] | None  # None means every column
     limit: float = 0.0
@@ -46,6 +47,11 @@ class ValueCheck(ABC):
     def shown_limit(self) -> float:
         """The limit as reports give it, beside the value of the variable at fault."""
         return self.limit
+
+    @property
+    @abstractmethod
+    def kernel(self) -> Kernel:
+        """The kernel that scores the rows. It takes the limits and the columns, as `positivity` does."""
 
     @abstractmethod
     def at_fault(self, values: Annotated[HostArray, "columns rows"]) -> Ints:
@@ -59,7 +65,12 @@ class Positivity(ValueCheck):
     """No value may fall below minus `limit`, which is `--floor`."""
 
     kind = "negative"
-    kernel = staticmethod(kernels.positivity)
+
+    @property
+    def kernel(self) -> Kernel:
+        from verifier_kernels.checks import positivity
+
+        return positivity
 
     @property
     def shown_limit(self) -> float:
