@@ -16,7 +16,7 @@ from verifier import ResultsWriter, RuntimeChecks, Snapshot
 from verifier.checks.bundle import parse_bundle
 from verifier.live.library import SOURCES
 from verifier.live.loader import pack_tables
-from verifier.live.tables import tables_of
+from verifier.live.tables import BundleTables
 
 SEEDS = int(os.environ.get("LIVE_SEEDS", "100"))
 ODD = [0.0, -0.0, 5e-324, -5e-324, 2e-308, 1.7e308, -1.7e308, math.inf, -math.inf, math.nan, -1e-12, -1e-13]
@@ -135,7 +135,7 @@ def library(tmp_path_factory):
 
 
 def loaded_in_both(library, body):
-    tables = pack_tables(tables_of(parse_bundle(json.dumps(body).encode())))
+    tables = pack_tables(BundleTables(parse_bundle(json.dumps(body).encode())))
     assert library.veribiota_checks_init(None, tables.hex().encode(), 0) == 0
     return loaded(body)
 

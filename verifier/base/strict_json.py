@@ -36,10 +36,6 @@ def loads(text: str) -> Any:
         raise _syntax_error(problem).at(None, problem.lineno) from None
 
 
-def lines_of_items(text: str, key: str) -> dict[int, int]:
-    return {index: line for index, (line, _) in places_of_items(text, key).items()}
-
-
 def places_of_items(text: str, key: str) -> dict[int, tuple[int, int]]:
     """The line and column of each item in the list under `key`. It is empty unless one such list exists."""
     openings = list(re.finditer(rf'(?<!\\)"{key}"\s*:\s*\[\s*', text))

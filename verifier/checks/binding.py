@@ -114,9 +114,8 @@ class BoundChecks:
         if not columns or not all(abs(weight) < 1e308 for weight in weights.values()):
             raise VerifierError(f"the weights of {check.name} cancel or overflow", "correct the sum")
         weights = {column: weights[column] for column in columns}
-        return BoundInvariant(
-            number, check, WeightedSum(self._selection(columns), [*weights.values()]), weights
-        )
+        weighted_sum = WeightedSum(self._selection(columns), list(weights.values()))
+        return BoundInvariant(number, check, weighted_sum, weights)
 
     def _selection(self, columns: list[int]) -> Ints | None:
         return None if len(columns) == self._layout.width else np.array(columns, np.int64)
@@ -133,7 +132,8 @@ class BoundChecks:
                 'give the order with --species or the bundle\'s "species"',
             )
         is_pattern = check.wildcards and has_wildcard(name)
-        if left_out := self._ignored_matches(name, is_pattern):
+        ignored = self._layout.ignored
+        if (is_pattern or name in ignored) and (left_out := matching(name, ignored)):
             raise VerifierError(
                 f"{check.name} needs {listed(left_out)}, which is not a number or not among the species",
                 "write it as a number and list it with any declared species",
@@ -144,11 +144,6 @@ class BoundChecks:
                 f"the variables are {listed(self._names)}",
             )
         return [self._column_of[match] for match in matches]
-
-    def _ignored_matches(self, name: str, is_pattern: bool) -> list[str]:
-        if is_pattern:
-            return matching(name, self._layout.ignored)
-        return [name] if name in self._layout.ignored else []
 
     def _matching(self, pattern: str) -> list[str]:
         """The variables that a pattern matches. `S*` matches `[S1]` too."""

@@ -27,6 +27,7 @@ _TOP_KEYS = ("schema", "modelHash", *_BUILD_KEYS, "species", "checks", "signatur
 _POSITIVITY_KEYS = ("type", "name", "proofId", "species", "tolerance", "strict")
 _INVARIANT_KEYS = ("type", "name", "proofId", "species", *_SETTINGS, "array")
 _DESCRIPTIONS = (*_BUILD_KEYS, "notes", "name", "proofId")  # keys that cannot change a verdict
+_TOLERANCE_MODES = ("absolute", "relative")
 _ONLY_ON = {None: ("conc", "counts", "flat"), "conc": ("conc", "flat"), "counts": ("counts",)}
 
 
@@ -71,7 +72,7 @@ def parse_bundle(data: bytes, path: str | None = None, trust: Trust = ANY_BUNDLE
         try:
             checks.append(_check(entry, species, notes))
         except VerifierError as error:
-            line = strict_json.lines_of_items(text, "checks").get(index)
+            line, _ = strict_json.places_of_items(text, "checks").get(index, (None, None))
             raise VerifierError(f"checks[{index}]: {error.cause}", error.remedy, line=line) from None
     return Bundle(
         checks=tuple(checks),
@@ -206,11 +207,7 @@ def _signed_term(name: str, weight: float) -> str:
 def _tolerance(entry: object) -> Tolerance:
     if entry is None:
         return Tolerance()
-    if (
-        not isinstance(entry, dict)
-        or entry.get("mode") not in ("absolute", "relative")
-        or "value" not in entry
-    ):
+    if not isinstance(entry, dict) or entry.get("mode") not in _TOLERANCE_MODES or "value" not in entry:
         raise VerifierError(
             f"the tolerance is {quoted(entry)}", 'give {"mode": "absolute" or "relative", "value": X}'
         )
@@ -220,8 +217,7 @@ def _tolerance(entry: object) -> Tolerance:
     return Tolerance(value, non_negative_number(entry.get("absolute", 0), "the absolute tolerance"))
 
 
-def _finite(value: Any, what: str, remedy: str = "give a finite number") -> float:
-    if type(value) not in (int, float) or not abs(value) <= sys.float_info.max:
+def _finite(value: object, what: str, remedy: str = "give a finite number") -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) <= sys.float_info.max:
         raise VerifierError(f"{what} is {quoted(value)}", remedy)
-    number: float = value
-    return number
+    return value

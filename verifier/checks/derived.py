@@ -54,22 +54,16 @@ def derive_checks(
     laws = model.laws
     if laws is None:
         laws = _reaction_laws(model, probe, names, notes)
-    sizes = dict(zip(names.values(), map(abs, probe.initial(list(names.values()))), strict=True))
+    variables = list(names.values())
+    sizes = dict(zip(variables, map(abs, probe.initial(variables)), strict=True))
     if floor is None:
         floor = _FLOOR * min(max(sizes.values(), default=0) or 1, 1)
-    arrays = ["conc"] if on_amounts else ["conc", "counts"]
-    checks: list[dict[str, Any]] = [
-        {"type": f"positivity_{array}", "species": list(names.values()), "tolerance": floor}
-        for array in arrays
-        if names
-    ]
+    checks: list[dict[str, Any]] = []
+    if variables:
+        types = ["positivity_conc"] if on_amounts else ["positivity_conc", "positivity_counts"]
+        checks += [{"type": kind, "species": variables, "tolerance": floor} for kind in types]
     checks += [_invariant_entry(law, sizes) for law in laws]
-    document = {
-        "schema": SCHEMA,
-        "modelHash": model.hash,
-        "species": list(names.values()) or None,
-        "checks": checks,
-    }
+    document = {"schema": SCHEMA, "modelHash": model.hash, "species": variables or None, "checks": checks}
     return Derived(document, tuple(notes))
 
 
@@ -125,9 +119,7 @@ class _Probe:
         return [value if math.isfinite(value) else 0.0 for value, _ in pairs]
 
 
-def _reaction_laws(
-    model: Model, probe: _Probe, names: Mapping[str, str], notes: list[str]
-) -> tuple[Law, ...]:
+def _reaction_laws(model: Model, probe: _Probe, names: dict[str, str], notes: list[str]) -> tuple[Law, ...]:
     """The sums that no reaction changes. Adds to `notes` what the laws cannot cover."""
     reactions: list[dict[str, Fraction]] = [{} for _ in model.reactions]
     places = [(number, name) for number, reaction in enumerate(model.reactions) for name in reaction]
@@ -148,16 +140,13 @@ def _reaction_laws(
         )
     laws = []
     for law in conservation_laws([name for name in model.closed if name not in unknown], reactions):
-        spans_compartments = len({sizes.get(name, 1.0) for name in law}) > 1
-        weights: Mapping[str, float] = law
-        if spans_compartments:
-            weights = {name: weight * (sizes.get(name) or 1) for name, weight in law.items()}
-        title = formula(tuple(weights.items()))
-        named = {names[name]: weight for name, weight in weights.items()}
-        if spans_compartments:  # counts are amounts already, so they take the law as it is
-            laws += [Law(title, named, "conc"), Law(formula(tuple(law.items())), law, "counts")]
-        else:
-            laws.append(Law(title, named, None))
+        title = formula(tuple(law.items()))
+        if len({sizes.get(name, 1.0) for name in law}) <= 1:
+            laws.append(Law(title, {names[name]: weight for name, weight in law.items()}, None))
+        else:  # the law spans compartments; counts are amounts already, so they take it as it is
+            scaled = {name: weight * (sizes.get(name) or 1) for name, weight in law.items()}
+            named = {names[name]: weight for name, weight in scaled.items()}
+            laws += [Law(formula(tuple(scaled.items())), named, "conc"), Law(title, law, "counts")]
     if any(law.array for law in laws):
         notes.append("laws on concentrations hold only for the model's own compartment sizes")
     return tuple(laws)

@@ -13,16 +13,7 @@ from verifier.base.wording import listed, quoted, split_names
 from verifier.checks.bundle import species_list
 from verifier.checks.conserve import parse_conserve
 from verifier.checks.patterns import matching
-from verifier.checks.spec import (
-    DEFAULT_ORDER,
-    Bundle,
-    CheckSet,
-    Finiteness,
-    Invariant,
-    Positivity,
-    TimeOrder,
-    ValueCheck,
-)
+from verifier.checks.spec import Bundle, CheckSet, Finiteness, Invariant, Positivity, TimeOrder, default_order
 from verifier.signing.trust import SigMode, Trust
 from verifier_kernels.tolerance import Tolerance
 
@@ -104,7 +95,7 @@ def assemble(bundle: Bundle | None, options: CheckOptions) -> CheckSet:
         checks=(Finiteness(), TimeOrder(), *signs, *invariants, *others),
         bundle=bundle,
         species=species,
-        order=species or _default_order([*signs, *invariants, *others]),
+        order=species or default_order((*signs, *invariants, *others)),
         bitwise=options.get("bitwise", False),
         notes=tuple(notes),
     )
@@ -149,12 +140,6 @@ def _declared_species(bundle: Bundle, options: CheckOptions) -> tuple[str, ...] 
     return given or bundle.species
 
 
-def _default_order(checks: list[ValueCheck | Invariant]) -> tuple[str, ...] | None:
-    """S, I, R, if the checks name some of those and no others."""
-    names = {name for check in checks for name in check.species or ()} - {"*"}
-    return DEFAULT_ORDER if names and names <= set(DEFAULT_ORDER) else None
-
-
 def _positivity_checks(bundle: Bundle, options: CheckOptions) -> list[Positivity]:
     signs = [check for check in bundle.checks if isinstance(check, Positivity)]
     signs += [
@@ -195,9 +180,8 @@ def _invariants(bundle: Bundle, options: CheckOptions) -> list[Invariant]:
                 "give it an absolute tolerance or another baseline (for one run: --atol, --baseline initial)",
                 path=None if check.wildcards else bundle.path,
             )
-        adjusted.append(
-            replace(check, tolerance=tolerance, strict=check.strict or options.get("strict", False))
-        )
+        strict = check.strict or options.get("strict", False)
+        adjusted.append(replace(check, tolerance=tolerance, strict=strict))
     return adjusted
 
 

@@ -108,6 +108,12 @@ class Invariant:
 Check: TypeAlias = Finiteness | TimeOrder | ValueCheck | Invariant
 
 
+def default_order(checks: tuple[ValueCheck | Invariant, ...]) -> tuple[str, ...] | None:
+    """S, I, R, if the checks name some of those and no others."""
+    names = {name for check in checks for name in check.species or ()} - {"*"}
+    return DEFAULT_ORDER if names and names <= set(DEFAULT_ORDER) else None
+
+
 @dataclass(frozen=True)
 class Bundle:
     checks: tuple[ValueCheck | Invariant, ...]

@@ -12,7 +12,7 @@ from typing import Any
 from verifier.base.errors import VerifierError
 from verifier.checks.bundle import parse_bundle
 from verifier.live.snapshot import Outcome, Snapshot, SnapshotReader
-from verifier.live.tables import BundleTables, InvariantBaseline, InvariantSum, tables_of
+from verifier.live.tables import BundleTables, InvariantBaseline, InvariantSum
 from verifier.signing.keys import KeySet, parse_key_set
 from verifier.signing.trust import SigMode, Trust, choose_mode
 from verifier_kernels.summation import nearest_float
@@ -49,7 +49,7 @@ class RuntimeChecks:
         bundle = parse_bundle(_as_bytes(checks_json, "checks_json"), trust=Trust(mode, self._keys))
         for note in bundle.caveats:
             warnings.warn(note, stacklevel=2)
-        self._run = _RunChecker(tables_of(bundle))
+        self._run = _RunChecker(BundleTables(bundle))
 
     def evaluate(self, snapshot: Snapshot) -> Outcome:
         return (self._run or self._loaded()).evaluate(snapshot)

@@ -91,9 +91,8 @@ def _sum(invariant: InvariantSum, y: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def _limit(invariant: InvariantSum, baseline: jax.Array) -> jax.Array:
-    limit = limit_at(
-        abs(baseline), invariant.tolerance.rtol, invariant.tolerance.atol, _ops(baseline).rounded
-    )
+    tolerance = invariant.tolerance
+    limit = limit_at(abs(baseline), tolerance.rtol, tolerance.atol, _ops(baseline).rounded)
     return jnp.minimum(limit, sys.float_info.max)
 
 

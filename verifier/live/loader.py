@@ -8,12 +8,11 @@ from __future__ import annotations
 import struct
 import sys
 from collections.abc import Iterator
-from itertools import product
 
 from verifier.base.errors import VerifierError
 from verifier.base.wording import printable
 from verifier.checks.bundle import parse_bundle
-from verifier.live.tables import ARRAYS, BundleTables, InvariantBaseline, InvariantSum, tables_of
+from verifier.live.tables import ARRAYS, BundleTables, InvariantBaseline, InvariantSum
 from verifier.signing.keys import parse_key_set
 from verifier.signing.trust import SigMode, Trust
 
@@ -33,7 +32,7 @@ def serve() -> None:
             jwks, checks = request.read(jwks_size), request.read(checks_size)
             keys = parse_key_set(jwks) if jwks else None
             bundle = parse_bundle(checks, trust=Trust(SigMode.of(mode), keys))
-            data = pack_tables(tables_of(bundle))
+            data = pack_tables(BundleTables(bundle))
             for note in bundle.caveats:
                 _print_to_host(f"note: {note}")
         except VerifierError as error:
@@ -53,8 +52,8 @@ def pack_tables(tables: BundleTables) -> bytes:
     sums = tables.sums
     terms = [term for invariant in sums for term in _terms(invariant)]
     data = bytearray(struct.pack("=4q", len(tables.order or ()), tables.least_width, len(sums), len(terms)))
-    for array, alone in product(ARRAYS, (False, True)):
-        for floor in tables.floors[array, alone]:
+    for floors in tables.floors.values():
+        for floor in floors:
             data += struct.pack("=d", _FREE if floor is None else floor)
     first_term = 0
     for invariant in sums:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import sys
-from dataclasses import dataclass
 from fractions import Fraction
+from itertools import product
 from typing import NamedTuple
 
 from verifier.base.errors import VerifierError
@@ -15,7 +15,6 @@ from verifier.checks.spec import Bundle, Positivity
 from verifier.checks.weighted_sum import split_baseline
 from verifier.results.snapshots import Layout
 from verifier_kernels.summation import nearest_float
-from verifier_kernels.tolerance import Tolerance
 
 ARRAYS = ("conc", "counts")
 
@@ -27,18 +26,20 @@ class InvariantBaseline(NamedTuple):
     fraction: float
 
 
-@dataclass(frozen=True, slots=True)
 class InvariantSum:
     """A weighted sum of columns that must stay at its baseline."""
 
-    columns: tuple[int, ...]
-    weights: tuple[float, ...]
-    whole_weights: tuple[int, ...] | None  # times `scale`; None where counts are summed as floats
-    scale: int
-    arrays: tuple[str, ...]
-    strict: bool
-    tolerance: Tolerance
-    stated_baseline: float | None  # None if the baseline is the sum at a member's first snapshot
+    def __init__(self, bound: BoundInvariant) -> None:
+        check = bound.check
+        self.columns = tuple(bound.weights)
+        self.weights = tuple(map(float, bound.weights.values()))
+        # The weights times `scale`, or None where counts are summed as floats.
+        self.whole_weights, self.scale = bound.sum.in_whole_numbers()
+        self.arrays = check.arrays
+        self.strict = check.strict
+        self.tolerance = check.tolerance
+        # None if the baseline is the sum at a member's first snapshot.
+        self.stated_baseline = None if check.baseline == "initial" else check.baseline
 
     def baseline(self, exact: float | Fraction) -> InvariantBaseline:
         value = nearest_float(exact)
@@ -48,34 +49,24 @@ class InvariantSum:
         return InvariantBaseline(value, limit, *split_baseline(exact, self.scale))
 
 
-@dataclass(frozen=True)
 class BundleTables:
-    bundle: Bundle
-    order: tuple[str, ...] | None  # None: the first snapshot gives the width
-    least_width: int
-    # By array, and whether it stands alone: how far below 0 each column may go, or None if it is free.
-    # Without an order there is one entry, for every column.
-    floors: dict[tuple[str, bool], tuple[float | None, ...]]
-    sums: tuple[InvariantSum, ...]
-
-
-def tables_of(bundle: Bundle) -> BundleTables:
     """The checks are bound to columns by the same code as in `batch`, so that the two agree."""
-    checks = assemble(bundle, normalise({}))
-    if checks.order:
-        width = len(checks.order)
-    else:
-        width = max([1, *(len(one.species or ()) for one in checks.checks if isinstance(one, Positivity))])
-    bound = BoundChecks(checks, Layout(width))
-    if bound.others:
-        raise VerifierError(f"{bound.others[0].check.name} cannot be checked live", "use `verifier batch`")
-    columns = range(len(checks.order or ()) or 1)
-    floors = {
-        (array, alone): _floors(bound.signs(array, alone), columns)
-        for array in ARRAYS
-        for alone in (False, True)
-    }
-    return BundleTables(bundle, checks.order, width, floors, tuple(map(_sum, bound.invariants)))
+
+    def __init__(self, bundle: Bundle) -> None:
+        checks = assemble(bundle, normalise({}))
+        self.bundle = bundle
+        self.order = checks.order  # if this is None, the first snapshot gives the width
+        named = [len(check.species or ()) for check in checks.checks if isinstance(check, Positivity)]
+        self.least_width = len(self.order or ()) or max([1, *named])
+        bound = BoundChecks(checks, Layout(self.least_width))
+        if others := bound.others:
+            raise VerifierError(f"{others[0].check.name} cannot be checked live", "use `verifier batch`")
+        # By array, and whether it stands alone: how far below 0 each column may go, or None if it is free.
+        # Without an order there is one entry, for every column.
+        columns = range(len(self.order or ()) or 1)
+        cases = product(ARRAYS, (False, True))
+        self.floors = {(array, alone): _floors(bound.signs(array, alone), columns) for array, alone in cases}
+        self.sums = tuple(map(InvariantSum, bound.invariants))
 
 
 def _floors(signs: list[BoundValueCheck], columns: range) -> tuple[float | None, ...]:
@@ -84,18 +75,3 @@ def _floors(signs: list[BoundValueCheck], columns: range) -> tuple[float | None,
         covered = columns if sign.columns is None else sign.columns.tolist()
         floors |= dict.fromkeys(covered, sign.check.limit)
     return tuple(map(floors.get, columns))
-
-
-def _sum(bound: BoundInvariant) -> InvariantSum:
-    check = bound.check
-    whole_weights, scale = bound.sum.in_whole_numbers()
-    return InvariantSum(
-        columns=tuple(bound.weights),
-        weights=tuple(map(float, bound.weights.values())),
-        whole_weights=whole_weights,
-        scale=scale,
-        arrays=check.arrays,
-        strict=check.strict,
-        tolerance=check.tolerance,
-        stated_baseline=None if check.baseline == "initial" else check.baseline,
-    )

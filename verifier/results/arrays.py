@@ -19,7 +19,7 @@ BLOCK_CELLS = 1 << 19  # about how many values a reader should put in one block
 
 
 class ArrayBlock(NamedTuple):
-    """Consecutive rows of a file. `choose_columns` in names.py gives the layout."""
+    """Consecutive rows of a file. `FileColumns` in names.py gives the layout."""
 
     layout: Layout
     times: HostArray
@@ -44,8 +44,7 @@ def fill_chunks(
             block, lines = block.select(~padding), lines[~padding]
         done = 0
         while done < len(lines):
-            yield from filler.make_room(block.layout)
-            chunk = filler.chunk_for(block.layout)
+            chunk = yield from filler.make_room(block.layout)
             part = slice(done, min(len(lines), done + chunk.capacity - chunk.rows))
             labels = [] if block.members is None else _labels(block.members[part], lines[part])
             rows = slice(chunk.rows, chunk.rows + part.stop - part.start)

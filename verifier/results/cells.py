@@ -102,8 +102,7 @@ def not_a_number(name: str, cell: str) -> VerifierError:
     if "**" in cell:
         return VerifierError(f"{name} overflowed its field: {quoted(cell)}", "write it with a wider format")
     return VerifierError(
-        f"{name} is {quoted(cell)}, not a number",
-        "write plain numbers, or name the variables with --species",
+        f"{name} is {quoted(cell)}, not a number", "write plain numbers, or name the variables with --species"
     )
 
 

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from verifier.base.errors import VerifierError
 from verifier.results.blocks import LineBuffer
 from verifier.results.inputs import InputFile
-from verifier.results.snapshot_line import Expectation
-from verifier.results.snapshots import Chunk, Layout, MemberLabel, Span
+from verifier.results.snapshot_line import Expectation, ParsedSnapshot
+from verifier.results.snapshots import Chunk, Form, Layout, Span
 
 if TYPE_CHECKING:
-    from verifier.results.scanner import LineScanner
-    from verifier.results.table_scanner import NumpyScanner, TableScanner
+    from verifier.results.scanner import CompiledScanner
+    from verifier.results.table_scanner import NumpyScanner
 
 
 @dataclass(slots=True)
@@ -45,7 +45,7 @@ class Filler:
         self.chunk: Chunk | None = None
 
     def chunk_for(self, layout: Layout) -> Chunk:
-        """The chunk to add rows to. Call `make_room` first."""
+        """The chunk to add rows to, once `has_room` is true."""
         if self.chunk is None:
             self.chunk = Chunk(layout, self._capacity(layout))
         return self.chunk
@@ -59,9 +59,11 @@ class Filler:
     def is_full(self) -> bool:
         return self.chunk is not None and self.chunk.rows == self.chunk.capacity
 
-    def make_room(self, layout: Layout) -> Iterator[Chunk]:
+    def make_room(self, layout: Layout) -> Generator[Chunk, None, Chunk]:
+        """Yield the chunk if it can take no row of this layout, and return one that can."""
         if not self.has_room(layout):
             yield from self.flush()
+        return self.chunk_for(layout)
 
     def flush(self) -> Iterator[Chunk]:
         chunk, self.chunk = self.chunk, None
@@ -79,15 +81,25 @@ def extend_span(chunk: Chunk, piece: FilePiece, start: int) -> Span:
     return span
 
 
-def end_row(chunk: Chunk, piece: FilePiece, line: int, form: int, member: MemberLabel | None) -> None:
-    """Complete the chunk's next row, whose time and values have been written."""
+def append_row(chunk: Chunk, piece: FilePiece, line: int, snapshot: ParsedSnapshot) -> None:
     row = chunk.rows
+    form = 0
+    if snapshot.floats is not None:
+        chunk.floats[:, row] = snapshot.floats
+        form |= Form.FLOATS
+    if snapshot.counts is not None and isinstance(snapshot.counts[0], int):
+        chunk.counts[:, row] = snapshot.counts
+        form |= Form.INTEGER_COUNTS
+    elif snapshot.counts is not None:
+        chunk.counts.view("float64")[:, row] = snapshot.counts
+        form |= Form.FLOAT_COUNTS
+    chunk.times[row] = snapshot.t
     chunk.lines[row] = line
     chunk.forms[row] = form
     chunk.rows += 1
     span = extend_span(chunk, piece, row)
-    if member is not None:
-        span.add_label(row, member)
+    if snapshot.member is not None:
+        span.add_label(row, snapshot.member)
 
 
 class LineReader:
@@ -103,23 +115,21 @@ class LineReader:
         self._line_length = 0.0  # the mean of the lines last scanned, in bytes
         self.lines_read_strictly = 0
 
-    def _scan(
-        self, scanner: LineScanner | TableScanner | NumpyScanner, piece: FilePiece, position: int, end: int
-    ) -> int:
+    def _scan(self, scanner: CompiledScanner | NumpyScanner, piece: FilePiece, start: int, end: int) -> int:
         """Scan until a line is in doubt or the chunk is full, and return where it stopped."""
         chunk = self._filler.chunk_for(scanner.layout)
-        start = chunk.rows
-        stop, line, labels = scanner.scan(self._buffer.data, position, end, piece.lines + 1, chunk)
+        first_row = chunk.rows
+        stop, line, labels = scanner.scan(self._buffer.data, start, end, piece.lines + 1, chunk)
         piece.lines = line - 1
-        if chunk.rows > start:
-            self._add_labels(extend_span(chunk, piece, start), labels)
-            self._line_length = (stop - position) / (chunk.rows - start)
+        if chunk.rows > first_row:
+            self._add_labels(extend_span(chunk, piece, first_row), labels)
+            self._line_length = (stop - start) / (chunk.rows - first_row)
         return stop
 
     def _add_labels(self, span: Span, labels: list[tuple[int, Any]]) -> None:
         span.labels += labels
 
-    def _scan_files(self, scanner: LineScanner | TableScanner, waiting: deque[FilePiece]) -> None:
+    def _scan_files(self, scanner: CompiledScanner, waiting: deque[FilePiece]) -> None:
         """Read the leading small files in one call, since each call that frees the GIL may wait for it."""
         if not self._filler.has_room(scanner.layout):
             return

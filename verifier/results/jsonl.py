@@ -8,9 +8,8 @@ from contextlib import suppress
 
 from verifier.base.errors import VerifierError
 from verifier.results import scanner, snapshot_line
-from verifier.results.filling import FilePiece, LineReader, end_row
-from verifier.results.snapshot_line import ParsedSnapshot
-from verifier.results.snapshots import Chunk, Form, Layout
+from verifier.results.filling import FilePiece, LineReader, append_row
+from verifier.results.snapshots import Chunk, Layout
 
 
 class JsonlReader(LineReader):
@@ -61,31 +60,14 @@ class JsonlReader(LineReader):
         if (fields := snapshot_line.parse(raw)) is not None:
             layout = piece.layout or snapshot_line.layout_of(fields, self._expected)
             snapshot = snapshot_line.read(fields, layout, self._expected)
-            yield from self._filler.make_room(layout)
-            chunk = self._filler.chunk_for(layout)
-            _append(chunk, piece, snapshot)
+            chunk = yield from self._filler.make_room(layout)
+            append_row(chunk, piece, piece.lines + 1, snapshot)
             if self._expected.wants_params and isinstance(params := fields.get("params"), dict):
                 chunk.spans[-1].params.append((chunk.rows - 1, params))
-            if self._is_fast:
+            if self._is_fast and scanner.AVAILABLE:
                 if self._scanner is None or self._scanner.layout != layout:
                     self._scanner = scanner.LineScanner(layout, self._expected)
                 self._scanner.learn(fields)
             if chunk.rows == chunk.capacity:
                 yield from self._filler.flush()
         piece.lines += 1
-
-
-def _append(chunk: Chunk, piece: FilePiece, snapshot: ParsedSnapshot) -> None:
-    row = chunk.rows
-    form = 0
-    if snapshot.floats is not None:
-        chunk.floats[:, row] = snapshot.floats
-        form |= Form.FLOATS
-    if snapshot.counts is not None and isinstance(snapshot.counts[0], int):
-        chunk.counts[:, row] = snapshot.counts
-        form |= Form.INTEGER_COUNTS
-    elif snapshot.counts is not None:
-        chunk.counts.view("float64")[:, row] = snapshot.counts
-        form |= Form.FLOAT_COUNTS
-    chunk.times[row] = snapshot.t
-    end_row(chunk, piece, piece.lines + 1, form, snapshot.member)

@@ -13,7 +13,7 @@ import numpy as np
 from verifier.base.errors import VerifierError
 from verifier.results import cells
 from verifier.results.arrays import BLOCK_CELLS, ArrayBlock
-from verifier.results.names import choose_columns, time_column
+from verifier.results.names import FileColumns, time_column
 from verifier.results.snapshot_line import Expectation
 from verifier_kernels.arrays import Floats, HostArray, Ints
 
@@ -66,7 +66,7 @@ def blocks(file: IO[bytes], expected: Expectation) -> Iterator[ArrayBlock]:
     if expected.time_name:
         time = time_column(names, expected.time_name)
     places = [place for place in range(len(names)) if place != time]
-    layout, chosen = choose_columns(names[time], [names[place] for place in places], expected)
+    layout, chosen = FileColumns(names[time], [names[place] for place in places]).named_layout(expected)
     wanted = info[[time, *(places[place] for place in chosen)]].tolist()
     step = max(16, BLOCK_CELLS // max(data.fields, layout.width))
     for start in range(0, data.records, step):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 from verifier.base.errors import VerifierError
 from verifier.base.spelling import folded
@@ -69,25 +70,39 @@ def _unique(names: Sequence[str], time_key: str) -> list[str]:
     return result
 
 
-def choose_columns(
-    time_key: str,
-    variables: Sequence[str],
-    expected: Expectation,
-    *,
-    labelled: bool = False,
-    ignored: Sequence[str] = (),
-) -> tuple[Layout, list[int]]:
-    """Return the layout, and the place in `variables` of each of its columns.
+@dataclass
+class FileColumns:
+    """What a reader has found in a file's columns, from which their layout follows."""
 
-    `labelled` says that rows name their member. `ignored` names the columns that hold no numbers.
-    """
-    names = _unique(variables, time_key)
-    if not names:
-        raise _no_variables()
-    place_of = {name: place for place, name in enumerate(names)}
-    chosen = names if expected.species is None else _species_columns(expected.species, place_of)
-    left_out = tuple(sorted({*names, *ignored} - set(chosen)))
-    return Layout(len(chosen), time_key, tuple(chosen), labelled, left_out), [place_of[n] for n in chosen]
+    time_key: str
+    variables: Sequence[str]
+    ignored: Sequence[str] = ()  # the columns that hold no numbers
+    labelled: bool = False  # rows name their member
+
+    def __post_init__(self) -> None:
+        if not self.variables:
+            raise VerifierError("there is no column of numbers beside the time", "save the variables too")
+
+    def named_layout(self, expected: Expectation) -> tuple[Layout, list[int]]:
+        """Return the layout, and the place in `variables` of each of its columns."""
+        names = _unique(self.variables, self.time_key)
+        place_of = {name: place for place, name in enumerate(names)}
+        chosen = names if expected.species is None else _species_columns(expected.species, place_of)
+        left_out = tuple(sorted({*names, *self.ignored} - set(chosen)))
+        layout = Layout(len(chosen), self.time_key, tuple(chosen), self.labelled, left_out)
+        return layout, [place_of[name] for name in chosen]
+
+    def unnamed_layout(self, expected: Expectation, time_place: int = 0) -> Layout:
+        """The layout where the file does not name its variables, which so stand in the expected order."""
+        width = len(self.variables)
+        if expected.order is not None and len(expected.order) != width:
+            order = "the default order S, I, R" if expected.species is None else listed(expected.order)
+            raise VerifierError(
+                f"there are {counted(width, 'variable')}, expected {len(expected.order)} for {order}",
+                "name each of them, in order, with --species",
+            )
+        ignored = tuple(sorted(self.ignored))
+        return Layout(width, self.time_key, labelled=self.labelled, ignored=ignored, time_place=time_place)
 
 
 def _species_columns(species: Sequence[str], names: Collection[str]) -> list[str]:
@@ -101,28 +116,3 @@ def _species_columns(species: Sequence[str], names: Collection[str]) -> list[str
         if f"{name}#2" in names and f"{name}#2" not in matched.values():
             raise VerifierError(f"two columns are named {name}", "rename one")
     return [matched[name] for name in species]
-
-
-def unnamed_layout(
-    width: int,
-    time_key: str,
-    expected: Expectation,
-    *,
-    time_place: int = 0,
-    labelled: bool = False,
-    ignored: Sequence[str] = (),
-) -> Layout:
-    """The layout of a file whose columns have no names, and so stand in the expected order."""
-    if width < 1:
-        raise _no_variables()
-    if expected.order is not None and len(expected.order) != width:
-        order = "the default order S, I, R" if expected.species is None else listed(expected.order)
-        raise VerifierError(
-            f"there are {counted(width, 'variable')}, expected {len(expected.order)} for {order}",
-            "name each of them, in order, with --species",
-        )
-    return Layout(width, time_key, labelled=labelled, ignored=tuple(ignored), time_place=time_place)
-
-
-def _no_variables() -> VerifierError:
-    return VerifierError("there is no column of numbers beside the time", "save the variables too")

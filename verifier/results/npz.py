@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import tokenize
-import zipfile
 import zlib
 from collections.abc import Iterator
 from typing import IO, Annotated
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
@@ -14,20 +14,12 @@ from verifier.base.errors import VerifierError
 from verifier.base.spelling import match_names
 from verifier.base.wording import listed
 from verifier.results.arrays import BLOCK_CELLS, ArrayBlock
-from verifier.results.names import choose_columns, time_column, unnamed_layout
+from verifier.results.names import FileColumns, time_column
 from verifier.results.snapshot_line import Expectation
 from verifier_kernels.arrays import HostArray
 
 _NAME_ARRAYS = ("names", "species", "variables", "columns")
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    tokenize.TokenError,
-    EOFError,
-    RuntimeError,
-    SyntaxError,
-    ValueError,
-)
+_DAMAGE = (BadZipFile, zlib.error, tokenize.TokenError, EOFError, RuntimeError, SyntaxError, ValueError)
 
 
 def blocks(file: IO[bytes], expected: Expectation) -> Iterator[ArrayBlock]:
@@ -85,18 +77,18 @@ def blocks(file: IO[bytes], expected: Expectation) -> Iterator[ArrayBlock]:
         else:
             variables += [f"{key}[{index}]" for index in range(stacked.shape[2])]
             values += list(np.moveaxis(stacked, 2, 0))
-    labelled = count is not None or labels is not None
+    if is_one_matrix and column_names is not None:
+        if len(column_names) != len(values):
+            raise VerifierError(
+                f"there are {len(column_names)} names for {len(values)} columns", "save one for each"
+            )
+        variables = column_names.astype(str).tolist()
+        others = [key for key in others if key not in _NAME_ARRAYS]
+    found = FileColumns(time_key, variables, others, labelled=count is not None or labels is not None)
     if is_one_matrix and column_names is None:
-        layout = unnamed_layout(len(values), time_key, expected, labelled=labelled, ignored=sorted(others))
+        layout = found.unnamed_layout(expected)
     else:
-        if is_one_matrix and column_names is not None:
-            if len(column_names) != len(values):
-                raise VerifierError(
-                    f"there are {len(column_names)} names for {len(values)} columns", "save one for each"
-                )
-            variables = column_names.astype(str).tolist()
-            others = [key for key in others if key not in _NAME_ARRAYS]
-        layout, chosen = choose_columns(time_key, variables, expected, labelled=labelled, ignored=others)
+        layout, chosen = found.named_layout(expected)
         values = [values[place] for place in chosen]
     if count is None:
         yield ArrayBlock(layout, times, [array[0] for array in values], labels, holds_whole_members=True)
@@ -119,13 +111,12 @@ def _member_count(times: HostArray, labels: HostArray | None, arrays: dict[str, 
     count = next((shape[0] for shape in shapes.values() if shape[1] == length), None)
     if times.ndim == 2:
         count = len(times)
-    if times.ndim == 1 and labels is None and count == length > 1:
-        square = [key for key, shape in shapes.items() if shape == (length, length)]
-        if square:
-            raise VerifierError(
-                f"{listed(square)} could be (members, times) or (times, variables)",
-                "add a member array, or save an array for each variable",
-            )
+    square = [key for key, shape in shapes.items() if shape == (length, length)]
+    if square and times.ndim == 1 and labels is None and count == length > 1:
+        raise VerifierError(
+            f"{listed(square)} could be (members, times) or (times, variables)",
+            "add a member array, or save an array for each variable",
+        )
     label_count = length if count is None else count
     if labels is not None and len(labels) != label_count:
         raise VerifierError(
@@ -141,7 +132,7 @@ def _is_names(array: HostArray | None) -> bool:
 def _load(file: IO[bytes]) -> dict[str, HostArray]:
     arrays = {}
     try:
-        with zipfile.ZipFile(file) as archive:
+        with ZipFile(file) as archive:
             for entry in archive.infolist():
                 key = entry.filename.removesuffix(".npy")
                 if key == entry.filename:

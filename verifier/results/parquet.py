@@ -13,7 +13,7 @@ from verifier.base.spelling import match_names
 from verifier.base.wording import counted, quoted
 from verifier.results import cells
 from verifier.results.arrays import BLOCK_CELLS, ArrayBlock
-from verifier.results.names import choose_columns, time_column, unnamed_layout
+from verifier.results.names import FileColumns, time_column
 from verifier.results.snapshot_line import Expectation
 from verifier_kernels.arrays import HostArray
 
@@ -79,15 +79,11 @@ class _ParquetColumns:
                 others.append(name)
                 if expected.species is None:
                     self._texts.append(place)
-        labelled = self._member is not None
+        found = FileColumns(time_key, variables, others, labelled=self._member is not None)
         if list(self._widths.values()) == [len(variables)]:
-            self._layout = unnamed_layout(
-                len(variables), time_key, expected, labelled=labelled, ignored=sorted(others)
-            )
+            self._layout = found.unnamed_layout(expected)
         else:
-            self._layout, chosen = choose_columns(
-                time_key, variables, expected, labelled=labelled, ignored=others
-            )
+            self._layout, chosen = found.named_layout(expected)
             self._places = [self._places[place] for place in chosen]
 
     def block(self, batch: pyarrow.RecordBatch, done: int) -> ArrayBlock:

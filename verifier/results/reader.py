@@ -10,7 +10,7 @@ from itertools import chain
 from typing import IO, TYPE_CHECKING
 
 from verifier.base.errors import VerifierError
-from verifier.results import scanner, streams
+from verifier.results import streams
 from verifier.results.blocks import SLACK, LineBuffer
 from verifier.results.filling import FilePiece, Filler
 from verifier.results.formats import ArrayFormat, binary_format
@@ -43,9 +43,7 @@ class Reader:
         self._is_fast = compiled
         self._buffer = LineBuffer(block_bytes)
         self._filler = Filler(capacity)
-        self._jsonl = JsonlReader(
-            expected, self._filler, self._buffer, is_fast=compiled and scanner.AVAILABLE
-        )
+        self._jsonl = JsonlReader(expected, self._filler, self._buffer, is_fast=compiled)
         self._tables: TableReader | None = None
         self._latest: JsonlReader | TableReader = self._jsonl  # the next file is likely to be of its kind
 

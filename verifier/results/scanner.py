@@ -1,4 +1,4 @@
-"""The optional compiled scanner for JSONL. It knows only keys that the strict reader has accepted."""
+"""The optional compiled scanner, and how it learns the keys of JSONL from the strict reader."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any
 
 from verifier.results.blocks import SLACK
 from verifier.results.snapshot_line import ARRAY_KEYS, HASH_KEYS, Expectation, stamp_key
-from verifier.results.snapshots import Chunk, Layout, MemberLabel
+from verifier.results.snapshots import Chunk, Layout
 
 try:
     from verifier.results import _scanner
@@ -46,16 +46,42 @@ class KeyRole(IntEnum):
     NEEDED_TEXT = 9
 
 
-_FIXED_ROLES = {
-    "member": KeyRole.MEMBER,
-    "conc": KeyRole.CONC,
-    "counts": KeyRole.COUNTS,
-    "params": KeyRole.ANYTHING,
-}
+class CompiledScanner:
+    """Calls the C scanner for files of one layout. It must not be shared between threads."""
+
+    layout: Layout
+    # These describe the keys of JSONL to native/lines.h. A table has none.
+    _keys: array[int] | bytes = b""
+    _text = bytes(SLACK)
+    _required = 0
+
+    def scan(
+        self, data: bytearray, position: int, end: int, line: int, chunk: Chunk
+    ) -> tuple[int, int, list[tuple[int, Any]]]:
+        """Add rows to `chunk`. Returns the position and number of the next line, and changes of member."""
+        setting = self._setting(data, chunk)
+        table = self._table_argument()
+        position, chunk.rows, line, labels = _scanner.scan(setting, position, end, line, *table)
+        return position, line, labels
+
+    def scan_files(self, paths: list[str], data: bytearray, chunk: Chunk) -> list[tuple[int, int]]:
+        """Read whole files until one does not fit or has a line in doubt. Return their rows and lines."""
+        encoded = tuple(map(os.fsencode, paths))
+        return _scanner.scan_files(self._setting(data, chunk), encoded, *self._table_argument("."))
+
+    def _setting(self, data: bytearray, chunk: Chunk) -> tuple[object, ...]:
+        """The tuple that `in_setting` of native/module.c takes."""
+        inputs = (data, self._keys, self._text, _powers_of_ten())
+        outputs = (chunk.times, chunk.lines, chunk.forms, chunk.floats, chunk.counts)
+        return (*inputs, *outputs, chunk.rows, chunk.layout.width, self._required, USE_VECTORS)
+
+    def _table_argument(self, default_mark: str = "\0") -> list[tuple[object, ...]]:
+        """The optional last argument, which describes a table. JSONL needs none."""
+        return []
 
 
-class LineScanner:
-    """Scans lines of one layout. It must not be shared between threads."""
+class LineScanner(CompiledScanner):
+    """Scans JSONL. It knows only keys that the strict reader has accepted."""
 
     def __init__(self, layout: Layout, expected: Expectation) -> None:
         self.layout = layout
@@ -64,8 +90,6 @@ class LineScanner:
         self._required = 1 + layout.labelled + len(self._columns) + len(expected.needed_hashes)
         self._needed: list[str | None] = []  # one key for each needed hash, so that none is counted twice
         self._known: dict[str, str | None] = {}  # each key, with the text that it must have if it is a hash
-        self._keys = array("q")
-        self._text = bytes(SLACK)
 
     def learn(self, fields: dict[str, Any]) -> None:
         """Take the keys of a line that the strict reader accepted."""
@@ -79,20 +103,6 @@ class LineScanner:
                 self._known[key], changed = None, True
         if changed:
             self._pack()
-
-    def scan(
-        self, data: bytearray, position: int, end: int, line: int, chunk: Chunk
-    ) -> tuple[int, int, list[tuple[int, MemberLabel]]]:
-        """Add rows to `chunk`. Returns the position and number of the next line, and changes of member."""
-        position, chunk.rows, line, labels = _scanner.scan(self._setting(data, chunk), position, end, line)
-        return position, line, labels
-
-    def scan_files(self, paths: list[str], data: bytearray, chunk: Chunk) -> list[tuple[int, int]]:
-        """Read whole files until one does not fit or has a line in doubt. Return their rows and lines."""
-        return _scanner.scan_files(self._setting(data, chunk), tuple(map(os.fsencode, paths)))
-
-    def _setting(self, data: bytearray, chunk: Chunk) -> tuple[object, ...]:
-        return setting(data, chunk, self._keys, self._text, self._required)
 
     def _may_learn(self, key: str) -> bool:
         if key == self.layout.time_key or key in self._columns:
@@ -114,10 +124,10 @@ class LineScanner:
             return KeyRole.NEEDED_TEXT
         if key in HASH_KEYS:
             return KeyRole.ANY_TEXT if self._expected.model_hash is None else KeyRole.FIXED_TEXT
-        if key in _FIXED_ROLES:
-            return _FIXED_ROLES[key]
+        if key in ("member", *ARRAY_KEYS):
+            return KeyRole[key.upper()]
         every_number_is_data = self._columns and self._expected.species is None
-        return KeyRole.LABEL if every_number_is_data else KeyRole.ANYTHING
+        return KeyRole.LABEL if every_number_is_data and key != "params" else KeyRole.ANYTHING
 
     def _pack(self) -> None:
         """Write a `Key` of native/lines.h for each way in which a known key can be spelt."""
@@ -132,15 +142,6 @@ class LineScanner:
                 text += name + spelt
         self._keys = keys
         self._text = bytes(text + bytes(SLACK))
-
-
-def setting(
-    data: bytearray, chunk: Chunk, keys: array[int] | bytes = b"", text: bytes = b"", required: int = 0
-) -> tuple[object, ...]:
-    """The tuple that `in_setting` of native/module.c takes."""
-    inputs = (data, keys, text, _powers_of_ten())
-    outputs = (chunk.times, chunk.lines, chunk.forms, chunk.floats, chunk.counts)
-    return (*inputs, *outputs, chunk.rows, chunk.layout.width, required, USE_VECTORS)
 
 
 @cache

@@ -24,37 +24,36 @@ _ONLY_NUMBERS = re.compile(r"[-+.\deE\s,;]+")
 
 def read_small_table(path: str) -> tuple[dict[str, list[str]], list[int]]:
     """Return the columns of text by their names, and each row's line."""
-    rows, lines = _read_rows(path)
-    header, header_line = rows.pop(0), lines.pop(0)
+    rows = _read_rows(path)
+    header_line = min(rows)
+    header = rows.pop(header_line)
     columns: dict[str, list[str]] = {}
-    for place, name in enumerate(header):
-        column = [row[place] for row in rows]
-        if name in columns:
-            raise VerifierError(f"two columns are named {name}", "keep one", path=path, line=header_line)
-        is_index = place == 0 and all(map(str.isdigit, column))  # as pandas and R write one
-        if name:
-            columns[name] = column
-        elif any(column) and not is_index:
-            raise VerifierError(f"column {place + 1} has no name", "give it one", path=path, line=header_line)
-    if not rows:
-        raise VerifierError(
-            "the table has a header and no rows", "add a row for each member", path=path, line=header_line
-        )
-    return columns, lines
+    with errors_in(path, header_line):
+        for place, name in enumerate(header):
+            column = [row[place] for row in rows.values()]
+            if name in columns:
+                raise VerifierError(f"two columns are named {name}", "keep one")
+            is_index = place == 0 and all(map(str.isdigit, column))  # as pandas and R write one
+            if name:
+                columns[name] = column
+            elif any(column) and not is_index:
+                raise VerifierError(f"column {place + 1} has no name", "give it one")
+        if not rows:
+            raise VerifierError("the table has a header and no rows", "add a row for each member")
+    return columns, list(rows)
 
 
 def read_times(path: str) -> Floats:
     """Read a column or a row of numbers, or a table's `t` or `time` column."""
-    rows, lines = _read_rows(path)
-    named = [place for place, name in enumerate(rows[0]) if name == "t" or name.lower() == "time"]
-    if named:
-        entries = [(row[named[0]], line) for row, line in zip(rows[1:], lines[1:], strict=True)]
-    elif len(rows) == 1 or len(rows[0]) == 1:
-        entries = [(cell, line) for row, line in zip(rows, lines, strict=True) for cell in row]
+    rows = _read_rows(path)
+    first_line, first = next(iter(rows.items()))
+    if named := [place for place, name in enumerate(first) if name == "t" or name.lower() == "time"]:
+        entries = [(row[named[0]], line) for line, row in rows.items() if line != first_line]
+    elif len(rows) == 1 or len(first) == 1:
+        entries = [(cell, line) for line, row in rows.items() for cell in row]
     else:
-        raise VerifierError(
-            "no column is named t or time", "name it, or give the times alone", path=path, line=lines[0]
-        )
+        remedy = "name it, or give the times alone"
+        raise VerifierError("no column is named t or time", remedy, path=path, line=first_line)
     times: list[float] = []
     for cell, line in entries:
         try:
@@ -62,34 +61,32 @@ def read_times(path: str) -> Floats:
         except ValueError:
             raise VerifierError(f"{quoted(cell)} is not a time", "write a number").at(path, line) from None
         if not np.isfinite(t) or (times and t < times[-1]):
-            raise VerifierError(
-                f"the time {cell} is out of order", "give finite, ascending times", path=path, line=line
-            )
+            remedy = "give finite, ascending times"
+            raise VerifierError(f"the time {cell} is out of order", remedy, path=path, line=line)
         times.append(t)
     if not times:
         raise VerifierError("the file holds no times", "write one on each line", path=path, line=1)
     return np.array(times)
 
 
-def _read_rows(path: str) -> tuple[list[list[str]], list[int]]:
-    """Return the rows, the header among them, and the line of each."""
-    rows: list[list[str]] = []
+def _read_rows(path: str) -> dict[int, list[str]]:
+    """Return the rows by their lines, the header among them."""
+    rows: dict[int, list[str]] = {}
     with errors_in(path):
         lines = _table_lines(decode(read_bytes(path)))
         first = next(iter(lines.values()))
         delimiter = cells.delimiter_of(first, outer_tabs=True)
         width = len(cells.split(first, delimiter, strict=False))
-        for number, text in lines.items():
+        for line, text in lines.items():
             row = cells.split(text, delimiter, strict=False)
             if len(row) < width or any(row[width:]):
                 cause = f"the row has {len(row)} cells, but the first has {width}"
-                raise VerifierError(
-                    cause, "give every row the same columns, and no title above them", line=number
-                )
-            rows.append(row[:width])
+                remedy = "give every row the same columns, and no title above them"
+                raise VerifierError(cause, remedy, line=line)
+            rows[line] = row[:width]
         if delimiter != ",":
-            rows = _with_decimal_points(rows, lines)
-    return rows, list(lines)
+            rows = _with_decimal_points(rows)
+    return rows
 
 
 def _table_lines(text: str) -> dict[int, str]:
@@ -115,16 +112,15 @@ def _is_header_of(remark: str, row: str) -> bool:
     return len(names) == len(values) > 1 and _ONLY_NUMBERS.fullmatch(row) is not None
 
 
-def _with_decimal_points(rows: list[list[str]], lines: dict[int, str]) -> list[list[str]]:
+def _with_decimal_points(rows: dict[int, list[str]]) -> dict[int, list[str]]:
     """Replace decimal commas. They are refused beside decimal points, or if all could group thousands."""
-    every_cell = [cell for row in rows for cell in row]
+    every_cell = [cell for row in rows.values() for cell in row]
     commas = {cell: cell.replace(",", ".") for cell in every_cell if _DECIMAL_COMMA.fullmatch(cell)}
     if not commas:
         return rows
     if any(map(_DECIMAL_POINT.fullmatch, every_cell)) or not cells.proves_decimal_mark(",", commas):
         cell = next(iter(commas))
-        line = next(line for row, line in zip(rows, lines, strict=True) if cell in row)
-        raise VerifierError(
-            f"the comma in {cell} is ambiguous", "use decimal points, and no grouping", line=line
-        )
-    return [[commas.get(cell, cell) for cell in row] for row in rows]
+        line = next(line for line, row in rows.items() if cell in row)
+        remedy = "use decimal points, and no grouping"
+        raise VerifierError(f"the comma in {cell} is ambiguous", remedy, line=line)
+    return {line: [commas.get(cell, cell) for cell in row] for line, row in rows.items()}

@@ -52,10 +52,12 @@ class Expectation:
 
 
 class ParsedSnapshot(NamedTuple):
+    """A line of JSONL or a row of a table, as the strict reader has read it."""
+
     t: float
     member: MemberLabel | None
     floats: list[float] | None
-    counts: list[int] | list[float] | None
+    counts: list[int] | list[float] | None = None
 
 
 def parse(raw: bytes) -> dict[str, Any] | None:
@@ -118,7 +120,7 @@ def read(fields: dict[str, Any], layout: Layout, expected: Expectation) -> Parse
     t = _double(fields[layout.time_key], layout.time_key)
     member = _member(fields, layout)
     if layout.names is not None:
-        return ParsedSnapshot(t, member, _variables(fields, layout, layout.names, expected), counts=None)
+        return ParsedSnapshot(t, member, _variables(fields, layout, layout.names, expected))
     conc, counts = (_row(fields, key, layout, expected) for key in ARRAY_KEYS)
     if conc is None and counts is None:
         raise _no_values()

@@ -62,7 +62,7 @@ class Preamble:
             self._header = line
             return False
         if self._header is not None:
-            return bool(numbers) or not self._is_row_of_units(found)
+            return bool(numbers) or not self._is_row_of_units(found, self._header)
         filled = sum(map(bool, found))
         if numbers >= max(2, filled / 2) or 0 < numbers == filled:
             return True
@@ -151,9 +151,8 @@ class Preamble:
             text, cells.delimiter_of(self._header.text), len(_trimmed(names))
         )
 
-    def _is_row_of_units(self, found: list[str]) -> bool:
-        assert self._header is not None
-        place = time_candidates(self._names(self._header.text), self._time_name)[0]
+    def _is_row_of_units(self, found: list[str], header: Line) -> bool:
+        place = time_candidates(self._names(header.text), self._time_name)[0]
         return place < len(found) and _TIME_UNIT.fullmatch(found[place]) is not None
 
 

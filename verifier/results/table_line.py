@@ -12,9 +12,8 @@ from verifier.base.errors import VerifierError, errors_in
 from verifier.base.wording import counted, quoted
 from verifier.results import cells
 from verifier.results.cells import BOOLEANS, SPACES
-from verifier.results.names import choose_columns, column_number, time_candidates, time_column, unnamed_layout
-from verifier.results.snapshot_line import Expectation, lossless_double
-from verifier.results.snapshots import MemberLabel
+from verifier.results.names import FileColumns, column_number, time_candidates, time_column
+from verifier.results.snapshot_line import Expectation, ParsedSnapshot, lossless_double
 from verifier.results.table_header import Heading, header_cells, is_labelled_row
 
 _SPACED = re.compile(r"[-+]?[1-9][0-9]{0,2}( [0-9]{3})+([.,][0-9]+)?")
@@ -35,20 +34,13 @@ class ColumnRole(IntEnum):
     EMPTY = 6
 
 
+NUMERIC_ROLES = (ColumnRole.NUMBER, ColumnRole.TIME)
+
+
 class TableColumn(NamedTuple):
     role: ColumnRole
     name: str
     columns: tuple[int, ...] = ()  # the layout's column for each value in the cell, or -1 to skip it
-
-
-class TableRow(NamedTuple):
-    t: float
-    member: MemberLabel | None
-    values: list[float]
-
-    @property
-    def is_padding(self) -> bool:
-        return self.t == math.inf and all(value == math.inf for value in self.values)
 
 
 class TableFormat:
@@ -62,17 +54,14 @@ class TableFormat:
         first = cells.split(first_row, self.delimiter)
         if self.delimiter == SPACES and (heading.names is None or len(first) < len(heading.names)):
             first = cells.pull_apart(first)
-        if heading.names is None:
+        if heading.names is None or heading.line is None:
             self.fields = self._unnamed(first)
         else:
-            assert heading.line is not None
+            from_fmpy = heading.line.text.startswith('"time",')
             with errors_in(None, heading.line.number):
-                self.fields = self._named(
-                    heading.names, first, from_fmpy=heading.line.text.startswith('"time",')
-                )
-        self._needed = 1 + max(
-            place for place, field in enumerate(self.fields) if field.role != ColumnRole.EMPTY
-        )
+                self.fields = self._named(heading.names, first, from_fmpy)
+        filled = [place for place, field in enumerate(self.fields) if field.role != ColumnRole.EMPTY]
+        self.needed = filled[-1] + 1  # how many cells a row must have
 
     def _unnamed(self, first: list[str]) -> list[TableColumn]:
         count = len(first)
@@ -91,13 +80,13 @@ class TableFormat:
                 "give --time-column the column's number, from 1",
             )
         time = time_column([""] * count, time_name or "1")
-        self.layout = unnamed_layout(count - 1, "t", self._expected, time_place=time)
-        places = [place for place in range(count) if place != time]
-        fields = [TableColumn(ColumnRole.NUMBER, f"column {p + 1}", (i,)) for i, p in enumerate(places)]
+        names = [f"column {place + 1}" for place in range(count) if place != time]
+        self.layout = FileColumns("t", names).unnamed_layout(self._expected, time_place=time)
+        fields = [TableColumn(ColumnRole.NUMBER, name, (column,)) for column, name in enumerate(names)]
         fields.insert(time, TableColumn(ColumnRole.TIME, "the time"))
         return fields + [TableColumn(ColumnRole.EMPTY, f"column {count + 1}")] * (len(first) - count)
 
-    def _named(self, names: list[str], first: list[str], *, from_fmpy: bool) -> list[TableColumn]:
+    def _named(self, names: list[str], first: list[str], from_fmpy: bool) -> list[TableColumn]:
         time = time_column(names, self._expected.time_name)
         species = self._expected.species
         has_labels = "member" in names and "member" not in (species or ()) and names.index("member") != time
@@ -126,9 +115,8 @@ class TableFormat:
                     variables.append(name)
                 else:
                     variables += [f"{name}[{index + 1}]" for index in range(count)]
-        self.layout, chosen = choose_columns(
-            names[time] or "t", variables, self._expected, labelled=has_labels, ignored=others
-        )
+        found = FileColumns(names[time] or "t", variables, others, labelled=has_labels)
+        self.layout, chosen = found.named_layout(self._expected)
         column_of = {variable: column for column, variable in enumerate(chosen)}
         for place, field in enumerate(fields):
             columns = tuple(column_of.get(variable, -1) for variable in field.columns)
@@ -138,13 +126,13 @@ class TableFormat:
                 fields[place] = TableColumn(ColumnRole.UNREAD, field.name)
         return fields
 
-    def read(self, line: str, following: _Following) -> TableRow | None:
+    def read(self, line: str, following: _Following) -> ParsedSnapshot | None:
         """Return None for a line that holds no row. `following` gives the next lines in the buffer."""
         if cells.is_blank(line):
             return None
         remark = cells.remark_of(line)
         has_label = self.fields[0].role in (ColumnRole.MEMBER, ColumnRole.TEXT, ColumnRole.UNREAD)
-        if remark is not None and not (has_label and is_labelled_row(line, self.delimiter, self._needed)):
+        if remark is not None and not (has_label and is_labelled_row(line, self.delimiter, self.needed)):
             if remark.count('"') % 2 == 0:
                 self._repeats_header(remark)  # raises if the comment is a different header
             return None
@@ -173,14 +161,14 @@ class TableFormat:
             raise VerifierError("this header differs from the first", "put each table in a file of its own")
         return False
 
-    def _row(self, line: str, following: _Following) -> TableRow:
+    def _row(self, line: str, following: _Following) -> ParsedSnapshot:
         found = cells.split(line, self.delimiter)
-        if self.delimiter == SPACES and len(found) < self._needed:
+        if self.delimiter == SPACES and len(found) < self.needed:
             found = cells.pull_apart(found)
-        if len(found) < self._needed or any(found[len(self.fields) :]) or len(found) > len(self.fields) + 1:
+        if len(found) < self.needed or any(found[len(self.fields) :]) or len(found) > len(self.fields) + 1:
             above = "the first row" if self._header is None else "the header"
             raise VerifierError(
-                f"the row has {counted(len(found), 'cell')}, but {above} has {self._needed}",
+                f"the row has {counted(len(found), 'cell')}, but {above} has {self.needed}",
                 "write every column on every row",
             )
         t = math.nan
@@ -216,7 +204,7 @@ class TableFormat:
                         if 2**53 <= abs(value) < math.inf:
                             self._refuse_rounding(column, name, part)
                         values[column] = value
-        return TableRow(t, member, values)
+        return ParsedSnapshot(t, member, values)
 
     def _refuse_rounding(self, column: int, name: str, cell: str) -> None:
         if re.fullmatch(r"[-+]?[0-9]{1,600}", cell):
@@ -228,14 +216,9 @@ class TableFormat:
         value = cells.number(cell)
         if value is None:
             raise cells.not_a_number(name, cell)
-        if "." in cell:
-            mark = "."
-        elif "," in cell:
-            mark = ","
-        else:
-            return value
-        if mark != self.decimal_mark:
-            self._adopt_decimal_mark(mark, name, cell, following)
+        for mark in ".,":
+            if mark in cell and mark != self.decimal_mark:
+                self._adopt_decimal_mark(mark, name, cell, following)
         return value
 
     def _adopt_decimal_mark(self, mark: str, name: str, cell: str, following: _Following) -> None:
@@ -257,7 +240,7 @@ class TableFormat:
         yield cell
         for line in map(cells.decode_line, following()):
             for field, later in zip(self.fields, cells.split(line, self.delimiter), strict=False):
-                if field.role in (ColumnRole.NUMBER, ColumnRole.TIME):
+                if field.role in NUMERIC_ROLES:
                     yield later
 
 

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import os
 import re
 from array import array
+from functools import cache
 
 import numpy as np
 
-from verifier.results import scanner
 from verifier.results.blocks import SLACK
 from verifier.results.cells import SPACES
+from verifier.results.scanner import CompiledScanner
 from verifier.results.snapshots import Chunk, Form
-from verifier.results.table_line import ColumnRole, TableFormat
-
-if scanner.AVAILABLE:
-    from verifier.results import _scanner
+from verifier.results.table_line import NUMERIC_ROLES, ColumnRole, TableFormat
 
 # This leaves out numbers beyond the largest double, and integers that a double would round.
 _NUMBER = r"[-+]?[0-9]{1,15}+%s(?:[eE](?:-[0-9]{1,3}|\+?[0-9]{1,2}))?+"
 _WORD = r"[0-9A-Za-z_][0-9A-Za-z_.-]*+"
 
 
-class TableScanner:
-    """The compiled scanner. `prefix` is the file's text above its first row, where that is known."""
+class TableScanner(CompiledScanner):
+    """Scans a table's rows. `prefix` is the file's text above its first row, where that is known."""
 
     def __init__(self, table: TableFormat, prefix: bytes | None) -> None:
         self.layout = table.layout
@@ -48,23 +45,10 @@ class TableScanner:
     def fits_other_files(self) -> bool:
         return self._is_plain and self._prefix is not None and self._table.decimal_mark != ","
 
-    def scan(
-        self, data: bytearray, position: int, end: int, line: int, chunk: Chunk
-    ) -> tuple[int, int, list[tuple[int, str]]]:
-        """Add rows to `chunk`. Returns the position and number of the next line, and changes of member."""
-        description = self._description(self._table.decimal_mark or "\0")
-        position, chunk.rows, line, labels = _scanner.scan(
-            scanner.setting(data, chunk), position, end, line, description
-        )
-        return position, line, labels
-
-    def scan_files(self, paths: list[str], data: bytearray, chunk: Chunk) -> list[tuple[int, int]]:
-        """Like `LineScanner.scan_files`, for files that begin with the prefix."""
-        encoded = tuple(map(os.fsencode, paths))
-        return _scanner.scan_files(scanner.setting(data, chunk), encoded, self._description("."))
-
-    def _description(self, mark: str) -> tuple[object, ...]:
-        return self._values, self._prefix or b"", self._needed, self._table.delimiter.encode(), mark.encode()
+    def _table_argument(self, default_mark: str = "\0") -> list[tuple[object, ...]]:
+        """`default_mark` stands in until the file shows its decimal mark. A NUL matches none."""
+        mark = (self._table.decimal_mark or default_mark).encode()
+        return [(self._values, self._prefix or b"", self._needed, self._table.delimiter.encode(), mark)]
 
 
 class NumpyScanner:
@@ -73,11 +57,10 @@ class NumpyScanner:
     def __init__(self, table: TableFormat) -> None:
         self.layout = table.layout
         self._table = table
-        self._fields = list(table.fields)
-        while self._fields[-1].role == ColumnRole.EMPTY:
-            self._fields.pop()
+        self._fields = table.fields[: table.needed]
+        self._roles = [field.role for field in self._fields]
         self._separator = None if table.delimiter == SPACES else table.delimiter
-        self._patterns: dict[str, re.Pattern[bytes]] = {}
+        self._cached_pattern = cache(self._pattern)
 
     @staticmethod
     def takes(table: TableFormat) -> bool:
@@ -89,13 +72,11 @@ class NumpyScanner:
     def scan(
         self, data: bytearray, position: int, end: int, line: int, chunk: Chunk
     ) -> tuple[int, int, list[tuple[int, str]]]:
-        """Like `TableScanner.scan`."""
+        """Like `CompiledScanner.scan`."""
         mark = self._table.decimal_mark
         if mark == self._table.delimiter:  # then only quoted cells have one
             mark = ""
-        if mark not in self._patterns:
-            self._patterns[mark] = self._pattern(mark)
-        match = self._patterns[mark].match
+        match = self._cached_pattern(mark).match
         lines = []
         for _ in range(chunk.capacity - chunk.rows):
             if not (row := match(data, SLACK + position, SLACK + end)):
@@ -106,11 +87,7 @@ class NumpyScanner:
             return position, line, []
         if mark == ",":
             lines = [text.replace(b",", b".") for text in lines]
-        places = [
-            place
-            for place, field in enumerate(self._fields)
-            if field.role in (ColumnRole.NUMBER, ColumnRole.TIME)
-        ]
+        places = [place for place, role in enumerate(self._roles) if role in NUMERIC_ROLES]
         columns = np.loadtxt(lines, delimiter=self._separator, usecols=places, comments=None, ndmin=2).T
         rows = slice(chunk.rows, chunk.rows + len(lines))
         for place, column in zip(places, columns, strict=True):
@@ -125,10 +102,9 @@ class NumpyScanner:
         return position, line + len(lines), self._labels(lines, rows.start)
 
     def _labels(self, lines: list[bytes], first_row: int) -> list[tuple[int, str]]:
-        roles = [field.role for field in self._fields]
-        if ColumnRole.MEMBER not in roles:
+        if ColumnRole.MEMBER not in self._roles:
             return []
-        place = roles.index(ColumnRole.MEMBER)
+        place = self._roles.index(ColumnRole.MEMBER)
         names = [line.decode().split(self._separator, place + 1)[place].strip() for line in lines]
         return [
             (first_row + row, name) for row, name in enumerate(names) if not row or name != names[row - 1]
@@ -142,5 +118,5 @@ class NumpyScanner:
         if self._table.delimiter != SPACES:
             delimiter = re.escape(self._table.delimiter)
             between, trailing = f" *+{delimiter} *+", f"{delimiter}?"
-        row = between.join(kinds.get(field.role, _WORD) for field in self._fields)
+        row = between.join(kinds.get(role, _WORD) for role in self._roles)
         return re.compile(f" *+({row}) *+{trailing}\r?\n".encode())

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from verifier.results import cells, scanner
-from verifier.results.filling import FilePiece, LineReader, end_row
+from verifier.results.filling import FilePiece, LineReader, append_row
 from verifier.results.inputs import JSON_ENDINGS
-from verifier.results.snapshots import Chunk, Form, MemberLabel, Span
+from verifier.results.snapshot_line import ParsedSnapshot
+from verifier.results.snapshots import Chunk, MemberLabel, Span
 from verifier.results.table_header import Line, Preamble
-from verifier.results.table_line import TableFormat, TableRow
+from verifier.results.table_line import TableFormat
 from verifier.results.table_scanner import NumpyScanner, TableScanner
 
 _LONGEST_PREFIX = 1 << 18  # bytes above the first row that other files are compared with
@@ -22,15 +24,17 @@ class _Padding:
     """Rows of `inf`, held back until it is known whether their member has more rows."""
 
     raw: bytes
-    row: TableRow
+    row: ParsedSnapshot
     lines: list[int] = field(default_factory=list)
 
 
 class TableReader(LineReader):
     other_endings = JSON_ENDINGS
+    # These belong to the file that is being read.
+    _table: TableFormat
     _scanner: TableScanner | NumpyScanner | None = None
     _padding: _Padding | None = None
-    _members: set[MemberLabel | None]  # those that have a row in this file
+    _members: set[MemberLabel | None]  # those that have had a row
 
     def scan_small_files(self, waiting: deque[FilePiece]) -> None:
         if isinstance(self._scanner, TableScanner) and self._scanner.fits_other_files:
@@ -51,9 +55,8 @@ class TableReader(LineReader):
                 if not preamble.is_row(Line(piece.lines + 1, text)):
                     piece.lines, position = piece.lines + 1, line_end + 1
                     continue
-                table = TableFormat(preamble.heading(text), text, self._expected)
-                yield from self._filler.make_room(table.layout)
-                self._filler.chunk_for(table.layout)  # refuses a layout that cannot be checked
+                table = self._table = TableFormat(preamble.heading(text), text, self._expected)
+                yield from self._filler.make_room(table.layout)  # refuses a layout that cannot be checked
                 if self._is_fast and scanner.AVAILABLE:
                     is_known = is_first_block and position <= _LONGEST_PREFIX
                     prefix = buffer.text(0, position) if is_known else None
@@ -62,27 +65,27 @@ class TableReader(LineReader):
                     self._scanner = NumpyScanner(table)
             is_first_block = False
             if table is not None:
-                yield from self._read_rows(piece, table, position, end)
+                yield from self._read_rows(piece, position, end)
             if piece.source.size is None:  # a pipe's next line may be long in coming
                 yield from self._filler.flush()
         if table is None:
             raise preamble.no_rows()
         self._drop_padding(piece)
 
-    def _read_rows(self, piece: FilePiece, table: TableFormat, position: int, end: int) -> Iterator[Chunk]:
+    def _read_rows(self, piece: FilePiece, position: int, end: int) -> Iterator[Chunk]:
         buffer, filler = self._buffer, self._filler
         while position < end:
             if self._scanner is not None and self._padding is None:
-                yield from filler.make_room(table.layout)
+                yield from filler.make_room(self._table.layout)
                 position = self._scan(self._scanner, piece, position, end)
-                if position == end or not filler.has_room(table.layout):
+                if position == end or not filler.has_room(self._table.layout):
                     continue
             line_end = buffer.line_end(position, end)
             raw = buffer.text(position, line_end)
             if self._padding is not None and raw == self._padding.raw:
                 self._padding.lines.append(piece.lines + 1)
             else:
-                yield from self._read_strictly(piece, table, raw, position, end)
+                yield from self._read_strictly(piece, raw, position, end)
             piece.lines, position = piece.lines + 1, line_end + 1
 
     def _add_labels(self, span: Span, labels: list[tuple[int, str]]) -> None:
@@ -91,36 +94,31 @@ class TableReader(LineReader):
             span.add_label(row, member)
             self._members.add(member)
 
-    def _read_strictly(
-        self, piece: FilePiece, table: TableFormat, raw: bytes, start: int, end: int
-    ) -> Iterator[Chunk]:
+    def _read_strictly(self, piece: FilePiece, raw: bytes, start: int, end: int) -> Iterator[Chunk]:
         self.lines_read_strictly += 1
-        row = table.read(cells.decode_line(raw), lambda: self._buffer.text(start, end).split(b"\n"))
+        row = self._table.read(cells.decode_line(raw), lambda: self._buffer.text(start, end).split(b"\n"))
         if row is None:
             return
-        piece.decimal_mark = table.decimal_mark or "."
+        piece.decimal_mark = self._table.decimal_mark or "."
         if self._padding is not None and self._padding.row.member != row.member:
             self._drop_padding(piece)
         has_begun = piece.layout is not None and (row.member is None or row.member in self._members)
-        if row.is_padding and has_begun:
+        if has_begun and row.t == math.inf and set(row.floats or ()) == {math.inf}:
             self._padding = self._padding or _Padding(raw, row)
             self._padding.lines.append(piece.lines + 1)
             return
         held, self._padding = self._padding, None
         if held is not None:
             for line in held.lines:
-                yield from self._append(piece, table, held.row, line)
-        yield from self._append(piece, table, row, piece.lines + 1)
+                yield from self._append(piece, held.row, line)
+        yield from self._append(piece, row, piece.lines + 1)
 
     def _drop_padding(self, piece: FilePiece) -> None:
         if self._padding is not None:
             piece.padding += len(self._padding.lines)
             self._padding = None
 
-    def _append(self, piece: FilePiece, table: TableFormat, row: TableRow, line: int) -> Iterator[Chunk]:
-        yield from self._filler.make_room(table.layout)
-        chunk = self._filler.chunk_for(table.layout)
-        chunk.floats[:, chunk.rows] = row.values
-        chunk.times[chunk.rows] = row.t
-        end_row(chunk, piece, line, Form.FLOATS, row.member)
+    def _append(self, piece: FilePiece, row: ParsedSnapshot, line: int) -> Iterator[Chunk]:
+        chunk = yield from self._filler.make_room(self._table.layout)
+        append_row(chunk, piece, line, row)
         self._members.add(row.member)

@@ -16,7 +16,7 @@ from typing import Annotated, BinaryIO, NamedTuple, TypeAlias
 import numpy as np
 
 from verifier.base.atomic import atomic_file
-from verifier.base.errors import VerifierError
+from verifier.base.errors import VerifierError, errors_in
 from verifier.base.wording import listed
 from verifier.results.snapshot_line import ARRAY_KEYS, RESERVED_KEYS
 from verifier.results.snapshots import MemberLabel
@@ -43,31 +43,23 @@ def check_output(path: str | os.PathLike[str], variables: Sequence[str]) -> str:
     """Return the path's ending. Refuse variables whose names that format uses for itself."""
     ending = os.path.splitext(path)[1].lower()
     taken = {".csv": set(), ".jsonl": {"t", *ARRAY_KEYS, *RESERVED_KEYS}, ".npz": {"time", "member"}}
-    if ending not in taken:
-        raise VerifierError(
-            "the ending names no format", "end it in .csv, .jsonl or .npz", path=os.fspath(path)
-        )
-    if clashes := sorted(taken[ending].intersection(variables)):
-        raise VerifierError(
-            f"{ending} files use {listed(clashes)} themselves", "write .csv", path=os.fspath(path)
-        )
+    with errors_in(os.fspath(path)):
+        if ending not in taken:
+            raise VerifierError("the ending names no format", "end it in .csv, .jsonl or .npz")
+        if clashes := sorted(taken[ending].intersection(variables)):
+            raise VerifierError(f"{ending} files use {listed(clashes)} themselves", "write .csv")
     return ending
 
 
 @contextmanager
 def trajectory_file(path: str | os.PathLike[str], header: Header) -> Iterator[Write]:
-    ending = check_output(path, header.variables)
-    with atomic_file(path) as stream:
-        if ending == ".npz":
-            with _npz(stream, header) as write:
-                yield write
-        elif ending == ".csv":
-            yield _csv(stream, header)
-        else:
-            yield _jsonl(stream, header)
+    writer = {".csv": _csv, ".jsonl": _jsonl, ".npz": _npz}[check_output(path, header.variables)]
+    with atomic_file(path) as stream, writer(stream, header) as write:
+        yield write
 
 
-def _csv(stream: BinaryIO, header: Header) -> Write:
+@contextmanager
+def _csv(stream: BinaryIO, header: Header) -> Iterator[Write]:
     def line(cells: Sequence[object]) -> str:
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerow(cells)
@@ -81,10 +73,11 @@ def _csv(stream: BinaryIO, header: Header) -> Write:
     if header.is_ensemble:
         stream.write(b"member,")
     stream.write(line(["time", *header.variables]).encode())
-    return write
+    yield write
 
 
-def _jsonl(stream: BinaryIO, header: Header) -> Write:
+@contextmanager
+def _jsonl(stream: BinaryIO, header: Header) -> Iterator[Write]:
     def write(trajectory: Trajectory) -> None:
         member = {"member": trajectory.member} if header.is_ensemble else {}
         once: dict[str, object] = {"modelHash": header.model_hash}  # only the first line has these
@@ -95,7 +88,7 @@ def _jsonl(stream: BinaryIO, header: Header) -> Write:
             stream.write(json.dumps(fields).encode() + b"\n")
             once = {}
 
-    return write
+    yield write
 
 
 @contextmanager
@@ -121,10 +114,9 @@ def _npz(stream: BinaryIO, header: Header) -> Iterator[Write]:
             for name, array in axes.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
                     np.lib.format.write_array(entry, array)
+            layout = {"descr": "<f8", "fortran_order": False, "shape": shape}
             for name, spool in spools.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                    np.lib.format.write_array_header_1_0(
-                        entry, {"descr": "<f8", "fortran_order": False, "shape": shape}
-                    )
+                    np.lib.format.write_array_header_1_0(entry, layout)
                     spool.seek(0)
                     shutil.copyfileobj(spool, entry)

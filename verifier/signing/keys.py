@@ -91,14 +91,8 @@ def parse_key_set(data: bytes, name: str = "the key set") -> KeySet:
 
 
 def key_entry(kid: str, public_key: bytes) -> dict[str, str]:
-    return {
-        "kty": "OKP",
-        "crv": "Ed25519",
-        "kid": kid,
-        "use": "sig",
-        "alg": "EdDSA",
-        "x": _to_base64url(public_key),
-    }
+    encoded = _to_base64url(public_key)
+    return {"kty": "OKP", "crv": "Ed25519", "kid": kid, "use": "sig", "alg": "EdDSA", "x": encoded}
 
 
 def _flaw(entry: dict[str, Any]) -> str | None:

@@ -33,7 +33,7 @@ static PyObject *misfit(void) {
     return NULL;
 }
 
-/* Runs `job` in the setting that Scanner._setting builds. */
+/* Runs `job` in the setting that CompiledScanner._setting builds. */
 static PyObject *in_setting(PyObject *setting, PyObject *(*job)(Scan *, PyObject *), PyObject *argument) {
     Py_buffer views[BUFFER_COUNT];
     long long row, width, required;
