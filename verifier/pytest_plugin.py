@@ -33,11 +33,9 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
         return None
     if not _FILE_NAMES.fullmatch(file_path.name) and not _is_on_command_line(file_path, parent.config):
         return None
-    from verifier.base.text import decode
-
-    # The file is not parsed here, because a gate file with a syntax error must fail, not vanish.
-    # For the same reason, stray characters outside ASCII are ignored.
-    text = decode(file_path.read_bytes(), errors="replace").encode("ascii", "ignore")
+    # The file is not parsed or even decoded here, because a gate file that is damaged must fail, not vanish.
+    # Without NULs and bytes outside ASCII, the marks are found in UTF-16 too, and in a mix of encodings.
+    text = re.sub(rb"[\x00\x80-\xff]", b"", file_path.read_bytes())
     is_ours = all(re.search(mark, text, re.MULTILINE) for mark in _MARKS)
     return GateFile.from_parent(parent, path=file_path) if is_ours else None
 

@@ -2,12 +2,14 @@
 
 import sys
 from importlib import metadata
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from samples import python, results, write
 
 from verifier.base.extras import install_command
+from verifier.pytest_plugin import pytest_collect_file
 from verifier_configs.gates import __main__ as shipped_gates
 
 
@@ -69,3 +71,11 @@ def test_the_shipped_gates_name_the_extra_that_they_lack(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "cantera", None)
     assert shipped_gates.main([]) == 1
     assert install_command("cantera") in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("first", "then"), [("utf-8", "utf-16"), ("utf-16", "utf-8"), ("utf-16", "utf-16")])
+def test_pytest_does_not_pass_over_gates_that_were_appended_in_another_encoding(request, first, then):
+    """PowerShell's `>>` writes UTF-16, whatever the file holds."""
+    gate = '\n[[gate]]\nname = "a"\nresults = "run.csv"\n'
+    path = Path(write("gates.toml", "# our gates\n".encode(first) + gate.encode(then)))
+    assert pytest_collect_file(path.resolve(), request.session) is not None

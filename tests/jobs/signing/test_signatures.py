@@ -343,3 +343,10 @@ def test_a_bundle_that_no_run_could_use_is_not_ok(cli, checks, code):
 def test_a_bare_scheme_is_told_the_shape_that_it_needs(cli):
     done = verify(cli, signed(canonicalization=SCHEME))
     assert (done.code, 'not {"scheme": ' in done.err) == (4, True)
+
+
+def test_a_key_that_was_appended_in_utf_16_is_not_replaced(cli):
+    before = b"the lab's key\n" + pem(KEY).decode().encode("utf-16")
+    key, out = write("key.pem", pem(KEY)), write("keys.txt", before)
+    done = cli("sign", saved(document()), "--key", key, "--kid", "lab", "--out", out)
+    assert (done.code, Path(out).read_bytes()) == (1, before)

@@ -18,13 +18,7 @@ from verifier.base.wording import quoted
 from verifier.checks.bundle import parse_bundle, read_bundle
 from verifier.checks.options import assemble, normalise
 from verifier.checks.spec import Bundle, Invariant
-from verifier.signing.keys import (
-    KeySet,
-    holds_private_key,
-    key_entry,
-    load_key_set,
-    read_key_file,
-)
+from verifier.signing.keys import KeySet, holds_private_key, key_entry, load_key_set, read_key_file
 from verifier.signing.signature import sign_bundle
 from verifier.signing.trust import ANY_BUNDLE, SigMode, Trust
 
@@ -118,14 +112,12 @@ def read_trusted_bundle(checks: PathLike, trust: Trust) -> tuple[Bundle, dict[st
 
 def _refuse_unusable(bundle: Bundle) -> None:
     """Refuses what no run could use. `--baseline initial` may still stand in for a baseline not stated."""
-    checks = tuple(
-        replace(check, baseline="initial")
-        if isinstance(check, Invariant) and check.baseline_assumed
-        else check
-        for check in bundle.checks
-    )
-    if not checks:
+    if not bundle.checks:
         raise VerifierError("the bundle has no checks", "add one")
+    checks = tuple(
+        replace(one, baseline="initial") if isinstance(one, Invariant) and one.baseline_assumed else one
+        for one in bundle.checks
+    )
     assemble(replace(bundle, checks=checks), normalise({}))
 
 
@@ -145,15 +137,13 @@ def _write_private(path: str, data: bytes) -> None:
             stream.flush()
             os.fsync(stream.fileno())
     except FileExistsError:
-        raise VerifierError(
-            "it exists, and a key never replaces a file", "name a new one", path=path
-        ) from None
+        cause = "it exists, and a key never replaces a file"
+        raise VerifierError(cause, "name a new one", path=path) from None
     except OSError as problem:
         if created:
             os.unlink(path)
-        raise VerifierError(
-            f"cannot write it: {problem.strerror}", "check the folder and its permissions", path=path
-        ) from None
+        cause = f"cannot write it: {problem.strerror}"
+        raise VerifierError(cause, "check the folder and its permissions", path=path) from None
 
 
 def _private_key(path: str) -> Ed25519PrivateKey:
@@ -170,14 +160,13 @@ def _private_key(path: str) -> Ed25519PrivateKey:
         remedy = "decrypt it on the way in: --key <(openssl pkey -in KEY)"
         raise VerifierError("the key is encrypted", remedy, path=path) from None
     if not isinstance(key, Ed25519PrivateKey):
-        raise VerifierError(
-            "this is not an Ed25519 private key in PEM", "make one with `verifier keygen`", path=path
-        )
+        remedy = "make one with `verifier keygen`"
+        raise VerifierError("this is not an Ed25519 private key in PEM", remedy, path=path)
     return key
 
 
 def _refuse_to_replace_keys(out: str) -> None:
     if os.path.isfile(out):
-        text = decode(read_key_file(out), "replace")
+        text = decode(read_key_file(out), "replace").replace("\0", "")  # UTF-16 may have been appended
         if holds_private_key(text) or re.search(r'"kty"\s*:', text):
             raise VerifierError("--out would overwrite this key or key set", "name another file", path=out)
