@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from samples import results
 
-from verifier.jobs.demo.api import DemoEnsemble
+from verifier.jobs.demo.api import Demo
 
 
 @pytest.mark.slow
@@ -24,12 +24,13 @@ def test_demo_finds_exactly_its_faults_and_shows_a_command_that_works(cli):
     files = cli(*shlex.split(shown)[2:], "--json").report["files"]
     assert [Path(file["path"]).name for file in files if file["verdict"] != "pass"] == ["run_077.csv"]
 
-    ensemble = DemoEnsemble(Path("my demo"), "numpy")
-    good, bad = Path(ensemble.path_of(0)), Path(ensemble.path_of(137))
+    demo = Demo("my demo")
+    good, bad = Path(demo.path_of(0)), Path(demo.path_of(137))
     swapped = good.read_text(), bad.read_text()
     bad.write_text(swapped[0])
     good.write_text(swapped[1])
-    assert [mistake.split()[0] for mistake in ensemble.mistakes(ensemble.check())] == ["missed", "did"]
+    step = demo.batch_step()
+    assert [mistake.split()[0] for mistake in step.mistakes(step.run())] == ["missed", "did"]
 
 
 def test_demo_leaves_other_results_alone(cli):
