@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tomllib
 
-from verifier.base.errors import VerifierError, read_bytes
+from verifier.base.errors import VerifierError, errors_in, read_bytes
 from verifier.base.text import decode
 from verifier.base.wording import quoted
 from verifier.cli import COMMANDS
@@ -28,11 +28,10 @@ _SHARED_FLAGS = (
 def default_arguments(path: str, command: str, flags: set[str], given: set[str]) -> list[str]:
     """The file's settings for `command` as arguments, less those in `given`."""
     try:
-        document = tomllib.loads(decode(read_bytes(path)))
+        with errors_in(path):
+            document = tomllib.loads(decode(read_bytes(path)))
     except (tomllib.TOMLDecodeError, RecursionError) as problem:
         raise VerifierError(f"invalid TOML: {problem}", "correct it", path=path) from None
-    except VerifierError as error:
-        raise error.at(path) from None
     settings = {}
     for key, value in document.items():
         if _flag(key) in _SHARED_FLAGS:

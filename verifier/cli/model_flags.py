@@ -104,10 +104,8 @@ def _times(options: argparse.Namespace) -> Floats:
             raise VerifierError("the output times are defined twice", remedy)
         times = read_times(options.times)
         if times[0] and options.t_start is None:
-            first = exact(float(times[0]))
-            options.notes.append(
-                f"the initial values hold at the first time, {first}; --t-start changes that"
-            )
+            note = f"the initial values hold at the first time, {exact(float(times[0]))}"
+            options.notes.append(f"{note}; --t-start changes that")
         return times
     if options.t_end is None or options.points is None:
         raise VerifierError("the output times are not fully defined", remedy)
@@ -115,5 +113,4 @@ def _times(options: argparse.Namespace) -> Floats:
     if not (0 < options.t_end - start < math.inf and 2 <= options.points <= _MOST_POINTS):
         remedy = "give a --t-end after the start, and 2 or more --points"
         raise VerifierError("the output times are unusable", remedy)
-    grid: Floats = np.linspace(start, options.t_end, options.points)
-    return grid
+    return np.linspace(start, float(options.t_end), int(options.points))

@@ -5,20 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from typing import Protocol
 
 _LONGEST_LABEL = 8
 
 
-class ChartAxis(Protocol):
-    ticks: list[tuple[float, str]]  # the place and the label of each
-    remark: str  # follows the axis's title
-
-    def place(self, value: float) -> float: ...
-
-
 class Linear:
     """A linear axis. It computes in decimals, so ticks are round and spans cannot overflow or underflow."""
+
+    ticks: list[tuple[float, str]]  # the place and the label of each
+    remark = ""  # follows the axis's title
 
     def __init__(self, values: Iterable[float], padding: str = "0") -> None:
         finite = [value for value in values if math.isfinite(value)] or [0.0]
@@ -33,7 +28,7 @@ class Linear:
         marks = [step * count for count in range(math.ceil(low / step), math.floor(high / step) + 1)]
         # Values that differ only in late digits are labelled by their distance from the first.
         crowded = self._span * 1000 < abs(low) and any(len(label(mark)) > _LONGEST_LABEL for mark in marks)
-        offset, self.remark = Decimal(0), ""
+        offset = Decimal(0)
         if crowded and marks[0]:
             offset = marks[0]
             self.remark = f" (add {label(offset)})"
@@ -65,6 +60,9 @@ class Logarithmic:
         if value > 0:
             return min(1.0, max(0.0, (math.log10(value) - self._low) / self._span))
         return 0.0
+
+
+ChartAxis = Linear | Logarithmic
 
 
 def time_axis(times: Sequence[float]) -> ChartAxis:

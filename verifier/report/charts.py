@@ -83,24 +83,21 @@ class _Plot:
         self._path("gap", "".join(dict.fromkeys(places)))
 
     def svg(self, height: int, title: str, x_title: str = "") -> Markup:
-        grid = "".join(
-            f'<line class="grid" x1="{place:.2%}" x2="{place:.2%}" y2="100%"/>' for place, _ in self._x.ticks
-        )
-        curves = (
-            f'<svg viewBox="0 0 {_UNITS} {_UNITS}" preserveAspectRatio="none" overflow="visible">'
-            f"{''.join(self._paths)}</svg>"
-        )
+        body = ""
+        for place, _ in self._x.ticks:
+            body += f'<line class="grid" x1="{place:.2%}" x2="{place:.2%}" y2="100%"/>'
+        body += f'<svg viewBox="0 0 {_UNITS} {_UNITS}" preserveAspectRatio="none" overflow="visible">'
+        body += f"{''.join(self._paths)}</svg>"
         x_labels = ""
         if x_title:
             marks = [(place, name, "") for place, name in self._x.ticks]
             x_labels = _x_labels(marks, x_title + self._x.remark)
-        return _frame(height, title + self._y.remark, self._y.ticks, grid + curves, x_labels)
+        return _frame(height, title + self._y.remark, self._y.ticks, body, x_labels)
 
     def _coordinates(self, points: Iterable[tuple[float, float]]) -> str:
         """Of consecutive points at one height, only the ends and the rightmost are kept."""
-        places = [
-            (round(_UNITS * self._x.place(t)), round(_UNITS * (1 - self._y.place(y)))) for t, y in points
-        ]
+        across, up = self._x.place, self._y.place
+        places = [(round(_UNITS * across(t)), round(_UNITS * (1 - up(y)))) for t, y in points]
         levels = [list(level) for _, level in groupby(places, key=lambda place: place[1])]
         ends = (place for level in levels for place in dict.fromkeys([level[0], max(level), level[-1]]))
         return " ".join(f"{x} {y}" for x, y in ends)
@@ -125,11 +122,8 @@ def trace_figures(report: ReportData) -> Iterator[tuple[Trace, str, Markup, list
 
 def _trace_plots(trace: Trace) -> tuple[Markup, list[_LegendKey]]:
     """Draws the run over its reference and the band, and below them the residual against the limit."""
-    points = [
-        _TracePoint(*map(float, values))
-        for values in zip(trace.times, trace.run, trace.reference, trace.limit, strict=True)
-        if math.isfinite(values[0])
-    ]
+    rows = zip(trace.times, trace.run, trace.reference, trace.limit, strict=True)
+    points = [_TracePoint(*map(float, row)) for row in rows if math.isfinite(row[0])]
     x = time_axis([one.t for one in points])
     points = _thin_out(points, x)
     banded = any(one.limit > 0 for one in points)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from verifier.base.errors import place
 from verifier.base.wording import counted, exact, listed
+from verifier.report.json_report import json_pieces
 from verifier.report.model import Report
 from verifier.report.text import TextLine, finding_line, note_lines
 
@@ -72,9 +73,9 @@ class DivergenceReport(Report):
     _details: tuple[str, str] = ("", "")  # how each tier runs
     _closeness: str = ""  # the tolerance of the comparison, in words
 
-    def _extra_json(self) -> dict[str, object]:
+    def _json_pieces(self) -> Iterator[str]:
         tiers = [{"name": name, "runs": how} for name, how in zip(self.tiers, self._details, strict=True)]
-        return {"divergence": self.divergence, "tiers": tiers, "variables": len(self.variables)}
+        return json_pieces(self, divergence=self.divergence, tiers=tiers, variables=len(self.variables))
 
     def _paragraphs(self) -> list[list[TextLine]]:
         [file] = self.files
@@ -86,9 +87,8 @@ class DivergenceReport(Report):
         for finding in file.findings:
             if finding.severity == "inconclusive":
                 problems += [finding_line(finding, finding.message), TextLine(f"  {finding.detail}")]
-        tiers = [
-            TextLine(f"{name}: {how}", "dim") for name, how in zip(self.tiers, self._details, strict=True)
-        ]
+        sides = zip(self.tiers, self._details, strict=True)
+        tiers = [TextLine(f"{name}: {how}", "dim") for name, how in sides]
         extent = f"compared {counted(len(self.variables), 'variable')} at {counted(file.snapshots, 'state')}"
         verdict = TextLine(self.verdict.upper(), self.verdict, rest=f": {extent}, {self._closeness}")
         return [problems, [*note_lines(self.notes), *tiers, verdict]]

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from operator import attrgetter
 
 from verifier.base.findings import Finding
 from verifier.base.verdict import ExitCode, Verdict, overall
 from verifier.base.wording import counted, exact, printable
-from verifier.report.junit import JUnitCase
+from verifier.report.json_report import json_pieces
+from verifier.report.junit import JUnitCase, write_junit
 from verifier.report.model import Report
-from verifier.report.page import PageContent
+from verifier.report.page import write_page
 from verifier.report.parts import FileReport
 from verifier.report.phrases import files_outcome, share_text
 from verifier.report.text import TextLine, backend_line, finding_line, note_lines
@@ -76,26 +79,22 @@ class GatesReport(Report):
         closing = note_lines(self.notes)
         if self.backend != "numpy":
             closing.append(backend_line(self))
-        yield blank_sentinels(
-            [*closing, TextLine(f"{self.verdict.upper()}: {self._outcome()}", self.verdict)]
-        )
+        closing.append(TextLine(f"{self.verdict.upper()}: {self._outcome()}", self.verdict))
+        yield blank_sentinels(closing)
 
-    def _extra_json(self) -> dict[str, object]:
-        return {"gates": [_gate_keys(gate) for gate in self.gates]}
+    def _json_pieces(self) -> Iterator[str]:
+        return json_pieces(self, gates=[_gate_keys(gate) for gate in self.gates])
 
-    def _junit_cases(self) -> Iterator[JUnitCase]:
-        for gate in self.gates:
-            lines = [line.text for line in (*_gate_lines(gate), *_sentinel_lines(gate))]
-            yield JUnitCase(
-                gate.name, gate.verdict, lines, gate.findings, attrgetter("message"), seconds=gate.seconds
-            )
+    def write_junit(self, path: str | os.PathLike[str]) -> None:
+        write_junit(self, map(_junit_case, self.gates), path)
 
-    def _page_content(self) -> PageContent:
+    def write_html(self, path: str | os.PathLike[str]) -> None:
         passes_last = sorted(self.gates, key=bool)
         gates = [(gate, _facts(gate), _overlay_words(gate), _quantity_rows(gate)) for gate in passes_last]
         measured = sum(one.value is not None for gate in self.gates for one in gate.quantities)
-        counts = {"Quantities checked": measured}
-        return PageContent("gates.html", self._outcome(), counts, values={"gates": gates, "heads": _HEADS})
+        counts = {"Quantities checked": f"{measured:,}"}
+        outcome = self._outcome()
+        write_page(path, "gates.html", self, outcome=outcome, counts=counts, gates=gates, heads=_HEADS)
 
     def _outcome(self) -> str:
         return f"{counted(len(self.gates), 'gate')}, {files_outcome(self)}"
@@ -140,9 +139,7 @@ def gates_report(
 
 
 def _blank_quoted_sentinels(gate: GateResult, sentinels: Sequence[str]) -> GateResult:
-    def blank(text: str) -> str:
-        return without_sentinels(text, sentinels)
-
+    blank = partial(without_sentinels, sentinels=sentinels)
     findings = (replace(one, message=blank(one.message), detail=blank(one.detail)) for one in gate.findings)
     runtimes = {name: blank(version) for name, version in gate.runtimes.items()}
     return replace(gate, findings=tuple(findings), notes=tuple(map(blank, gate.notes)), runtimes=runtimes)
@@ -166,6 +163,11 @@ def _gate_keys(gate: GateResult) -> dict[str, object]:
     if gate.overlay is not None:
         keys["overlay"] = {"verdict": gate.overlay.verdict, "checks": gate.overlay.checks}
     return keys
+
+
+def _junit_case(gate: GateResult) -> JUnitCase:
+    lines = [line.text for line in (*_gate_lines(gate), *_sentinel_lines(gate))]
+    return JUnitCase(gate.name, gate.verdict, lines, gate.findings, attrgetter("message"), gate.seconds)
 
 
 def _gate_lines(gate: GateResult) -> Iterator[TextLine]:

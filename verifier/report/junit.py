@@ -12,7 +12,7 @@ from verifier.base.errors import VerifierError
 from verifier.base.findings import Finding
 from verifier.base.verdict import Verdict
 from verifier.base.wording import printable
-from verifier.report.parts import FileReport, ReportData
+from verifier.report.parts import ReportData, error_report
 from verifier.report.phrases import cause_of, located
 
 _MOST_MEMBERS = 1000
@@ -72,8 +72,5 @@ def file_cases(report: ReportData) -> Iterator[JUnitCase]:
 
 def write_junit_error(error: VerifierError, path: str | os.PathLike[str]) -> None:
     """Replaces an earlier run's report, which CI would otherwise show as this run's."""
-    # The case fails or errs by the file's exit code, and only this finding's kind and message are written.
-    finding = Finding(kind="error", severity="error", name="input", message=error.message, line=error.line)
-    file = FileReport(error.path or "verifier", error.exit_code, findings=(finding,))
-    report = ReportData(files=(file,), checks=(), backend="none", backend_reason="nothing was checked")
+    report = error_report(error)
     write_junit(report, file_cases(report), path)

@@ -6,14 +6,10 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from verifier.report import json_report, text
 from verifier.report.parts import ReportData
-
-if TYPE_CHECKING:
-    from verifier.report.junit import JUnitCase
-    from verifier.report.page import PageContent
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)  # it adds no fields
@@ -34,36 +30,23 @@ class Report(ReportData):
         parsed: dict[str, Any] = json.loads(self.to_json())
         return parsed
 
-    def write_junit(self, path: str | os.PathLike[str]) -> None:
-        from verifier.report.junit import write_junit
-
-        write_junit(self, self._junit_cases(), path)
-
-    def write_html(self, path: str | os.PathLike[str]) -> None:
-        from verifier.report.page import write_html
-
-        write_html(self, self._page_content(), path)
-
     def _text(self, colour: bool) -> str:
         return text.render(self._paragraphs(), colour=colour)
 
-    def _json_pieces(self) -> Iterator[str]:
-        return json_report.json_pieces(self, **self._extra_json())
-
-    # Another kind of report overrides these four hooks, which say what goes into each format.
+    # Another kind of report overrides these four methods, which say what goes into each format.
 
     def _paragraphs(self) -> Iterable[Iterable[text.TextLine]]:
         return text.results_paragraphs(self)
 
-    def _extra_json(self) -> dict[str, object]:
-        return {}
+    def _json_pieces(self) -> Iterator[str]:
+        return json_report.json_pieces(self)
 
-    def _junit_cases(self) -> Iterable[JUnitCase]:
-        from verifier.report.junit import file_cases
+    def write_junit(self, path: str | os.PathLike[str]) -> None:
+        from verifier.report.junit import file_cases, write_junit
 
-        return file_cases(self)
+        write_junit(self, file_cases(self), path)
 
-    def _page_content(self) -> PageContent:
-        from verifier.report.results_page import results_content
+    def write_html(self, path: str | os.PathLike[str]) -> None:
+        from verifier.report.results_page import write_results_page
 
-        return results_content(self)
+        write_results_page(self, path)

@@ -2,49 +2,33 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from verifier.base.atomic import atomic_file
+from verifier.base.atomic import PathLike, atomic_file
 from verifier.base.errors import VerifierError
 from verifier.base.wording import counted
-from verifier.report.parts import ReportData
+from verifier.report.parts import ReportData, error_report
 from verifier.report.phrases import share_text, shortened, solver_text
 
 if TYPE_CHECKING:
     import jinja2
 
 
-class PageContent(NamedTuple):
-    """What one kind of report puts on the page."""
-
-    template: str  # a file in templates/ that extends page.html
-    outcome: str  # follows the verdict in the headline
-    counts: Mapping[str, int]  # shown beside the headline
-    values: Mapping[str, object]  # whatever else the template reads
-
-
-def write_html(report: ReportData, content: PageContent, path: str | os.PathLike[str]) -> None:
-    _write_page(content, path, verdict=report.verdict, report=report, provenance=_provenance(report))
-
-
-def write_html_error(error: VerifierError, path: str | os.PathLike[str]) -> None:
-    """Replaces an earlier run's page, which would otherwise pass for this run's."""
-    verdict = error.exit_code.verdict
-    outcome = "there is no verdict on the results"
-    if verdict == "fail":
-        outcome = "the results were not checked"
-    _write_page(PageContent("error.html", outcome, counts={}, values={"error": error}), path, verdict=verdict)
-
-
-def _write_page(content: PageContent, path: str | os.PathLike[str], **frame: object) -> None:
-    counts = {name: f"{count:,}" for name, count in content.counts.items()}
-    template = _templates().get_template(content.template)
-    page = template.render(content.values, outcome=content.outcome, counts=counts, **frame)
+def write_page(path: PathLike, template: str, report: ReportData, **values: object) -> None:
+    """Every page is written here. `template` extends templates/page.html, which names the values it needs."""
+    page = _templates().get_template(template).render(values, report=report)
     with atomic_file(path) as stream:
         stream.write(page.encode())
+
+
+def write_html_error(error: VerifierError, path: PathLike) -> None:
+    """Replaces an earlier run's page, which would otherwise pass for this run's."""
+    outcome = "there is no verdict on the results"
+    if error.exit_code.verdict == "fail":
+        outcome = "the results were not checked"
+    write_page(path, "error.html", error_report(error), outcome=outcome, counts={}, error=error)
 
 
 @cache
@@ -62,7 +46,7 @@ def _templates() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     templates.filters.update(counted=counted, share_text=share_text, shortened=shortened)
-    templates.globals.update(trace_figures=trace_figures)
+    templates.globals.update(trace_figures=trace_figures, provenance=_provenance)
     return templates
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from verifier.base.errors import VerifierError
 from verifier.base.findings import Finding, Point, SolverReport
 from verifier.base.verdict import ExitCode, Verdict, overall
 from verifier.report.margins import Margins
@@ -148,3 +149,10 @@ class ReportData:
 
     def __bool__(self) -> bool:
         return self.verdict is Verdict.PASS
+
+
+def error_report(error: VerifierError) -> ReportData:
+    """Stands for a run that could not start. Its verdict is the error's."""
+    finding = Finding(kind="error", severity="error", name="input", message=error.message, line=error.line)
+    file = FileReport(error.path or "verifier", error.exit_code, findings=(finding,))
+    return ReportData(files=(file,), checks=(), backend="none", backend_reason="nothing was checked")

@@ -52,7 +52,8 @@ class Reporter:
         for number, tally in found.checks.items():
             check = self._checks.checks[number]
             if number in rounded and tally.first is not None:
-                failing[tally.first.line, number] = self._too_few_digits(number, tally, rounded[number])
+                miss = self.finding(number, tally.first, tally)
+                failing[tally.first.line, number] = _too_few_digits(miss, rounded[number])
                 tally = replace(tally, failures=0, first=None)
             self._totals[number].absorb(tally)
             if tally.worst is None:
@@ -106,19 +107,13 @@ class Reporter:
             first=self._point(check, tally.first),
             worst=self._point(check, tally.worst) if has_worst else None,
         )
-        if not isinstance(check, Invariant):
-            return report
-        report = replace(
-            report, rtol=check.tolerance.rtol, atol=check.tolerance.atol, baseline=check.baseline
-        )
-        if not tally.snapshots:
-            return report
-        return replace(
-            report,
-            max_abs_drift=tally.max_abs_drift,
-            max_rel_drift=tally.max_rel_drift,
-            share_of_limit=tally.badness[0],
-        )
+        if isinstance(check, Invariant):
+            tolerance = check.tolerance
+            report = replace(report, rtol=tolerance.rtol, atol=tolerance.atol, baseline=check.baseline)
+            if tally.snapshots:
+                report = replace(report, max_abs_drift=tally.max_abs_drift, max_rel_drift=tally.max_rel_drift)
+                report = replace(report, share_of_limit=tally.badness[0])
+        return report
 
     def finding(self, number: int, first: Sample, tally: Tally = _NO_TALLY) -> Finding:
         check = self._checks.checks[number]
@@ -139,12 +134,6 @@ class Reporter:
             failures=tally.failures,
             worst=self._point(check, tally.worst),
         )
-
-    def _too_few_digits(self, number: int, tally: Tally, advice: str) -> Finding:
-        assert tally.first is not None
-        miss = self.finding(number, tally.first, tally)
-        message = f"{miss.message}; {advice}"
-        return replace(miss, kind="too_few_digits", severity="inconclusive", message=message)
 
     def _point(self, check: Check, sample: Sample | None) -> Point | None:
         if sample is None:
@@ -184,6 +173,10 @@ class Reporter:
         if self._checks.bitwise:
             detail += f", {ulps_between(sample.total, sample.baseline):,} ULPs apart"
         return detail
+
+
+def _too_few_digits(miss: Finding, advice: str) -> Finding:
+    return replace(miss, kind="too_few_digits", severity="inconclusive", message=f"{miss.message}; {advice}")
 
 
 def _exit_code(error: VerifierError | None, failed: bool, in_doubt: bool) -> ExitCode:
@@ -239,9 +232,8 @@ def _message(check: Check, sample: Sample) -> str:
 
 def _advice(check: Invariant, sample: Sample) -> str:
     if check.baseline_assumed and math.isfinite(sample.value):
-        return (
-            "; the bundle gives no baseline, so 0 is expected: to keep the first sum, pass --baseline initial"
-        )
+        remedy = "to keep the first sum, pass --baseline initial"
+        return f"; the bundle gives no baseline, so 0 is expected: {remedy}"
     if sample.baseline == 0 and check.tolerance.rtol and not check.tolerance.atol:
         return "; a sum that starts at 0 has no relative limit: give --atol"
     return ""

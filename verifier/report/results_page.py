@@ -7,13 +7,14 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from verifier.base.atomic import PathLike
 from verifier.base.errors import place
 from verifier.base.findings import Finding
 from verifier.base.wording import counted, listed
 from verifier.report import phrases
 from verifier.report.charts import histogram
 from verifier.report.margins import FIRST_BIN_OVER, Margins
-from verifier.report.page import PageContent
+from verifier.report.page import write_page
 from verifier.report.parts import CheckReport, FileReport, MemberReport, ReportData
 from verifier.report.phrases import shortened
 
@@ -24,21 +25,21 @@ _MOST_CHECKS = 50
 _SEVERITIES = ("fail", "error", "inconclusive", "warning")
 _NAMES_AND_NUMBERS = re.compile(r'"[^"]*"|[-+]?\d[\d.,e+-]*')  # messages that differ only in these are alike
 
-_OwnedFinding = tuple[FileReport | MemberReport, Finding]
-
 
 class _Cell(NamedTuple):
     text: str = ""
     note: str = ""  # in small print below the text
 
 
-def results_content(report: ReportData) -> PageContent:
-    sections = {
+def write_results_page(report: ReportData, path: PathLike) -> None:
+    values = {
+        "outcome": _outcome(report),
+        "counts": {name: f"{count:,}" for name, count in _counts(report).items()},
         "failures": list(_failure_groups(report)),
         "margins": _margins(report),
         "checks": _checks_table(report.checks),
     }
-    return PageContent("results.html", _outcome(report), _counts(report), sections)
+    write_page(path, "results.html", report, **values)
 
 
 def _outcome(report: ReportData) -> str:
@@ -69,7 +70,7 @@ def _counts(report: ReportData) -> dict[str, int]:
 
 def _failure_groups(report: ReportData) -> Iterator[tuple[list[tuple[Finding, _Cell, str]], str]]:
     """The rows of each group of like findings, and a sentence on those that are left out."""
-    groups: dict[tuple[str, ...], list[_OwnedFinding]] = {}
+    groups: dict[tuple[str, ...], list[tuple[FileReport | MemberReport, Finding]]] = {}
     for owner, finding in _findings(report):
         subject = finding.check or _NAMES_AND_NUMBERS.sub("", finding.message)
         groups.setdefault((finding.severity, finding.kind, subject), []).append((owner, finding))
@@ -86,7 +87,7 @@ def _failure_groups(report: ReportData) -> Iterator[tuple[list[tuple[Finding, _C
         yield [], f"{findings} of {counted(len(hidden), 'other kind')}; --json lists them"
 
 
-def _findings(report: ReportData) -> Iterator[_OwnedFinding]:
+def _findings(report: ReportData) -> Iterator[tuple[FileReport | MemberReport, Finding]]:
     for member in report.members:
         if member.findings:
             yield member, phrases.cause_of(member.verdict, member.findings)

@@ -149,13 +149,10 @@ class _FileReports:
 
     def add(self, group: int, outcome: FileOutcome, rounded: dict[int, str]) -> FileReport:
         path, error = self._sources[outcome.index].path, outcome.error
-        report = self.reporters[group].file(
-            path, outcome.tally, error, outcome.stopped_at is not None, rounded
-        )
-        if error is not None and error.exit_code != ExitCode.ERROR:
-            untrusted = Finding(
-                "signature", "fail", "checks", error.message
-            )  # its checks.json did not verify
+        stopped = outcome.stopped_at is not None
+        report = self.reporters[group].file(path, outcome.tally, error, stopped, rounded)
+        if error is not None and error.exit_code != ExitCode.ERROR:  # its checks.json did not verify
+            untrusted = Finding("signature", "fail", "checks", error.message)
             report = FileReport(path, error.exit_code, findings=(untrusted,))
         self._reports[outcome.index] = report
         if outcome.layout is not None and (group, outcome.layout) != self._latest:  # spares hashing it
@@ -220,10 +217,8 @@ def _resumed(
     finished = runner.finished(("batch", checker.checks, checker.options.time_name, backend), stamps)
     for number, [name] in reversed(finished.records.items()):
         outcome, rounded = finished.load(number)
-        if (
-            checker.options.fail_fast and outcome.tally.failed_members
-        ):  # to be checked up to its first failure
-            finished.names.remove(name)
+        if checker.options.fail_fast and outcome.tally.failed_members:
+            finished.names.remove(name)  # it must be checked again, up to its first failure
             continue
         runner.resumed += 1
         advance(sources[index_of[name]].size or 0)

@@ -53,9 +53,8 @@ def check_arrays(
     trust = trust_of(options)
     check_set = assemble(None if checks is None else load_bundle(checks, trust), options)
     if check_set.bundle.needed_hashes:
-        raise VerifierError(
-            "arrays do not name the model and the checks that they were made under", "use signed-soft"
-        )
+        cause = "arrays do not name the model and the checks that they were made under"
+        raise VerifierError(cause, "use signed-soft")
     named = {"conc": conc, "counts": counts}
     given = {name: _numbers(array, name) for name, array in named.items() if array is not None}
     chosen = backend_for_values(backend, sum(array.size for array in given.values()), check_set, threads)
@@ -63,10 +62,8 @@ def check_arrays(
         arrays, member_times = _shaped(given, np.asarray(_numbers(times, "times")), chosen)
     members, length, width = next(iter(arrays.values())).shape
     if check_set.order is not None and width != len(check_set.order):
-        raise VerifierError(
-            f"the arrays have {width} species, but the order is {listed(check_set.order)}",
-            "put species on the last axis, and name them with species=",
-        )
+        cause = f"the arrays have {width} species, but the order is {listed(check_set.order)}"
+        raise VerifierError(cause, "put species on the last axis, and name them with species=")
     ensemble = Ensemble(member_times, arrays, BoundChecks(check_set, Layout(width)), chosen)
     found = FileTally(members * length, members)
     rows = rows_per_chunk(chosen, width, chunk_rows)
@@ -126,10 +123,8 @@ def _shaped(
     shapes = {array.shape for array in given.values()}
     if len(shapes) != 1 or len(shape := next(iter(shapes))) not in (2, 3) or 0 in shape:
         found = ", ".join(f"{name} is {array.shape}" for name, array in given.items())
-        raise VerifierError(
-            found or "there are no values",
-            "give conc, counts or both as (times, species) or (members, times, species)",
-        )
+        remedy = "give conc, counts or both as (times, species) or (members, times, species)"
+        raise VerifierError(found or "there are no values", remedy)
     if times.shape not in (shape[-2:-1], shape[:-1]):
         raise VerifierError(f"times is {times.shape} for values of {shape}", "give a time for each snapshot")
     kept = {name: backend.keep(array) for name, array in given.items()}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from functools import cache, partial
 from typing import TYPE_CHECKING, TypeAlias
 
 from verifier.base.errors import VerifierError, errors_in, place
@@ -20,48 +21,34 @@ from verifier.checks.options import (
 from verifier.checks.spec import Bundle, CheckSet
 from verifier.results.inputs import InputFile
 from verifier.results.snapshots import Layout
-from verifier.signing.trust import ANY_BUNDLE, Trust
-
-FILE_NAME = "checks.json"
-
-
-class BundleFinder:
-    """Looks in the results' folder and its parent, on up to the parent of a folder argument, then here."""
-
-    def __init__(self, trust: Trust = ANY_BUNDLE) -> None:
-        self._trust = trust
-        self._by_folder: dict[tuple[str, str | None], Bundle | VerifierError | None] = {}
-        self._by_path: dict[str, Bundle | VerifierError] = {}
-
-    def beside(self, results: str, root: str | None) -> Bundle | VerifierError | None:
-        key = os.path.dirname(results), root
-        if key not in self._by_folder:
-            self._by_folder[key] = self._search(*key)
-        return self._by_folder[key]
-
-    def _search(self, folder: str, root: str | None) -> Bundle | VerifierError | None:
-        places = [folder]
-        while root is not None and len(places[-1]) > len(root):
-            places.append(os.path.dirname(places[-1]))
-        for candidate in (*places, os.path.join(places[-1], os.pardir), ""):
-            path = os.path.join(candidate, FILE_NAME)
-            if not os.path.lexists(path):
-                continue
-            if os.path.realpath(short := os.path.normpath(path)) == os.path.realpath(path):  # no link between
-                path = short
-            if path not in self._by_path:
-                try:
-                    self._by_path[path] = load_bundle(path, self._trust)
-                except VerifierError as error:
-                    self._by_path[path] = error
-            return self._by_path[path]
-        return None
-
+from verifier.signing.trust import Trust
 
 if TYPE_CHECKING:
     from verifier.models.loading import ModelSource
 
 Group: TypeAlias = tuple[CheckSet, dict[int, InputFile]]
+
+
+def _nearest_bundle(folder: str, root: str | None) -> str | None:
+    """Looks in the results' folder and its parent, on up to the parent of a folder argument, then here."""
+    places = [folder]
+    while root is not None and len(places[-1]) > len(root):
+        places.append(os.path.dirname(places[-1]))
+    for candidate in (*places, os.path.join(places[-1], os.pardir), ""):
+        if os.path.lexists(path := os.path.join(candidate, "checks.json")):
+            if os.path.realpath(short := os.path.normpath(path)) == os.path.realpath(path):  # no link between
+                return short
+            return path
+    return None
+
+
+def _bundle_or_error(trust: Trust, path: str | None) -> Bundle | VerifierError | None:
+    if path is None:
+        return None
+    try:
+        return load_bundle(path, trust)
+    except VerifierError as error:
+        return error
 
 
 def with_model(bundle: Bundle | None, source: ModelSource, options: CheckOptions) -> Bundle:
@@ -87,10 +74,11 @@ def grouped_by_checks(
 ) -> list[Group]:
     if bundle is not None or names_a_check(options):
         return [(_checks_from(bundle, options), dict(enumerate(sources)))]
-    finder = BundleFinder(trust)
+    nearest = cache(_nearest_bundle)
+    load = cache(partial(_bundle_or_error, trust))
     groups: dict[str | None, Group] = {}
     for index, source in enumerate(sources):
-        found = finder.beside(source.path, source.root)
+        found = load(nearest(os.path.dirname(source.path), source.root))
         if isinstance(found, VerifierError):  # the other folders are still checked
             cause = f"its checks are unusable: {place(found.path or '', found.line)}: {found.cause}"
             source = source._replace(error=type(found)(cause, found.remedy, path=source.path))
@@ -106,9 +94,8 @@ def grouped_by_checks(
             groups[key] = _checks_from(None, {**options, "jwks": None}), {}
         groups[key][1][index] = source
     if len(groups) > 1 and None in groups:
-        notes.append(
-            f"no checks.json applies to {listed([source.path for source in groups[None][1].values()], 3)}"
-        )
+        paths = [source.path for source in groups[None][1].values()]
+        notes.append(f"no checks.json applies to {listed(paths, 3)}")
     return list(groups.values())
 
 

@@ -40,11 +40,9 @@ class RemoteChecker:
 
 
 class _CheckingWorker:
-    def __init__(
-        self, checks: CheckSet, choose_backend: Callable[[], Backend], options: ReadingOptions
-    ) -> None:
+    def __init__(self, checks: CheckSet, choose: Callable[[], Backend], options: ReadingOptions) -> None:
         self._checks, self._options = checks, options
-        self.backend = choose_backend()
+        self.backend = choose()
 
     def check(self, files: dict[int, SentFile]) -> list[FileOutcome]:
         threads = worker_threads() if len(files) == 1 else 1

@@ -41,7 +41,7 @@ from verifier_kernels.arrays import Floats
 
 MOST_LISTED = 50_000  # members of each verdict; the rest are counted
 
-_MEMBERS_A_LOOK = 1 << 13  # when their initial values are looked at for the floors of the sign checks
+_FLOOR_BLOCK = 1 << 13  # the sign checks' floors are found from this many members' initial values at a time
 
 
 class SweepOptions(CheckOptions, SolverOptions, total=False):
@@ -87,14 +87,12 @@ def sweep(
     shown = chosen_variables(model, variables)
     if out is not None:
         check_output(out, shown)
-    solver_options = cast(
-        SolverOptions, {key: value for key, value in options.items() if key in SolverOptions.__annotations__}
-    )
-    check_options = normalise(
-        cast(CheckOptions, {key: value for key, value in options.items() if key not in solver_options})
-    )
+    for_solver = {key: value for key, value in options.items() if key in SolverOptions.__annotations__}
+    for_checks = {key: value for key, value in options.items() if key not in for_solver}
+    solver_options = cast(SolverOptions, for_solver)
+    check_options = normalise(cast(CheckOptions, for_checks))
     start = float(grid[0] if t_start is None else t_start)
-    header = Header(grid, shown, model.hash, True)
+    header = Header(grid, shown, model.hash, is_ensemble=True)
     if start != grid[0]:  # sums are held to their values at the start
         grid = np.insert(grid, 0, start)
     trust = trust_of(check_options)
@@ -108,7 +106,7 @@ def sweep(
     solver = EnsembleSolver(model, planned.variables, population.count, len(grid), RTOL_FOR_MANY, here)
     check_set = planned.check_set(
         solver.least_atols(population.given(some), np.full(len(some), start), grid[-1])
-        for some in population.blocks(_MEMBERS_A_LOOK)
+        for some in population.blocks(_FLOOR_BLOCK)
     )
     plan = SweepPlan(
         model=PortableModel(model),
@@ -226,9 +224,8 @@ class _SweepResults:
             self.verdicts[verdict] += 1
             if self.verdicts[verdict] <= MOST_LISTED:
                 parameters = self._population.parameters(member, members, rows)
-                self.listed.append(
-                    MemberReport(self._population.labels[member], verdict, parameters, tuple(findings))
-                )
+                label = self._population.labels[member]
+                self.listed.append(MemberReport(label, verdict, parameters, tuple(findings)))
 
     @property
     def unsolved(self) -> int:
@@ -252,12 +249,9 @@ class _SweepResults:
         if not self.verdicts[Verdict.FAIL] and self.verdicts[Verdict.INCONCLUSIVE]:
             code = ExitCode.INCONCLUSIVE
             findings = tuple(finding for finding in findings if finding.severity == "warning")
-        findings += next(
-            (member.findings for member in self.listed if member.verdict is Verdict.INCONCLUSIVE), ()
-        )
+        findings += next((one.findings for one in self.listed if one.verdict is Verdict.INCONCLUSIVE), ())
         if self.unsolved and not self.verdicts[Verdict.FAIL]:
             code, findings = ExitCode.INCONCLUSIVE, (*findings, INTERRUPTED)
-        complete = self._tally.snapshots == self._population.count * len(self._times)
-        return replace(
-            file, exit_code=code, members=self._population.count, complete=complete, findings=findings
-        )
+        members = self._population.count
+        complete = self._tally.snapshots == members * len(self._times)
+        return replace(file, exit_code=code, members=members, complete=complete, findings=findings)

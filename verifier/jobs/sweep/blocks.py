@@ -75,13 +75,9 @@ class CheckedBlock:
 
 class BlockChecker:
     def __init__(self, plan: SweepPlan, solver: EnsembleSolver | None = None) -> None:
+        model = plan.model.model
         self.solver = solver or EnsembleSolver(
-            plan.model.model,
-            plan.variables,
-            plan.population.count,
-            len(plan.times),
-            RTOL_FOR_MANY,
-            plan.options,
+            model, plan.variables, plan.population.count, len(plan.times), RTOL_FOR_MANY, plan.options
         )
         self.backend = self.solver.backend
         self._population, self._times, self._start = plan.population, plan.times, float(plan.times[0])
@@ -90,7 +86,6 @@ class BlockChecker:
         self._path, self._keeps_values = plan.name, plan.keeps_values
         self._watch, self.members_a_block = None, self.solver.members_a_block
         if self.solver.can_watch and not plan.keeps_values and not self._checks.others:
-            model = plan.model.model
             self._watch = watch_for(model, plan.variables, self._checks)
             held = 3 * len(model.states) + len(model.parameters) + RECORD_FIELDS * len(self._watch.numbers)
             self.members_a_block = self.solver.block_size(held)
@@ -124,9 +119,8 @@ class BlockChecker:
         tally = self._tally(block, records, numbers, shares) if len(numbers) else FileTally()
         tally.snapshots = len(numbers) * len(self._times)
         findings: dict[int, list[Finding]] = {}
-        for (member, check), sample in sorted(
-            tally.failed_members.items(), key=lambda item: (item[1].line, item[0])
-        ):
+        by_line = sorted(tally.failed_members.items(), key=lambda item: (item[1].line, item[0]))
+        for (member, check), sample in by_line:
             finding = self._reporter.finding(check, sample)
             row = int(numbers.searchsorted(member))
             if finding.kind == "negative" and self._is_noise(block, records, row, check):
@@ -136,9 +130,8 @@ class BlockChecker:
         tally.failed_members.clear()
         for place, reason in block.failures.items():
             member = int(members[place])
-            findings[member] = [
-                Finding("solve_failed", "inconclusive", "solve", reason, member=labels[member])
-            ]
+            failure = Finding("solve_failed", "inconclusive", "solve", reason, member=labels[member])
+            findings[member] = [failure]
         checked = CheckedBlock(
             tally=tally,
             shares=shares.tolist() if self._checks.invariants else [],

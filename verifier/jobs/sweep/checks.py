@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
+from itertools import chain
 
 import numpy as np
 
@@ -45,20 +46,13 @@ class SweepChecks:
             first = {name: float(values[0]) for name, values in population.given(range(1)).items()}
             bundle = derive_checks(model, first, population.varied, on_amounts=True).bundle()
         elif bundle is not None and bundle.model_hash != model.hash:
-            bundle = replace(
-                bundle, notes=(*bundle.notes, f"{bundle.path} has another modelHash than the model")
-            )
-        checks = assemble(bundle, options)
-        self._checks = replace(
-            checks, checks=tuple(map(self._without_patterns, checks.checks)), species=None, order=None
-        )
-        named = (
-            name
-            for check in self._checks.checks
-            if isinstance(check, ValueCheck | Invariant)
-            for name in check.species or ()
-        )
-        self.variables = tuple(dict.fromkeys([*shown, *named]))
+            note = f"{bundle.path} has another modelHash than the model"
+            bundle = replace(bundle, notes=(*bundle.notes, note))
+        assembled = assemble(bundle, options)
+        checks = tuple(map(self._without_patterns, assembled.checks))
+        self._checks = replace(assembled, checks=checks, species=None, order=None)
+        named = [check.species or () for check in checks if isinstance(check, ValueCheck | Invariant)]
+        self.variables = tuple(dict.fromkeys(chain(shown, *named)))
 
     def check_set(self, atols: Iterable[Floats]) -> CheckSet:
         """The model's own sign checks allow each species the solver's error, unless a floor was given.
@@ -85,10 +79,8 @@ class SweepChecks:
     def _without_patterns(self, check: Check) -> Check:
         """Patterns match the variables that are shown, and not those added for other checks."""
         if isinstance(check, Invariant):
-            terms = tuple(
-                (name, weight) for pattern, weight in check.terms for name in self._matches(pattern, check)
-            )
-            return replace(check, terms=terms, wildcards=False)
+            terms = [(name, weight) for given, weight in check.terms for name in self._matches(given, check)]
+            return replace(check, terms=tuple(terms), wildcards=False)
         if isinstance(check, ValueCheck) and "flat" in check.arrays:
             names = list(self._shown)
             if check.species is not None:
@@ -96,15 +88,12 @@ class SweepChecks:
             return replace(check, species=tuple(names), wildcards=False)
         return check
 
-    def _matches(self, pattern: str, check: ValueCheck | Invariant) -> Iterator[str]:
+    def _matches(self, pattern: str, check: ValueCheck | Invariant) -> Iterable[str]:
         outputs = self._model.outputs
         if pattern in outputs:
-            yield pattern
-        elif check.wildcards and (names := matching(pattern, self._shown) or matching(pattern, outputs)):
-            yield from dict.fromkeys(names)
-        else:
-            raise VerifierError(
-                f"{quoted(pattern)} in {check.name} matches no variable",
-                f"the model has {listed(nearest(pattern, outputs))}",
-                path=self._model.path,
-            )
+            return [pattern]
+        if check.wildcards and (names := matching(pattern, self._shown) or matching(pattern, outputs)):
+            return dict.fromkeys(names)
+        cause = f"{quoted(pattern)} in {check.name} matches no variable"
+        remedy = f"the model has {listed(nearest(pattern, outputs))}"
+        raise VerifierError(cause, remedy, path=self._model.path)
