@@ -64,7 +64,7 @@ class PairGroup:
         pair = self.pairs[place]
         both = np.array([pair.values[variable], pair.reference[variable]])
         if self._limits.allow_non_finite[variable, 0]:
-            both[:, _same_non_finite(*both)] = 0
+            both[:, same_non_finite(*both)] = 0
         return both
 
     def residuals(self, both: _Sides) -> Floats:
@@ -139,7 +139,7 @@ class PairGroup:
         if has_margin:
             np.negative(np.concatenate([pair.solver_doubt() for pair in self.pairs], axis=1), out=table[2])
         if self._limits.allow_non_finite.any():
-            table[:, _same_non_finite(table[0], table[1]) & self._limits.allow_non_finite] = 0
+            table[:, same_non_finite(table[0], table[1]) & self._limits.allow_non_finite] = 0
         return table
 
     def _call(self) -> KernelCall:
@@ -156,5 +156,5 @@ def padded_size(size: int, least: int) -> int:
     return max(least, 1 << 2 * (((size - 1).bit_length() + 1) // 2))
 
 
-def _same_non_finite(values: Floats, reference: Floats) -> Flags:
+def same_non_finite(values: Floats, reference: Floats) -> Flags:
     return (np.isinf(values) & np.equal(values, reference)) | (np.isnan(values) & np.isnan(reference))

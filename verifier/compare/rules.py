@@ -74,8 +74,8 @@ class Rules:
             allow_non_finite = [allow_non_finite]
         return cls(
             variables=variables,
-            rtol=_by_pattern(rtol, "--rtol"),
-            atol=_by_pattern(atol, "--atol"),
+            rtol={pattern: non_negative_number(value, "--rtol") for pattern, value in by_pattern(rtol)},
+            atol={pattern: non_negative_number(value, "--atol") for pattern, value in by_pattern(atol)},
             bitwise=bitwise,
             window=window or (-math.inf, math.inf),
             has_window=window is not None,
@@ -87,13 +87,11 @@ class Rules:
         """The variables to compare, by the reference's names. Each pattern must match one."""
         if self.variables is None:
             return list(dict.fromkeys(available))
-        names = []
         for pattern in self.variables:
-            if not (matches := _matching(pattern, available)):
+            if not _matching(pattern, available):
                 cause = f"{owner} has no variable {quoted(pattern)}"
                 raise VerifierError(cause, f"it has {listed(available)}")
-            names += matches
-        return list(dict.fromkeys(names))
+        return list(dict.fromkeys(self.wanted_among(available)))
 
     def wanted_among(self, names: Collection[str]) -> list[str]:
         return [name for pattern in self.variables or ["*"] for name in _matching(pattern, names)]
@@ -123,9 +121,9 @@ class Rules:
         return self.time_tolerance + _SUMMED_STEPS * max(abs(float(times[0])), abs(float(times[-1])))
 
 
-def _column(by_pattern: Mapping[str, float], names: Sequence[str], default: float) -> Floats:
+def _column(given: Mapping[str, float], names: Sequence[str], default: float) -> Floats:
     values = dict.fromkeys(names, default)
-    for pattern, value in by_pattern.items():
+    for pattern, value in given.items():
         values.update(dict.fromkeys(_matching(pattern, values), value))
     return np.array(list(values.values()), np.float64)[:, None]
 
@@ -136,10 +134,10 @@ def _matching(pattern: str, names: Collection[str]) -> list[str]:
     return list(match_names([pattern], list(names)).values())
 
 
-def _by_pattern(given: float | Mapping[str, float] | None, flag: str) -> dict[str, float]:
+def by_pattern(given: float | Mapping[str, float] | None) -> list[tuple[str, float]]:
+    """A tolerance flag as patterns with their values. `*` comes first, so that a narrower pattern wins."""
     if given is None:
-        return {}
+        return []
     if not isinstance(given, Mapping):
-        given = {"*": given}
-    general_first = sorted(given, key=lambda pattern: pattern != "*")
-    return {pattern: non_negative_number(given[pattern], flag) for pattern in general_first}
+        return [("*", given)]
+    return sorted(given.items(), key=lambda pair: pair[0] != "*")

@@ -71,7 +71,7 @@ def basic_checks(species: tuple[str, ...] | None) -> CheckSet:
 
 class RunReader:
     def __init__(self, checks: CheckSet, expected: Expectation, backend: Backend) -> None:
-        self._checks, self.expected, self._backend = checks, expected, backend
+        self._checks, self.expected, self.backend = checks, expected, backend
         self._bound: dict[Layout, BoundChecks] = {}
 
     def read(self, sources: Sources) -> FilesRead:
@@ -84,7 +84,7 @@ class RunReader:
         problems: dict[int, VerifierError] = {}
         for chunk in Reader(self.expected, self._capacity).chunks(pieces):
             placed = PlacedChunk(chunk, self._bound[chunk.layout], states, lambda index: sources[index].name)
-            for index, tally in placed.tallies(self._backend).items():
+            for index, tally in placed.tallies(self.backend).items():
                 if tallies.setdefault(index, tally) is not tally:
                     tallies[index].absorb(tally)
             for part in self._parts(chunk, placed.grouping, sources, problems):
@@ -112,7 +112,7 @@ class RunReader:
     def _capacity(self, layout: Layout) -> int:
         if layout not in self._bound:
             self._bound[layout] = BoundChecks(self._checks, layout)
-        return rows_per_chunk(self._backend, layout.width, asked=None)
+        return rows_per_chunk(self.backend, layout.width, asked=None)
 
     def _parts(
         self, chunk: Chunk, grouping: Grouping, sources: Sources, problems: dict[int, VerifierError]

@@ -49,11 +49,9 @@ def functions(handle: jax.Device) -> str | None:
     for names in _FUNCTIONS:
         with jax_settings(handle):
             found = run_compiled(" ".join(names), partial(partial, apply, jnp, names), handle, x)
-            wrong += [
-                name
-                for name, ours, theirs in zip(names, found, apply(np, names, x), strict=True)
-                if not np.allclose(ours, theirs, rtol=1e-12, atol=1e-14)
-            ]
+            for name, ours, theirs in zip(names, found, apply(np, names, x), strict=True):
+                if not np.allclose(ours, theirs, rtol=1e-12, atol=1e-14):
+                    wrong.append(name)
     return f"these differ from NumPy's: {', '.join(wrong)}" if wrong else None
 
 

@@ -6,8 +6,9 @@ A canary is a small computation with a known answer. It returns what went wrong,
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
+from typing import TypeVar
 
 from verifier.base.errors import VerifierError
 from verifier.base.extras import install_remedy
@@ -27,6 +28,8 @@ from verifier.solving.fused.device import KernelUnavailable
 from verifier.solving.fused.gpu import GpuDevice, open_gpu
 from verifier.solving.known_solve import known_solve
 
+Subject = TypeVar("Subject")
+
 
 @dataclass(frozen=True)
 class CanaryResult:
@@ -44,18 +47,18 @@ class DeviceReport:
     traps: tuple[str, ...] = ()  # those that plain JAX falls into on this device
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Examination:
-    versions: dict[str, str | None]
+    versions: dict[str, str | None] = field(default_factory=installation.versions)
     extras: list[installation.Extra]
     reader: str
-    cache: installation.Cache
+    cache: installation.Cache = field(default_factory=installation.cache)
     devices: list[DeviceReport]
     notes: list[str]
 
     @property
     def exit_code(self) -> ExitCode:
-        return overall(outcome.exit_code for device in self.devices for outcome in device.canaries)
+        return overall(canary.exit_code for device in self.devices for canary in device.canaries)
 
 
 def examine(backend: BackendName = "auto") -> Examination:
@@ -63,7 +66,7 @@ def examine(backend: BackendName = "auto") -> Examination:
     extras = installation.extras()
     notes: list[str] = []
     trouble = start_jax()
-    devices = [DeviceReport("host", "reading and signatures", _run_canaries(host_canaries.CANARIES))]
+    devices = [DeviceReport("host", "reading and signatures", tuple(map(_try, host_canaries.CANARIES)))]
     if backend in ("auto", "numpy"):
         devices.append(DeviceReport("numpy", "NumPy and SciPy", _on_backend(partial(NumpyBackend, ""))))
     if backend in ("auto", "cpu"):
@@ -78,27 +81,21 @@ def examine(backend: BackendName = "auto") -> Examination:
         notes.append(f"no GPU was found ({trouble})" if trouble else "no GPU was found")
     if backend == "gpu" or (backend == "auto" and may_have_gpu()):
         devices += _fused_on_gpus(notes, must_start=backend == "gpu" or has_plugin)
-    return Examination(
-        versions=installation.versions(),
-        extras=extras,
-        reader="compiled" if scanner.AVAILABLE else "python",
-        cache=installation.cache(),
-        devices=devices,
-        notes=notes,
-    )
+    reader = "compiled" if scanner.AVAILABLE else "python"
+    return Examination(extras=extras, reader=reader, devices=devices, notes=notes)
 
 
 def examine_device(device: Device) -> DeviceReport:
     handle = device.handle
     traps = []
     if trouble := why_unusable(handle):
-        outcomes = _failed_start(trouble)
+        results = _failed_start(trouble)
     else:
-        outcomes = (CanaryResult("start", ExitCode.PASS), *_on_backend(partial(JaxBackend, [device], "")))
-        outcomes += _run_canaries([device_canaries.functions, device_canaries.written_order], lambda: handle)
+        results = (CanaryResult("start", ExitCode.PASS), *_on_backend(partial(JaxBackend, [device], "")))
+        results += _run_canaries([device_canaries.functions, device_canaries.written_order], lambda: handle)
         traps = device_canaries.traps_present(handle)
     memory = None if handle.platform == "cpu" else free_bytes(handle)
-    return DeviceReport(label_of(handle), str(handle.device_kind), outcomes, memory, tuple(traps))
+    return DeviceReport(label_of(handle), str(handle.device_kind), results, memory, tuple(traps))
 
 
 def _jax_has_gpu() -> bool:
@@ -162,14 +159,14 @@ def _on_backend(new_backend: Callable[[], Backend]) -> tuple[CanaryResult, ...]:
 
 
 def _run_canaries(
-    canaries: Iterable[Callable[..., str | None]], *argument_makers: Callable[[], object]
+    canaries: Iterable[Callable[[Subject], str | None]], make_subject: Callable[[], Subject]
 ) -> tuple[CanaryResult, ...]:
-    outcomes = []
-    for canary in canaries:
-        try:
-            problem = canary(*(make() for make in argument_makers))
-            code = ExitCode.PASS if problem is None else ExitCode.FAIL
-        except Exception as error:  # Whatever is broken here, the other canaries still say something.
-            problem, code = first_line(error), ExitCode.ERROR
-        outcomes.append(CanaryResult(canary.__name__, code, problem))
-    return tuple(outcomes)
+    return tuple(_try(canary, make_subject) for canary in canaries)
+
+
+def _try(canary: Callable[..., str | None], *argument_makers: Callable[[], object]) -> CanaryResult:
+    try:
+        problem = canary(*(make() for make in argument_makers))
+    except Exception as error:  # Whatever is broken here, the other canaries still say something.
+        return CanaryResult(canary.__name__, ExitCode.ERROR, first_line(error))
+    return CanaryResult(canary.__name__, ExitCode.PASS if problem is None else ExitCode.FAIL, problem)

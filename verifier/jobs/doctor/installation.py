@@ -10,6 +10,7 @@ from importlib import metadata
 
 from verifier.base.extras import install_command
 from verifier.base.provenance import VERSION
+from verifier.runtime.cache_entries import cache_folder, own_folder
 
 _LIBRARIES = ("numpy", "scipy", "jax", "jaxlib", "diffrax", "equinox", "pyjwt", "rich")
 # For each extra of pyproject.toml: the distribution that shows it, and what it is for.
@@ -66,8 +67,6 @@ def extras() -> list[Extra]:
 
 
 def cache() -> Cache:
-    from verifier.runtime.cache_entries import cache_folder, own_folder
-
     folder = cache_folder()
     if folder is None:
         return Cache(path=None, problem="VERIFIER_CACHE is off")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
@@ -91,15 +90,7 @@ def real_device(backend: Backend) -> str | None:
     return None
 
 
-CANARIES: tuple[Callable[[Backend], str | None], ...] = (
-    real_device,
-    nan_among_many,
-    subnormals,
-    x64_in_threads,
-    integer_wrap,
-    row_sums,
-    fused_multiply_add,
-)
+CANARIES = real_device, nan_among_many, subnormals, x64_in_threads, integer_wrap, row_sums, fused_multiply_add
 
 
 def _sum(dtype: type, baseline: float, weights: list[float] | None = None) -> KernelCall:

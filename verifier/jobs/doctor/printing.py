@@ -19,8 +19,8 @@ def as_json(found: Examination) -> str:
     head = {"schema": SCHEMA, "verdict": found.exit_code.verdict, "exit_code": found.exit_code}
     document: dict[str, Any] = head | plain(found)
     for device in document["devices"]:
-        for outcome in device["canaries"]:
-            outcome["verdict"] = ExitCode(outcome.pop("exit_code")).verdict
+        for canary in device["canaries"]:
+            canary["verdict"] = ExitCode(canary.pop("exit_code")).verdict
     return json.dumps(document, allow_nan=False) + "\n"
 
 
@@ -45,17 +45,17 @@ def _lines(found: Examination) -> Iterator[str]:
         yield from _device_lines(device)
     yield ""
     yield from (f"note: {note}" for note in found.notes)
-    outcomes = [outcome for device in found.devices for outcome in device.canaries]
-    held = sum(outcome.exit_code == ExitCode.PASS for outcome in outcomes)
-    yield f"{found.exit_code.verdict.upper()}: {held} of {len(outcomes)} canaries hold"
+    canaries = [canary for device in found.devices for canary in device.canaries]
+    held = sum(canary.exit_code == ExitCode.PASS for canary in canaries)
+    yield f"{found.exit_code.verdict.upper()}: {held} of {len(canaries)} canaries hold"
 
 
 def _device_lines(device: DeviceReport) -> Iterator[str]:
-    broken = [outcome for outcome in device.canaries if outcome.exit_code != ExitCode.PASS]
+    broken = [canary for canary in device.canaries if canary.exit_code != ExitCode.PASS]
     memory = "" if device.free_bytes is None else f", {device.free_bytes / 2**30:.0f} GiB for JAX"
     held = f"{len(device.canaries) - len(broken)} of {len(device.canaries)} canaries hold"
     yield f"  {device.name:<11} {device.kind}{memory}: {held}"
     if device.traps:
         yield f"{'':<14}plain JAX there {', '.join(device.traps)}"
-    for outcome in broken:
-        yield f"{'':<14}{outcome.exit_code.verdict.upper()} {outcome.name}: {outcome.problem}"
+    for canary in broken:
+        yield f"{'':<14}{canary.exit_code.verdict.upper()} {canary.name}: {canary.problem}"

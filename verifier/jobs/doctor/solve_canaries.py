@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cache
 from typing import cast
 
@@ -54,13 +53,7 @@ def bad_member(solution: EnsembleSolution) -> str | None:
     return _compare("a good member beside bad ones", solution["follower"][_SMOOTH], _exact_follower(1))
 
 
-CANARIES: tuple[Callable[[EnsembleSolution], str | None], ...] = (
-    failed_solve,
-    stiff_decay,
-    short_pulse,
-    dense_output,
-    bad_member,
-)
+CANARIES = failed_solve, stiff_decay, short_pulse, dense_output, bad_member
 
 
 @cache

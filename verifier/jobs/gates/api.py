@@ -14,6 +14,7 @@ from verifier.base.tolerance import non_negative_number
 from verifier.base.verdict import Verdict
 from verifier.base.wording import listed, nearest, quoted
 from verifier.checks.patterns import matching
+from verifier.compare.rules import by_pattern
 from verifier.jobs.gates.gate_file import read_gates
 from verifier.jobs.gates.outcomes import finding_of
 from verifier.jobs.gates.recording import record
@@ -49,11 +50,14 @@ def gate(
         raise VerifierError("--bitwise allows no tolerance", "drop it, or the tolerances")
     flags = SolveFlags(backend, solver_rtol, solver_atol)
     gates, sentinels = _read_selection(path, names)
+    known = {quantity.name: None for one in gates if isinstance(one, Gate) for quantity in one.quantities}
     notes = []
     for key, given in (("rtol", rtol), ("atol", atol)):
-        for pattern, value in _by_pattern(given):
+        for pattern, value in by_pattern(given):
             limit = non_negative_number(value, f"--{key}")
-            _require_match(gates, key, pattern)
+            if known and not matching(pattern, known):
+                cause = f"--{key} {quoted(pattern)} matches no quantity"
+                raise VerifierError(cause, f"they are {listed(known)}")
             gates = [_with_tolerance(one, pattern, {key: limit, "bitwise": False}) for one in gates]
             notes.append(f"--{key} {value:g} replaces the gate file's for {pattern}")
     if bitwise:
@@ -115,21 +119,6 @@ def _read_selection(path: str, names: str | Iterable[str]) -> tuple[list[Gate | 
                 cause = "a gate is chosen by its name, not its sentinel"
             raise VerifierError(cause, f"the file has {listed(nearest(name, gates))}", path=path)
     return [gates[name] for name in wanted or gates], sentinels
-
-
-def _by_pattern(given: float | Mapping[str, float] | None) -> list[tuple[str, float]]:
-    """The pattern `*` comes first, so that a narrower one wins."""
-    if given is None:
-        return []
-    if not isinstance(given, Mapping):
-        return [("*", given)]
-    return sorted(given.items(), key=lambda pair: pair[0] != "*")
-
-
-def _require_match(gates: list[Gate | BrokenGate], key: str, pattern: str) -> None:
-    names = {quantity.name: None for one in gates if isinstance(one, Gate) for quantity in one.quantities}
-    if names and not matching(pattern, names):
-        raise VerifierError(f"--{key} {quoted(pattern)} matches no quantity", f"they are {listed(names)}")
 
 
 def _with_tolerance(one: Gate | BrokenGate, pattern: str, tolerance: dict[str, float]) -> Gate | BrokenGate:

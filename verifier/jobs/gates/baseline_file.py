@@ -44,10 +44,10 @@ class StoredHashes(msgspec.Struct):
     results: Text = ""  # of the file that the values were taken from
 
 
-class StoredBaseline(msgspec.Struct, forbid_unknown_fields=True):
+class StoredBaseline(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     """A baseline file. An unknown key is an error at this level only."""
 
-    schema: str
+    schema: str = SCHEMA
     values: dict[str, Measurement]
     definitions: dict[str, Any]
     grid: dict[str, Any]  # Each axis is an EvenAxis or an UnevenAxis in the file, and a GridAxis in memory.
@@ -57,9 +57,10 @@ class StoredBaseline(msgspec.Struct, forbid_unknown_fields=True):
     provenance: Any = None
 
     @property
-    def is_from_this_version(self) -> bool:
-        """Whether the file records the digest of the very source of `verifier` that is running."""
-        return isinstance(self.provenance, dict) and self.provenance.get("source") == source_digest()
+    def is_from_another_solver(self) -> bool:
+        """Whether another version of `verifier` solved it. Our solvers do not keep their last bits."""
+        is_ours = isinstance(self.provenance, dict) and self.provenance.get("source") == source_digest()
+        return "device" in self.runtimes and not is_ours
 
     def was_taken_from(self, path: str) -> bool:
         return os.path.isfile(path) and file_hash(path) == self.hashes.results
@@ -76,10 +77,9 @@ class StoredBaseline(msgspec.Struct, forbid_unknown_fields=True):
         }
 
     def text(self) -> str:
-        origin = {
-            key: fact for key, fact in provenance().items() if key in ("verifier", "platform", "created")
-        }
-        document = {"schema": SCHEMA, **self.contents(), "provenance": origin | {"source": source_digest()}}
+        facts = provenance() | {"source": source_digest()}
+        origin = {key: facts[key] for key in ("verifier", "platform", "created", "source")}
+        document = {"schema": SCHEMA, **self.contents(), "provenance": origin}
         return json.dumps(document, indent=1, allow_nan=False) + "\n"
 
 

@@ -39,17 +39,12 @@ def program_of(command: Sequence[str], folder: str) -> str:
 
 def run_command(command: Sequence[str], folder: str, timeout: float) -> tuple[str, str]:
     """Return the ends of the command's stdout and stderr. Nothing in its process group outlives it."""
-    arguments = [program_of(command, folder), *command[1:]]
+    words = [program_of(command, folder), *command[1:]]
     # The output goes to files, since a child of the command could hold a pipe open.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         try:
             process = subprocess.Popen(
-                arguments,
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=err,
-                start_new_session=True,
+                words, cwd=folder, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
             )
         except OSError as problem:
             cause = f"cannot start {shlex.join(command)}: {problem.strerror}"

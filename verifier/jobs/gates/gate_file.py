@@ -50,10 +50,8 @@ def _gate_entries(text: str) -> list[FileEntry]:
         sections = list(map(range, starts, [*starts[1:], len(lines)]))
     else:  # Some gates are written in another way, so each is looked for in the whole file.
         sections = [range(len(lines))] * len(tables)
-    return [
-        FileEntry(table, line_of=partial(_find_line, lines, rows))
-        for table, rows in zip(tables, sections, strict=True)
-    ]
+    finders = [partial(_find_line, lines, rows) for rows in sections]
+    return [FileEntry(table, line_of=finder) for table, finder in zip(tables, finders, strict=True)]
 
 
 def _gate_or_error(path: str, entry: FileEntry, number: int) -> Gate | BrokenGate:
@@ -88,10 +86,8 @@ def _refuse_clashes(gates: list[Gate | BrokenGate]) -> None:
             claims["baseline file"] = os.path.realpath(gate.baseline_path)
         for what, value in claims.items():
             if value and (what, value) in owners:
-                cause = (
-                    f"the gates {quoted(owners[what, value])} and {quoted(gate.name)} have the same {what}"
-                )
-                raise VerifierError(cause, "give each its own")
+                both = f"the gates {quoted(owners[what, value])} and {quoted(gate.name)}"
+                raise VerifierError(f"{both} have the same {what}", "give each its own")
             owners[what, value] = gate.name
 
 
@@ -279,6 +275,5 @@ def _check_files(gate: Gate, entry: FileEntry) -> None:
     clashes = [baseline for path in kept + all_results if same(baseline, path)]
     clashes += [side.results for side in gate.sides for path in kept if side.run and same(side.results, path)]
     if clashes:
-        raise entry.error(
-            f"{quoted(clashes[0])} would be overwritten, and has another use", "name another file"
-        )
+        cause = f"{quoted(clashes[0])} would be overwritten, and has another use"
+        raise entry.error(cause, "name another file")

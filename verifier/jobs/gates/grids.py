@@ -91,7 +91,7 @@ def _check_frame(gate: Gate, frame: Frame) -> None:
     which = "the run" if frame.time is None else f"the profile at t={frame.time:.10g}"
     if count not in (None, len(points)):
         raise Unmeasurable("coverage", f"{which} has {len(points):,} points, and the gate says {count:,}")
-    if span is not None and not _spans(points, *span):
+    if span is not None and not (abs(points[[0, -1]] - span) <= cell_reach(points)).all():
         covered = f"{which} covers {gate.axis}={points[0]:.10g} to {points[-1]:.10g}"
         raise Unmeasurable("coverage", f"{covered}, and the gate's span is {span[0]:g} to {span[1]:g}")
     if span is not None and count is None and len(points) > 2:
@@ -103,12 +103,11 @@ def _check_frame(gate: Gate, frame: Frame) -> None:
             raise Unmeasurable("coverage", cause, "if the mesh is meant so, state points", "inconclusive")
 
 
-def _spans(points: Floats, low: float, high: float) -> bool:
-    """The outer points may be the ends of the span, or the centres of the cells there."""
+def cell_reach(points: Floats) -> Floats:
+    """How far a profile may reach beyond its first and its last point, which may be the centres of cells."""
     if len(points) < 2:
-        return False
-    reach = 0.75 * (points[1] - points[0]), 0.75 * (points[-1] - points[-2])
-    return bool(abs(points[0] - low) <= reach[0] and abs(points[-1] - high) <= reach[1])
+        return np.zeros(2)
+    return 0.75 * np.diff(points)[[0, -1]]
 
 
 def check_grid(gate: Gate, results: Results, grid: dict[str, GridAxis], remedy: str) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from verifier.jobs.gates.grids import index_of
+from verifier.jobs.gates.grids import cell_reach, index_of
 from verifier.jobs.gates.outcomes import Unmeasurable
 from verifier.jobs.gates.results import Frame, Results
 from verifier.jobs.gates.schema import Limit, Number
@@ -39,30 +39,28 @@ class Curve(NamedTuple):
         return Measurement(float(self.y[place]), float(self.y_error[place]))
 
 
-class Measurer:
+class Measurer(NamedTuple):
     """With `bound_rounding` it also bounds the effect of the file's rounding, which reads the file again."""
 
-    def __init__(self, quantity: Quantity, results: Results, *, bound_rounding: bool = False) -> None:
-        self._quantity = quantity
-        self._options = quantity.options
-        self._results = results
-        self._bound_rounding = bound_rounding
+    quantity: Quantity
+    results: Results
+    bound_rounding: bool = False
 
     def measure(self, exact: Results | None = None) -> Measurement:
         """An error norm needs `exact`, the exact solution at the same points."""
         with np.errstate(all="ignore"):
-            found = self._measure(self._results.column(self._quantity.variable), exact)
+            found = self._measure(self.results.column(self.quantity.variable), exact)
         if not math.isfinite(found.value):
             raise Unmeasurable("non_finite", f"it comes to {found.value}")
         return found if math.isfinite(found.rounding) else Measurement(found.value)
 
     def size(self) -> float:
         """The variable's own norm, by which an error's `rtol` is scaled."""
-        column = self._results.column(self._quantity.variable)
-        return _norm(self._curve(column, self._frame()).y, self._options["norm"])
+        column = self.results.column(self.quantity.variable)
+        return _norm(self._curve(column, self._frame()).y, self.quantity.options["norm"])
 
     def _measure(self, column: int, exact: Results | None) -> Measurement:
-        kind, options = self._quantity.kind, self._options
+        kind, options = self.quantity.kind, self.quantity.options
         if kind == "front_speed":
             return _slope(self._front_path(column, options.get("during")))
         frame = self._frame()
@@ -90,34 +88,34 @@ class Measurer:
             case "behind_front":
                 return self._behind_front(curve, frame)
         assert kind == "error" and exact is not None
-        truth = self._curve(0, exact.frames[self._results.frames.index(frame)])
+        truth = self._curve(0, exact.frames[self.results.frames.index(frame)])
         slopes = np.pad(np.nan_to_num(abs(np.diff(truth.y) / np.diff(truth.x)), posinf=0), 1)
         errors = curve.y_error + curve.x_error * np.maximum(slopes[:-1], slopes[1:])
         return Measurement(_norm(curve.y - truth.y, options["norm"]), _norm(errors, options["norm"]))
 
     def _frame(self) -> Frame:
-        if (time := self._options.get("time")) is None:
-            return self._results.frames[-1]
-        times = self._results.profile_times
-        if not len(times) or (place := index_of(self._results, times, time)) is None:
+        if (time := self.quantity.options.get("time")) is None:
+            return self.results.frames[-1]
+        times = self.results.profile_times
+        if not len(times) or (place := index_of(self.results, times, time)) is None:
             raise Unmeasurable("coverage", f"no profile is at t={time:.10g}")
-        return self._results.frames[place]
+        return self.results.frames[place]
 
     def _curve(self, column: int, frame: Frame) -> Curve:
         x, y = frame.axis, frame.values[column]
-        curve = Curve(self._results.names[column], x, y, self._errors(x), self._errors(y))
-        window = self._options.get("window")
-        return curve if window is None else curve.part(self._inside(x, window, self._results.axis_name))
+        curve = Curve(self.results.names[column], x, y, self._errors(x), self._errors(y))
+        window = self.quantity.options.get("window")
+        return curve if window is None else curve.part(self._inside(x, window, self.results.axis_name))
 
     def _errors(self, values: Floats) -> Floats:
-        return self._results.errors(values) if self._bound_rounding else np.zeros(len(values))
+        return self.results.errors(values) if self.bound_rounding else np.zeros(len(values))
 
     def _inside(self, points: Floats, window: list[float], name: str) -> slice:
         """The points in a window, which the run must cover."""
         low, high = (self._snap_to_grid(points, end) for end in window)
         reach = np.zeros(2)
-        if name != "t" and len(points) > 1:  # A profile's outer points may be the centres of cells.
-            reach = np.diff(points)[[0, -1]] * 0.75
+        if name != "t":
+            reach = cell_reach(points)
         inside = slice(int(points.searchsorted(low)), int(points.searchsorted(high, "right")))
         if low < points[0] - reach[0] or high > points[-1] + reach[1] or inside.start == inside.stop:
             wanted = f"{name}={window[0]:.10g} to {window[1]:.10g}"
@@ -125,22 +123,22 @@ class Measurer:
         return inside
 
     def _snap_to_grid(self, points: Floats, wanted: float) -> float:
-        place = index_of(self._results, points, wanted)
+        place = index_of(self.results, points, wanted)
         return wanted if place is None else points[place]
 
     def _value(self, curve: Curve, at: float) -> Measurement:
         is_on_grid = (abs(curve.x - at) <= 4 * np.spacing(abs(at))).any()
         if curve.x[0] <= at <= curve.x[-1] and not is_on_grid:
             return _interpolate(curve, at)
-        if (place := index_of(self._results, curve.x, at)) is None:
-            where = f"{self._results.axis_name}={at:.10g}"
+        if (place := index_of(self.results, curve.x, at)) is None:
+            where = f"{self.results.axis_name}={at:.10g}"
             raise Unmeasurable("coverage", f"{where} is outside the run: {_extent(curve.x)}")
         return curve.point(place)
 
     def _front_path(self, column: int, during: list[float] | None = None) -> Curve:
         """The front's position against time, by default over the second half of the run."""
-        results = self._results
-        is_profile = "level" in self._options
+        results = self.results
+        is_profile = "level" in self.quantity.options
         times = results.profile_times if is_profile else results.frames[0].axis
         if len(times) < 2:
             raise Unmeasurable("coverage", "a front's motion needs results at two or more times")
@@ -153,7 +151,7 @@ class Measurer:
 
     def _front(self, curve: Curve, frame: Frame) -> tuple[int, Measurement]:
         """The segment in which a profile crosses the level, and the position of that crossing."""
-        level = self._options["level"]
+        level = self.quantity.options["level"]
         if frame.time is not None:
             curve = curve._replace(name=f"at t={frame.time:.10g}, {curve.name}")
         first, *others = _crossings(curve, level).tolist()
@@ -164,7 +162,7 @@ class Measurer:
 
     def _behind_front(self, curve: Curve, frame: Frame) -> Measurement:
         """The cells are counted from the last point that the front has passed."""
-        column, cells = self._results.column(self._options["front"]), self._options["cells"]
+        column, cells = self.results.column(self.quantity.options["front"]), self.quantity.options["cells"]
         segment, _ = self._front(self._curve(column, frame), frame)
         if not (speed := _slope(self._front_path(column)).value):
             raise Unmeasurable("no_change", "the front does not move, so nothing is behind it")

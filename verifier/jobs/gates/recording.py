@@ -21,14 +21,11 @@ from verifier.jobs.gates.spec import Gate, Quantity
 from verifier.jobs.gates.user_code import guard_user_code
 from verifier.report.baselines import BaselineResult
 
+_Show = Callable[[str], object]
+
 
 def record(
-    gate: Gate,
-    flags: SolveFlags,
-    sentinels: Collection[str],
-    *,
-    dry_run: bool,
-    show: Callable[[str], object] | None,
+    gate: Gate, flags: SolveFlags, sentinels: Collection[str], *, dry_run: bool, show: _Show | None
 ) -> BaselineResult:
     """Make the gate's baseline. `show` gets the changes as text before the file is touched."""
     path = gate.baseline_path
@@ -43,7 +40,7 @@ def record(
                 new, notes = _measure_baseline(gate, flags, old)
             if problem:
                 notes.append(f"{problem}; a copy stays as {path}.replaced")
-            action, changed = _action_and_changes(old, new, has_unusable_file=bool(problem))
+            action, changed = _action_and_diff(old, new, problem)
             result = BaselineResult(gate.name, path, action, tuple(changed), tuple(notes))
             if show is not None:
                 show(result.changes_text(sentinels))
@@ -59,11 +56,9 @@ def record(
         return BaselineResult(gate.name, path, "refused", findings=(finding,))
 
 
-def _action_and_changes(
-    old: StoredBaseline | None, new: StoredBaseline, *, has_unusable_file: bool
-) -> tuple[str, list[str]]:
+def _action_and_diff(old: StoredBaseline | None, new: StoredBaseline, problem: str) -> tuple[str, list[str]]:
     if old is None:
-        action = "replaced" if has_unusable_file else "created"
+        action = "replaced" if problem else "created"
         values = [f"{name} = {one.value!r}" for name, one in new.values.items()]
         return action, values + [f"under {name} {one.version}" for name, one in new.runtimes.items()]
     if changed := list(changes(old.contents(), new.contents())):
@@ -97,10 +92,8 @@ def _measure_baseline(
     check_extent(gate, results)
     if results.padded and gate.t_end is None:
         raise VerifierError("the run ends in rows of inf, so its solver may have given up", "state t_end")
-    grid = {
-        name: GridAxis(points, relative_rounding(results, points))
-        for name, points in axes_of(gate, results).items()
-    }
+    axes = axes_of(gate, results)
+    grid = {name: GridAxis(points, relative_rounding(results, points)) for name, points in axes.items()}
     check_grid(gate, results, grid, "a baseline needs every profile on the same points")
     held = [one for one in gate.quantities if one.reference == "baseline"]
     values = {one.name: _measure_value(one, results) for one in held}
@@ -112,7 +105,6 @@ def _measure_baseline(
     else:
         stored_hashes.results = baseline_file.file_hash(gate.path(side.results))
     baseline = StoredBaseline(
-        schema=baseline_file.SCHEMA,
         values=values,
         definitions=baseline_file.definitions_of(gate),
         grid=grid,

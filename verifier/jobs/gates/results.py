@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -45,10 +45,6 @@ class Results:
     padded: bool = False  # it ended in rows of `inf`, as a solver that gave up leaves them
 
     @property
-    def points(self) -> int:
-        return sum(len(frame.axis) for frame in self.frames)
-
-    @property
     def profile_times(self) -> Floats:
         return np.array([frame.time for frame in self.frames if frame.time is not None])
 
@@ -65,9 +61,9 @@ class Results:
                 raise Unmeasurable("non_finite", cause, line=frame.line(point))
         return place
 
-    def not_finite(self) -> Iterator[str]:
+    def not_finite(self) -> list[str]:
         finite = np.all([np.isfinite(frame.values).all(axis=1) for frame in self.frames], axis=0)
-        return (name for name, is_finite in zip(self.names, finite, strict=True) if not is_finite)
+        return [name for name, is_finite in zip(self.names, finite, strict=True) if not is_finite]
 
     def errors(self, values: Floats) -> Floats:
         """How far saving may have moved each value of one series."""

@@ -93,7 +93,7 @@ class GateRun:
             self._notes += runtimes.path_changes(recorded, self._producer.versions)
         results = self._producer.results()
         self._find_skews()  # A solve may have fallen back to another device.
-        self._points = results.points
+        self._points = sum(len(frame.axis) for frame in results.frames)
         check_extent(gate, results)
         if baseline is not None:
             remedy = f"use the baseline's grid, or if the new one is meant, {gate.baseline_remedy}"
@@ -114,9 +114,8 @@ class GateRun:
             causes += [f"{skew}; {remedy}" for skew in runtimes.skews(gate, self._baseline.runtimes, found)]
         if self._producer is not None:
             causes += [f"this run is under {one}" for one in self._producer.unmet_pins()]
-        self._skews = [
-            Finding("runtime_skew", "inconclusive", gate.name, f"runtime skew: {one}") for one in causes
-        ]
+        messages = [f"runtime skew: {cause}" for cause in causes]
+        self._skews = [Finding("runtime_skew", "inconclusive", gate.name, message) for message in messages]
 
     def _warn_if_stale(self, baseline: StoredBaseline) -> None:
         gate = self._gate
@@ -130,10 +129,9 @@ class GateRun:
             then, now = ({key: one.get(key) for key in _ACCURACY} for one in (baseline.made_by, wanted))
             if settings := list(baseline_file.changes(then, now)):
                 causes.append(f"the baseline was solved with other settings ({listed(settings)})")
-        self._findings += [
-            Finding("stale_baseline", self._warning, gate.name, f"{cause}; {gate.baseline_remedy}")
-            for cause in causes
-        ]
+        for cause in causes:
+            message = f"{cause}; {gate.baseline_remedy}"
+            self._findings.append(Finding("stale_baseline", self._warning, gate.name, message))
 
     def _judge_quantities(self, judge: Judge) -> None:
         suspects = []
@@ -155,23 +153,17 @@ class GateRun:
         self, result: QuantityResult, finding: Finding | None
     ) -> tuple[QuantityResult, Finding | None]:
         """A comparison with a baseline from another runtime is inconclusive, even where the two agree."""
+        gate, baseline = self._gate, self._baseline
         if finding is None:
             if self._skews:
                 result = replace(result, verdict=Verdict.INCONCLUSIVE)
             return result, None
         if self._skews and finding.kind == "mismatch":
             finding = self._excuse_under_skew(finding)
-        elif not self._skews and result.ulps and self._solver_has_changed():
-            detail = f"another version of verifier solved the baseline; {self._gate.baseline_remedy}"
+        elif not self._skews and result.ulps and gate.model and baseline and baseline.is_from_another_solver:
+            detail = f"another version of verifier solved the baseline; {gate.baseline_remedy}"
             finding = replace(finding, severity="inconclusive", detail=detail)
         return replace(result, verdict=Verdict(finding.severity)), finding
-
-    def _solver_has_changed(self) -> bool:
-        """Our own solvers do not keep their last bits from one version to the next."""
-        baseline = self._baseline
-        if baseline is None or not self._gate.model or "device" not in baseline.runtimes:
-            return False
-        return not baseline.is_from_this_version
 
     def _margin_finding(self, suspects: list[QuantityResult]) -> Finding:
         shares = listed([f"{one.name} uses {one.share_of_limit:.1%}" for one in suspects])
@@ -200,7 +192,7 @@ class GateRun:
         passed = [one for one in self._quantities if one.verdict is Verdict.PASS and one.name in values]
         if coarse := [one.name for one in passed if one.limit and values[one.name].rounding > one.limit]:
             note(f"the baseline has too few digits to show a miss near the limit of {listed(coarse)}")
-        if (names := list(results.not_finite())) and all(one.kind != "non_finite" for one in self._findings):
+        if (names := results.not_finite()) and all(one.kind != "non_finite" for one in self._findings):
             note(f"not finite, but read by no quantity: {listed(names)}")
 
     def _run_audit(self, audit: Audit, solution: Solution | None) -> Report:

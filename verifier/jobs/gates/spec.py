@@ -61,9 +61,8 @@ class ModelProblem(StrictTable, frozen=True):
 
     @property
     def model_definition(self) -> dict[str, Any]:
-        return {
-            key: value for key, value in self.given("model", "set", "reactor", "amounts").items() if value
-        }
+        keys = self.given("model", "set", "reactor", "amounts")
+        return {key: value for key, value in keys.items() if value}
 
 
 class ResultSource(ModelProblem, frozen=True):

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
-from typing import Any, TextIO
+from typing import IO, Any, TextIO
 
 from verifier.jobs.gates.spec import Gate
 from verifier.report.gates import without_sentinels
@@ -21,7 +21,9 @@ def guard_user_code(gate: Gate, sentinels: Collection[str]) -> Iterator[None]:
             stream: Any = _SentinelFilter(sys.stderr, sentinels)
             stack.enter_context(ForeignCode())
             with suppress(OSError):  # stdout may be closed
-                stack.enter_context(_replay_native_output(stream))
+                held = stack.enter_context(tempfile.TemporaryFile())
+                stack.callback(stream.replay, held)
+                stack.enter_context(native_output_to(held.fileno()))
             stack.enter_context(redirect_stdout(stream))
             stack.enter_context(redirect_stderr(stream))
         yield
@@ -36,18 +38,11 @@ class _SentinelFilter:
             self._stream.write(without_sentinels(text, self._sentinels))
         return len(text)
 
+    def replay(self, held: IO[bytes]) -> None:
+        """Filters what was written past Python's streams, which was held back in a file."""
+        held.seek(0)
+        for line in held:
+            self.write(line.decode(errors="replace"))
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
-
-
-@contextmanager
-def _replay_native_output(stream: _SentinelFilter) -> Iterator[None]:
-    """Holds back what is written past Python's streams, and passes it through the filter at the end."""
-    with tempfile.TemporaryFile() as held:
-        try:
-            with native_output_to(held.fileno()):
-                yield
-        finally:
-            held.seek(0)
-            for line in held:
-                stream.write(line.decode(errors="replace"))

@@ -203,13 +203,10 @@ class FilePairer:
                 notes[f"columns matched by name: {listed(renamed)}"] = None
             if self._rules.variables is None and (extra := [one for one in own if one not in found.values()]):
                 notes[f"not in the reference, so not compared: {listed(extra)}"] = None
-            self._columns[own, theirs] = _SharedColumns(
-                variables=variables,
-                in_run=np.array([own.index(found[name]) for name in variables], np.int64),
-                in_reference=np.array([theirs.index(name) for name in variables], np.int64),
-                missing=[name for name in wanted if name not in found],
-                notes=notes,
-            )
+            in_run = np.array([own.index(found[name]) for name in variables], np.int64)
+            in_reference = np.array([theirs.index(name) for name in variables], np.int64)
+            missing = [name for name in wanted if name not in found]
+            self._columns[own, theirs] = _SharedColumns(variables, in_run, in_reference, missing, notes)
         return self._columns[own, theirs]
 
     def _covered_rows(self, pair: Pair, theirs: Floats) -> slice:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,22 +22,25 @@ from verifier.compare.runs import Curves, Run, RunsByFile, Sources
 from verifier.ir.code import Code
 from verifier.ir.start import ScalarStart
 from verifier.jobs.overlay.reference_error import Assessment, assess, confirm, kernel_settings, settle
-from verifier.jobs.overlay.run_table import PairWithSettings, RunGroup, RunTable
 from verifier.results.inputs import InputFile
 from verifier.results.names import match_names
 from verifier.runtime.backend import Backend
 from verifier.runtime.stamps import stamp
 from verifier.solving.collocation import CollocationBackend
-from verifier.solving.comparing import RunsToCompare
-from verifier.solving.ensemble import EnsembleSolver, SolverOptions
+from verifier.solving.comparing import MemberCurves, RunsToCompare
+from verifier.solving.ensemble import EnsembleSolver, SolvedBlock, SolverOptions
+from verifier.solving.interface import times_of
 from verifier.solving.model_identity import PortableModel, identity
-from verifier_kernels.arrays import HostArray, Ints
+from verifier_kernels.arrays import Flags, Floats, HostArray, Ints
 
 _FIRST_RTOL = 1 / 25  # the first solve's rtol, as a share of the comparison's
 _LOOSEST_RTOL, _TIGHTEST_RTOL = 4e-6, 1e-14
 _TIGHTENING = 12  # the ratio of one solve's rtol to the next one's
 _VALUES_A_SOLVE = 1 << 22
 _OTHER_FORM = re.compile(r"\[(.*)\]|amount\((.*)\)|[XY]_(.*)")
+
+PairWithSettings: TypeAlias = tuple[Pair, dict[str, float]]
+_Times: TypeAlias = Annotated[Floats, "times runs"]
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,70 @@ class ReferenceModel:
 
     def closing_notes(self, used: Container[object]) -> list[str]:
         return self.settings.closing_notes(used)
+
+
+@dataclass
+class RunGroup:
+    """What runs that are solved together share: how their columns match the model, and where they start."""
+
+    variables: tuple[str, ...]
+    in_run: list[int]
+    missing: list[str]  # from the runs
+    from_snapshot: dict[str, int]  # initial values that only the first snapshot gives, and their columns
+    t_start: float | None
+    length: int  # of the longest run, rounded up
+
+    def start_time(self, first_time: float) -> float:
+        if self.from_snapshot:
+            return first_time
+        if self.t_start is not None:
+            return self.t_start
+        return min(0.0, first_time)
+
+
+@dataclass(frozen=True)
+class RunTable:
+    """Runs that are solved together, laid out as the solvers take them."""
+
+    pairs: list[Pair]
+    counts: Ints  # how many rows of each run are compared
+    values: MemberCurves  # padded with 0
+    times: _Times  # padded with each run's last time
+    starts: Floats
+    settings: dict[str, Floats]
+
+    @classmethod
+    def of(cls, runs: Sequence[PairWithSettings], group: RunGroup, is_padded: bool) -> RunTable:
+        """Also gives each pair its values. Unless `is_padded`, the times are as long as the longest run's."""
+        pairs = [pair for pair, _ in runs]
+        counts = np.array([pair.rows.stop - pair.rows.start for pair in pairs])
+        are_all = group.in_run == list(range(len(pairs[0].run.names)))
+        chosen = slice(None) if are_all else np.array(group.in_run)
+        for pair in pairs:
+            pair.values = pair.run.values[chosen, pair.rows]
+        own_times = [pair.run.times[pair.rows] for pair in pairs]
+        is_row = np.arange(group.length if is_padded else counts.max()) < counts[:, None]
+        if is_row.all():
+            times = np.array(own_times).T
+            values = np.array([pair.values for pair in pairs])
+        else:
+            times = np.empty(is_row.shape).T
+            values = np.zeros((len(pairs), len(group.in_run), counts.max()))
+            for place, (pair, own) in enumerate(zip(pairs, own_times, strict=True)):
+                times[: len(own), place], times[len(own) :, place] = own, own[-1]
+                values[place, :, : len(own)] = pair.values
+        settings = {name: np.array([own[name] for _, own in runs]) for name in runs[0][1]}
+        for name, column in group.from_snapshot.items():
+            settings[name] = np.array([pair.run.values[column, 0] for pair in pairs])
+        starts = np.array([group.start_time(pair.run.times.item(0)) for pair in pairs])
+        times = _beside_events(times, is_row.T, starts)
+        if (times == times[:, :1]).all():  # the solvers then keep one column
+            times = np.broadcast_to(times[:, :1], times.shape)
+        return cls(pairs, counts, values, times=times, starts=starts, settings=settings)
+
+    def solve(self, solver: EnsembleSolver, runs: Ints, comparison: RunsToCompare | None) -> SolvedBlock:
+        settings = {name: array[runs] for name, array in self.settings.items()}
+        return solver.block(settings, self.starts[runs], times_of(self.times, runs), comparison=comparison)
 
 
 class _SolverKey(NamedTuple):
@@ -89,13 +156,9 @@ class ModelPairer:
         self._wanted = rules.choose_variables(self._model.outputs, "the model")
         self._solvers: dict[_SolverKey, EnsembleSolver] = {}
         self._codes: dict[tuple[str, ...], Code] = {}
-        self._collocation = CollocationBackend()
+        self.collocation = CollocationBackend()
         # Each role has its lock, so that no solve of a reference waits while a second method is set up.
         self._locks = {role: threading.Lock() for role in ("reference", "collocation", "scipy")}
-
-    def stop(self) -> None:
-        """Ends a second method that another thread is running."""
-        self._collocation.stop()
 
     def prepare(self, files: RunsByFile, sources: Sources, ledger: Ledger) -> PairMaker:
         """Returns a function that pairs any of these files' runs."""
@@ -248,7 +311,7 @@ class ModelPairer:
         if key.solver_atol:
             options["solver_atol"] = key.solver_atol
         if key.role == "collocation":
-            options["backend"] = self._collocation
+            options["backend"] = self.collocation
         elif key.role == "scipy":  # LSODA, or Radau where LSODA made the reference
             by_lsoda = self._backend.engine == "scipy" and options.get("method", "auto") == "auto"
             options |= {"backend": "numpy", "engine": "auto", "method": "stiff" if by_lsoda else "auto"}
@@ -258,6 +321,18 @@ class ModelPairer:
                     self._model, key.variables, self._members, key.length, key.solver_rtol, options
                 )
             return self._solvers[key]
+
+
+def _beside_events(times: _Times, is_row: Flags, starts: Floats) -> _Times:
+    """Of several rows at one time, the first is solved just before that event and the last just after it."""
+    repeats = (times[1:] == times[:-1]) & is_row[1:]
+    if not repeats.any():
+        return times
+    repeats = np.pad(repeats, ((1, 1), (0, 0)))
+    side = repeats[:-1].astype(int) - repeats[1:]
+    side[times == times[-1]] = 0  # a repeated last time is no event: the row was only written twice
+    beside = np.nextafter(times, np.where(side > 0, np.inf, -np.inf))
+    return np.where((side != 0) & (times > starts), beside, times)
 
 
 def _take(array: HostArray, places: Ints) -> HostArray:

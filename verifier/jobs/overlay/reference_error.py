@@ -9,6 +9,7 @@ import numpy as np
 
 from verifier.base.errors import place as located
 from verifier.base.findings import Finding
+from verifier.compare.comparison import same_non_finite
 from verifier.compare.pairing import Ledger, Pair, earliest
 from verifier.compare.rules import DEFAULT_SHARE_OF_PEAK, Limits
 from verifier.compare.runs import Curves
@@ -61,7 +62,7 @@ def assess(
     size, doubt = abs(solved), abs(solved - earlier)
     if not np.isfinite(doubt).all():  # a variable may be NaN or infinite by design
         size[~np.isfinite(size)] = 0
-        doubt[_are_same(solved, earlier)] = 0
+        doubt[same_non_finite(solved, earlier)] = 0
     doubt *= _OWN_ERROR
     peaks = size.max(axis=2)
     if solver_atol:  # two solves far below their atol take the same steps, and so agree even if wrong
@@ -138,8 +139,4 @@ def _converge(solve: SecondMethod, rtol: float, reference: Curves, limit: Curves
 
 def _agree(other: Curves, reference: Curves, limit: Curves) -> Flags:
     is_close = abs(other - reference) <= _AGREEMENT * np.where(np.isfinite(reference), limit, 0.0)
-    return is_close | _are_same(other, reference)
-
-
-def _are_same(left: Floats, right: Floats) -> Flags:
-    return np.equal(left, right) | (np.isnan(left) & np.isnan(right))
+    return is_close | same_non_finite(other, reference)

@@ -68,7 +68,7 @@ class OverlayPlan:
             reader = RunReader(replace(checks, checks=checks.checks[:2]), without_hashes, NumpyBackend(""))
             with backend.scope():
                 pairer = FilePairer(references, reader, rules)
-            return ShardAuditor(RunReader(checks, expected, backend), pairer, rules, backend, backend)
+            return ShardAuditor(RunReader(checks, expected, backend), pairer, rules, backend)
         model = references.portable.model
         is_large = self.total_bytes > self.file_count * 16 * _BYTES_A_MEMBER
         members = self.total_bytes // _BYTES_A_MEMBER if is_large else self.file_count
@@ -79,7 +79,7 @@ class OverlayPlan:
         expected = replace(expected, order=order, model_hash=model_hash, wants_params=True)
         solves = ModelPairer(references, rules, self.options, members, backend)
         reader = RunReader(replace(checks, order=order), expected, comparer)
-        return ShardAuditor(reader, solves, rules, comparer, backend)
+        return ShardAuditor(reader, solves, rules, backend)
 
 
 def audited_shards(plan: OverlayPlan, sources: list[InputFile], runner: Runner, threads: int) -> _Shards:
@@ -121,15 +121,14 @@ def _compute(plan: OverlayPlan, sources: Sources, runner: Runner, threads: int) 
     runner.backend = auditor.backend
     threads = auditor.usable_threads(threads)
     if isinstance(auditor.pairer, ModelPairer):
-        runner.callback(auditor.pairer.stop)
+        runner.callback(auditor.pairer.collocation.stop)  # A second method may still run in another thread.
     shards = list(_shards(plan, sources, threads))
     audit = partial(auditor.audit, threads=max(1, threads // len(shards)))
     results = ordered_map(audit, shards, threads, may_block=_has_pipe)
     hears_ctrl_c = auditor.backend.engine == "scipy" and min(threads, len(shards)) == 1
-    if hears_ctrl_c or _has_pipe(sources):
-        yield from results
-    else:
-        yield from in_background(results)
+    if not (hears_ctrl_c or _has_pipe(sources)):
+        results = in_background(results)
+    yield from results
 
 
 def _has_pipe(sources: Sources) -> bool:

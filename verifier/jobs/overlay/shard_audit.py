@@ -35,10 +35,6 @@ class AuditedFile:
     shares: list[float] = field(default_factory=list)  # of the limit, for each member that was compared
     ends: list[float] = field(default_factory=list)  # the last time of each member
 
-    @property
-    def is_in_order(self) -> bool:
-        return not self.tally.checks[TIME_ORDER].failures
-
 
 @dataclass
 class AuditedShard:
@@ -58,10 +54,9 @@ class AuditedShard:
 
 @dataclass
 class ShardAuditor:
-    reader: RunReader
+    reader: RunReader  # its backend runs the comparisons too
     pairer: FilePairer | ModelPairer
     rules: Rules
-    comparer: Backend
     backend: Backend  # the one that the report names: that of the solves, if there are any
 
     def usable_threads(self, threads: int) -> int:
@@ -70,11 +65,12 @@ class ShardAuditor:
 
     def audit(self, sources: Sources, threads: int = 1) -> AuditedShard:
         """The threads share out the members of a large file."""
-        with self.comparer.scope():
+        with self.reader.backend.scope():
             read = self.reader.read(sources)
             files = {one.index: AuditedFile(read.tallies[one.index], one.error) for one in read.pieces}
             shard = AuditedShard(files)
-            in_order = {n: runs for n, runs in read.files.items() if files[n].is_in_order}
+            unordered = {index for index in read.files if files[index].tally.checks[TIME_ORDER].failures}
+            in_order = {index: runs for index, runs in read.files.items() if index not in unordered}
             make_pairs = self.pairer.prepare(in_order, sources, shard.ledger)
         if ignored := {name for piece in read.pieces if piece.layout for name in piece.layout.ignored}:
             shard.ledger.note(f"not read as variables: {', '.join(sorted(ignored)[:8])}")
@@ -87,7 +83,7 @@ class ShardAuditor:
                 not_finite.add(piece.index)
 
         def judge(group: list[tuple[int, MemberLabel]]) -> tuple[list[Pair], AuditedShard]:
-            with self.comparer.scope():
+            with self.reader.backend.scope():
                 pairs = list(make_pairs([in_order[index][member] for index, member in group]))
                 return pairs, self._judge(pairs, not_finite)
 
@@ -130,7 +126,7 @@ class ShardAuditor:
         return part
 
     def _compare(self, pairs: list[Pair]) -> AuditedShard:
-        compared = PairGroup(pairs, self.rules, self.comparer)
+        compared = PairGroup(pairs, self.rules, self.reader.backend)
         tallies = compared.tallies()
         for place in np.flatnonzero(compared.scores.failures.any(axis=0)).tolist():
             explain_misses(compared, place, self.reader.expected, tallies)
