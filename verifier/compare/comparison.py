@@ -47,7 +47,7 @@ class Scores(NamedTuple):
 
 
 class PairGroup:
-    """Pairs with the same variables, compared. Either all of them come with their scores, or none does."""
+    """Compares pairs that have the same variables. Either all of them come with scores, or none does."""
 
     def __init__(self, pairs: Sequence[Pair], rules: Rules, backend: Backend) -> None:
         self.pairs, self.variables, self.bitwise = pairs, pairs[0].variables, rules.bitwise
@@ -101,7 +101,7 @@ class PairGroup:
         return self.sample(variable, place, int(self.scores.worst_rows[variable, place]))
 
     def tallies(self) -> dict[str, VariableTally]:
-        """They hold no failures yet: a miss counts as one only after a closer look."""
+        """A tally for each variable. Failures are added later, once `explain_misses` has confirmed them."""
         rows = int(self._lengths.sum())
         coverage = min(pair.coverage for pair in self.pairs)
         tallies = {}

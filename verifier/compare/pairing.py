@@ -1,4 +1,4 @@
-"""A run beside its reference, point by point. Reference files and solves both give their results so."""
+"""A run beside its reference, point by point. The reference may come from a file or from a solve."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Ledger:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Pair:
-    """If it has no `variables`, nothing could be compared: `findings` say why, and the arrays are unset."""
+    """A run and its reference. With no `variables` the arrays may be unset, and `findings` say why."""
 
     run: Run
     findings: list[Finding] = field(default_factory=list)

@@ -40,7 +40,7 @@ class Curve(NamedTuple):
 
 
 class Measurer(NamedTuple):
-    """With `bound_rounding` it also bounds the effect of the file's rounding, which reads the file again."""
+    """Measures one quantity. `bound_rounding` also bounds the effect of rounding, by rereading the file."""
 
     quantity: Quantity
     results: Results

@@ -57,7 +57,7 @@ class ReferenceFiles:
         return VerifierError(cause, "give each run one reference with the same name")
 
     def identity(self) -> None:
-        """There is nothing that the stamps leave out."""
+        """A resumed job needs nothing here to recognise its references, since `stamps` covers them."""
 
     def stamps(self, runs: list[InputFile]) -> Iterator[str | None]:
         """Each run's stamp for the resume state, which covers its reference too."""
@@ -95,7 +95,7 @@ class _SharedColumns(NamedTuple):
 
 @dataclass
 class _LastAlignment:
-    """The next run reuses it if it has the same `key`: the same reference, names and times."""
+    """The latest alignment, which the next run reuses if it has the same reference, names and times."""
 
     key: object = None
     found: tuple[slice, Alignment, Floats] | None = None  # the run's rows, the reference there, and its peaks
@@ -106,7 +106,7 @@ class FilePairer:
         self._files, self._reader, self._rules = files, reader, rules
         self._columns: dict[tuple[tuple[str, ...], tuple[str, ...]], _SharedColumns] = {}
         self._one_for_all = {}
-        if files.is_one_for_all:  # so a fault of that file stops the whole job
+        if files.is_one_for_all:  # It is read now, so that a fault in it stops the whole job.
             self._one_for_all = self._load([0])
             if isinstance(only := self._one_for_all[0], VerifierError):
                 raise only

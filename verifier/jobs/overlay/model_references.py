@@ -98,7 +98,7 @@ class RunTable:
 
     @classmethod
     def of(cls, runs: Sequence[PairWithSettings], group: RunGroup, is_padded: bool) -> RunTable:
-        """Also gives each pair its values. Unless `is_padded`, the times are as long as the longest run's."""
+        """Also gives each pair its values. `is_padded` pads the times to the group's rounded length."""
         pairs = [pair for pair, _ in runs]
         counts = np.array([pair.rows.stop - pair.rows.start for pair in pairs])
         are_all = group.in_run == list(range(len(pairs[0].run.names)))
@@ -239,7 +239,7 @@ class ModelPairer:
         return bool(group.variables)
 
     def _solve(self, ready: list[PairWithSettings], group: RunGroup, ledger: Ledger, confirms: bool) -> bool:
-        """If it `confirms`, other methods solve one run of the first file too. Returns whether they did."""
+        """Solves the references. With `confirms`, other methods check one; returns whether they did."""
         # Only JAX compiles for each length. But where the rates read the time, the length bounds the step.
         is_padded = self._backend.engine != "fused" or self._model.reads_time
         runs = RunTable.of(ready, group, is_padded)
@@ -336,7 +336,7 @@ def _beside_events(times: _Times, is_row: Flags, starts: Floats) -> _Times:
 
 
 def _take(array: HostArray, places: Ints) -> HostArray:
-    """The places ascend, so no copy is needed if there are as many as the array has."""
+    """`array[places]`, without a copy where the places, which ascend, are all that it has."""
     return array if len(places) == len(array) else array[places]
 
 

@@ -58,7 +58,7 @@ def kernel_settings(solver_atol: float) -> ComparisonSettings:
 def assess(
     limits: Limits, values: Floats, counts: Ints, solved: Floats, earlier: Floats, *, solver_atol: float
 ) -> Assessment:
-    """The floats are `MemberCurves`. Beyond its count of rows, a member's solves repeat its last row."""
+    """Holds `solved` to `earlier` and to the runs. All are `MemberCurves`, padded beyond `counts` rows."""
     size, doubt = abs(solved), abs(solved - earlier)
     if not np.isfinite(doubt).all():  # a variable may be NaN or infinite by design
         size[~np.isfinite(size)] = 0

@@ -83,7 +83,7 @@ class OverlayPlan:
 
 
 def audited_shards(plan: OverlayPlan, sources: list[InputFile], runner: Runner, threads: int) -> _Shards:
-    """Each source is in exactly one of the shards."""
+    """Yields the finished shards, resumed ones first. Each source is in exactly one of them."""
     if runner.journal is None:
         yield from _compute(plan, dict(enumerate(sources)), runner, threads)
         return
@@ -107,7 +107,7 @@ def audited_shards(plan: OverlayPlan, sources: list[InputFile], runner: Runner, 
 
 
 def _should_retry(file: AuditedFile) -> bool:
-    """An error's cause may be mended. But a file that was partly compared is in the tallies already."""
+    """A resumed job retries a file with an error, unless part of it is in the tallies already."""
     return not file.shares and (file.error is not None or any(f.severity == "error" for f in file.findings))
 
 

@@ -64,7 +64,7 @@ class ShardAuditor:
         return 1 if isinstance(self.pairer, ModelPairer) and self.backend.engine == "scipy" else threads
 
     def audit(self, sources: Sources, threads: int = 1) -> AuditedShard:
-        """The threads share out the members of a large file."""
+        """Compares these files with their references. The threads share out the members of a large file."""
         with self.reader.backend.scope():
             read = self.reader.read(sources)
             files = {one.index: AuditedFile(read.tallies[one.index], one.error) for one in read.pieces}
