@@ -63,7 +63,7 @@ class _RateFunction:
         if xp is np:
             return self._on_host(t, y, p)
         if y.ndim > 1:
-            return self._for_lanes(t, y, p)
+            return jax.vmap(self.for_one, in_axes=-1, out_axes=-1)(t, y, p)
         return self.for_one(t, y, p)
 
     def _on_host(self, t: Floats, y: Floats, p: Floats) -> Floats:
@@ -85,10 +85,6 @@ class _RateFunction:
             raise user_code_error(problem, self.path, "calling the function") from None
 
     @cached_property
-    def _for_lanes(self) -> Callable[..., jax.Array]:
-        return jax.vmap(self.for_one, in_axes=-1, out_axes=-1)
-
-    @cached_property
     def _jitted(self) -> Any:
         return jax.jit(self.for_one)
 
@@ -99,9 +95,7 @@ def load(request: ModelRequest) -> Model:
 
     def option(key: str) -> Any:
         """An argument of `load_model`, or else the function's attribute or its module's global."""
-        if (value := getattr(request, key)) is not None:
-            return value
-        return getattr(function, key, getattr(module, key, None))
+        return request.for_functions.get(key, getattr(function, key, getattr(module, key, None)))
 
     # Without x64 the file's constants would be rounded to float32.
     with jax.enable_x64(True), jax.default_device(host_device()):

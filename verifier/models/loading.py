@@ -57,9 +57,7 @@ class ModelRequest:
     name: str | None  # what the path chooses within the file
     amounts: bool
     reactor: ReactorKind | None
-    initial: Values | None
-    parameters: Values | None
-    breakpoints: Sequence[float] | None
+    for_functions: Mapping[str, Values]  # those of `initial`, `parameters` and `breakpoints` that were given
 
     @cached_property
     def data(self) -> bytes:
@@ -84,24 +82,25 @@ def load_model(
     """
     path = os.fspath(source) if isinstance(source, str | os.PathLike) else ""
     module, file, name = _recognise_source(source, path)
-    for_functions: dict[str, Any] = {"initial": initial, "parameters": parameters, "breakpoints": breakpoints}
+    values = {"initial": initial, "parameters": parameters, "breakpoints": breakpoints}
+    for_functions = {key: value for key, value in values.items() if value is not None}
     if reactor is not None and module != "mechanism":
         cause = "--reactor is for mechanisms, and this is not one"
         raise VerifierError(cause, "leave it out", path=path or None)
-    if module != "function" and any(value is not None for value in for_functions.values()):
+    if module != "function" and for_functions:
         cause = "initial, parameters and breakpoints are for functions"
         raise VerifierError(cause, "use set= for other models")
     if isinstance(source, Model):
         if amounts:
             raise VerifierError("this model is loaded already", "give amounts=True to load_model")
         return source
-    options: dict[str, Any] = {"amounts": amounts, "reactor": reactor, **for_functions}
-    request = ModelRequest(source, file, name, **options)
+    request = ModelRequest(source, file, name, amounts=amounts, reactor=reactor, for_functions=for_functions)
     with errors_in(file or None):
         model: Model = import_module(f"{__package__}.{module or _recognise_content(request)}").load(request)
     # A cluster's worker loads the model again from this recipe, perhaps in another folder.
     if os.path.exists(path) or os.path.exists(path.rpartition(":")[0]):
         path = os.path.abspath(path)
+    options = {"amounts": amounts, "reactor": reactor, **values}
     return replace(model, running=model.running._replace(recipe=(path or source, options)))
 
 

@@ -48,7 +48,8 @@ def load(request: ModelRequest) -> Model:
         raise VerifierError(f'"reactions" is {quoted(reactions)}', "give a list")
 
     blocks: list[Assignment] = []
-    changes: list[dict[str, float]] = []
+    changes: list[dict[str, Expr]] = []
+    terms: dict[str, list[Expr]] = {name: [] for name in species}  # they add up to the species' rate
     taken = set(names)
     places = strict_json.places_of_items(text, "reactions")
     for index, reaction in enumerate(reactions):
@@ -63,7 +64,10 @@ def load(request: ModelRequest) -> Model:
             name = f"<rate {index}>"
         taken.add(name)
         blocks.append(Assignment(name, rate, Origin(f"{title} = {formula}", request.path, line, column)))
-        changes.append(change)
+        changes.append({changed: Number(amount) for changed, amount in change.items()})
+        for changed, amount in change.items():
+            if amount:
+                terms[changed].append(call("mul", amount, Name(name)))
 
     model_hash = document.get("hash")
     if not isinstance(model_hash, str) or not model_hash or model_hash.endswith("pending"):
@@ -80,11 +84,11 @@ def load(request: ModelRequest) -> Model:
         parameters=tuple(parameters),
         start=ScalarStart(species, tuple(parameters), defaults, settable),
         blocks=tuple(blocks),
-        rates=tuple(_net_rate(name, blocks, changes) for name in species),
+        rates=tuple(call("add", *own) if own else Number(0.0) for own in terms.values()),
         outputs={name: Name(name) for name in names},
         default_outputs=tuple(species),
         species=tuple(Species(name, name) for name in species),
-        reactions=tuple({name: Number(amount) for name, amount in change.items()} for change in changes),
+        reactions=tuple(changes),
         closed=tuple(species),
     )
 
@@ -186,12 +190,3 @@ def _power(name: str, order: float) -> list[Expr]:
 def _clamped(name: str) -> Expr:
     """The species, but at least 0. A solver may step just below 0, where a fractional power is NaN."""
     return call("max", Name(name), 0)
-
-
-def _net_rate(name: str, blocks: list[Assignment], changes: list[dict[str, float]]) -> Expr:
-    terms = [
-        call("mul", change[name], Name(block.output))
-        for block, change in zip(blocks, changes, strict=True)
-        if change.get(name)
-    ]
-    return call("add", *terms) if terms else Number(0.0)

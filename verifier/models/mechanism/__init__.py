@@ -10,7 +10,6 @@ from verifier.base.extras import missing_extra
 from verifier.base.wording import quoted
 from verifier.ir.model import Model
 from verifier.models.loading import ModelRequest, ReactorKind
-from verifier.models.mechanism.source import find_mechanism
 
 
 def load(request: ModelRequest) -> Model:
@@ -24,3 +23,11 @@ def load(request: ModelRequest) -> Model:
     if not os.path.lexists(path) and not path.startswith(os.curdir):  # ./name means this folder alone
         path = find_mechanism(path) or path
     return load_mechanism(path, reactor=reactor)
+
+
+def find_mechanism(name: str) -> str | None:
+    """The file of this name in Cantera's data folders."""
+    import cantera
+
+    paths = (os.path.join(folder, name) for folder in cantera.get_data_directories())
+    return next((path for path in paths if os.path.isfile(path)), None)

@@ -76,20 +76,16 @@ class Family:
         """The net rates of progress over the forward rate constants."""
         return call("sub", product(self.forward), times(self.ratio, product(self.reverse)))
 
-    def production(self) -> Expr:
-        """This family's share of each species' net molar production rate."""
-        return Across.of(self.changes.transposed(), self.progress)
-
 
 def product(factors: Sequence[Factor]) -> Expr:
     return reduce(times, [ONE, *(factor.value for factor in factors)])
 
 
-def families_of(gas: Any, reactions: Sequence[Any]) -> list[Family]:
+def families_of(gas: Any) -> list[Family]:
     """Families stay apart until their production is summed, as XLA cannot vectorise across joined tables."""
     index = {name: row for row, name in enumerate(gas.species_names)}
     groups: dict[str, list[int]] = {kind: [] for kind in RATE_LAWS}
-    for number, reaction in enumerate(reactions):
+    for number, reaction in enumerate(reactions := gas.reactions()):
         groups[reaction.reaction_type].append(number)
     return [Family(kind, numbers, reactions, index) for kind, numbers in groups.items() if numbers]
 

@@ -6,7 +6,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,9 +20,8 @@ from verifier.ir.tables import stacked
 from verifier.models.loading import ReactorKind
 from verifier.models.mechanism.families import C, families_of
 from verifier.models.mechanism.reactor import PRODUCTION, RATES, D, MixtureStart, Reactor
-from verifier.models.mechanism.reading import read_gas
-from verifier.models.mechanism.source import MechanismFile, YamlEntry
-from verifier.models.mechanism.thermo import ENTHALPY, GIBBS, HEAT_CAPACITY, T, thermo_of
+from verifier.models.mechanism.reading import MechanismFile, YamlEntry
+from verifier.models.mechanism.thermo import T, thermo_formulas
 
 if TYPE_CHECKING:
     import jax
@@ -32,29 +31,23 @@ ATOL_SCALE = 1e-6  # radicals decide an ignition while their mass fractions are 
 
 def load_mechanism(path: str, *, reactor: ReactorKind) -> Model:
     source = MechanismFile(path)
-    gas = read_gas(source)
-    vessel = Reactor(
-        molar_masses=gas.molecular_weights,
-        thermo=thermo_of(gas),
-        families=families_of(gas, gas.reactions()),
-        constant_pressure=reactor == "constant-pressure",
-    )
+    gas = source.read_gas()
+    constant_pressure = reactor == "constant-pressure"
+    vessel = Reactor(gas.molecular_weights, families_of(gas), constant_pressure)
     names = tuple(gas.species_names)
-    blocks = _blocks(vessel, source, names, gas.reaction_equations())
+    blocks = _blocks(vessel, source, gas)
     mass_fractions = tuple(f"Y_{name}" for name in names)
-    outputs: dict[str, Expr] = {
-        "T": Name("T"),
-        "P": Name("P"),
-        **{f"X_{name}": Row("X", row) for row, name in enumerate(names)},
-        **{name: Row(STATES.name, row) for row, name in enumerate(mass_fractions)},
-    }
+    outputs: dict[str, Expr] = {"T": Name("T"), "P": Name("P")}
+    outputs |= {f"X_{name}": Row("X", row) for row, name in enumerate(names)}
+    outputs |= {name: Row(STATES.name, row) for row, name in enumerate(mass_fractions)}
+    lanes = 16 if len(names) < 200 else 4  # each lane holds several square matrices
     return Model(
         name=os.path.splitext(os.path.basename(path))[0],
         path=path,
         hash=sha256_tag(source.document.content),
         fingerprint=_fingerprint(names, blocks),
         states=(*mass_fractions, "T"),
-        parameters=("P" if vessel.constant_pressure else "D",),
+        parameters=("P" if constant_pressure else "D",),
         start=MixtureStart(vessel, names, temperature=gas.T, pressure=gas.P, mass_fractions=gas.Y),
         blocks=blocks,
         rates=RATES,
@@ -64,10 +57,7 @@ def load_mechanism(path: str, *, reactor: ReactorKind) -> Model:
         laws=tuple(_element_laws(gas)),
         stiff=True,
         atol_scale=ATOL_SCALE,
-        running=Running(
-            linearize=partial(_linearize, vessel, blocks),
-            lanes=16 if len(names) < 200 else 4,  # each lane holds several square matrices
-        ),
+        running=Running(linearize=partial(_linearize, vessel, blocks), lanes=lanes),
     )
 
 
@@ -117,7 +107,7 @@ def _fingerprint(names: Sequence[str], blocks: Sequence[Block]) -> str:
 class _LazyOrigins(Sequence[Origin]):
     """The origins of a table's rows. Their lines cost a slow parse that most runs never need."""
 
-    find: Callable[[], Sequence[Origin]]
+    find: Callable[[], Sequence[Origin]]  # it keeps its result
     chosen: Sequence[int]  # for each row, its place among the origins that `find` returns
     names: Sequence[str] = ()  # the rows' names, by which two versions of a mechanism are matched
 
@@ -125,17 +115,11 @@ class _LazyOrigins(Sequence[Origin]):
         return len(self.chosen)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._origins[index]
-
-    @cached_property
-    def _origins(self) -> list[Origin]:
-        found = self.find()
-        return [found[number] for number in self.chosen]
+        return self.find()[self.chosen[index]]
 
 
-def _blocks(
-    reactor: Reactor, source: MechanismFile, names: Sequence[str], equations: Sequence[str]
-) -> tuple[Block, ...]:
+def _blocks(reactor: Reactor, source: MechanismFile, gas: Any) -> tuple[Block, ...]:
+    names, equations = gas.species_names, gas.reaction_equations()
     find_reactions = cache(lambda: list(map(YamlEntry.origin, source.reactions(equations), equations)))
     find_species = cache(lambda: list(map(YamlEntry.origin, source.species(names), names)))
 
@@ -156,7 +140,7 @@ def _blocks(
             shown = [f"{quantity}[{equations[number]}]" for number in family.numbers]
             by_family.append(Table(output.name, formula, _LazyOrigins(find_reactions, family.numbers, shown)))
     density, pressure = reactor.density_and_pressure()
-    balances = _LazyOrigins(lambda: [*find_species(), of_phase("the energy balance")], range(len(names) + 1))
+    find_balances = cache(lambda: [*find_species(), of_phase("the energy balance")])
     return (
         Assignment(T.name, Row(STATES.name, len(names)), of_phase("the temperature")),
         Table("density", stacked((density, None)), [of_phase("the ideal gas law")]),
@@ -165,10 +149,8 @@ def _blocks(
         Assignment("P", Row("pressure", 0), of_phase("the pressure")),
         of_species("X", reactor.mole_fractions()),
         of_species(C.name, reactor.concentrations()),
-        of_species(HEAT_CAPACITY.name, reactor.thermo.heat_capacity),
-        of_species(ENTHALPY.name, reactor.thermo.enthalpy),
-        of_species(GIBBS.name, reactor.thermo.gibbs),
+        *(of_species(output.name, formula) for output, formula in thermo_formulas(gas).items()),
         *by_family,
         of_species(PRODUCTION.name, reactor.production()),
-        Table(RATES.name, reactor.balances(), balances),
+        Table(RATES.name, reactor.balances(), _LazyOrigins(find_balances, range(len(names) + 1))),
     )

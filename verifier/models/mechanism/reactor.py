@@ -17,11 +17,11 @@ import numpy as np
 from verifier.base.errors import VerifierError
 from verifier.base.wording import listed, quoted
 from verifier.ir.algebra import minus
-from verifier.ir.expr import PARAMETERS, STATES, Expr, Name, Number, Row, call
+from verifier.ir.expr import PARAMETERS, STATES, Across, Expr, Name, Number, Row, call
 from verifier.ir.start import ParameterRows, StateRows, parse_number
 from verifier.ir.tables import column, gathered, stacked, total
 from verifier.models.mechanism.families import C, Family
-from verifier.models.mechanism.thermo import ENTHALPY, GAS_CONSTANT, HEAT_CAPACITY, T, Thermo
+from verifier.models.mechanism.thermo import ENTHALPY, GAS_CONSTANT, HEAT_CAPACITY, T
 from verifier_kernels.arrays import Floats
 
 D, PRODUCTION, RATES = map(Name, ("D", "production", "rates"))  # D is the density
@@ -33,7 +33,6 @@ _PAIR = re.compile(r"\s*([^\s,]\S*?)\s*:\s*([^\s,;:]+)\s*(?:[,;]|(?<=\s)|$)\s*")
 @dataclass(frozen=True, eq=False)
 class Reactor:
     molar_masses: Floats
-    thermo: Thermo
     families: Sequence[Family]
     constant_pressure: bool
 
@@ -61,7 +60,7 @@ class Reactor:
 
     def production(self) -> Expr:
         """The net molar production rate of each species."""
-        return call("add", *(family.production() for family in self.families))
+        return call("add", *(Across.of(it.changes.transposed(), it.progress) for it in self.families))
 
     def balances(self) -> Expr:
         """The rate of change of each mass fraction, and then of the temperature."""

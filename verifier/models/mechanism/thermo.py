@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import cantera
 import numpy as np
@@ -21,7 +21,8 @@ from verifier.ir.tables import looked_up
 from verifier_kernels.arrays import Floats
 
 GAS_CONSTANT = 8314.46261815324  # J/(kmol K), exact in the SI
-T, HEAT_CAPACITY, ENTHALPY, GIBBS = map(Name, ("T", "cp/R", "h/RT", "g/RT"))
+T, HEAT_CAPACITY, ENTHALPY = map(Name, ("T", "cp/R", "h/RT"))
+GIBBS = Name("g/RT")  # of the pure species at 1 kmol/m^3, so that a reaction's change in it is -ln Kc
 PER_T, LOG_T = call("div", 1, T), call("log", T)
 
 Ranges: TypeAlias = list[tuple[float, Sequence[float]]]  # each one's lowest temperature and coefficients
@@ -39,13 +40,7 @@ def _nasa9(packed: Floats) -> Ranges:
 POLYNOMIALS = {cantera.NasaPoly2: _nasa7, cantera.Nasa9PolyMultiTempRegion: _nasa9}
 
 
-class Thermo(NamedTuple):
-    heat_capacity: Expr  # cp/R
-    enthalpy: Expr  # h/RT
-    gibbs: Expr  # g/RT of the pure species at 1 kmol/m^3, so that a reaction's change in it is -ln Kc
-
-
-def thermo_of(gas: Any) -> Thermo:
+def thermo_formulas(gas: Any) -> dict[Name, Expr]:
     coefficients = _coefficients(gas)
 
     def series(*terms: Expr) -> Expr:
@@ -72,7 +67,7 @@ def thermo_of(gas: Any) -> Thermo:
     )
     log_volume = call("add", LOG_T, math.log(GAS_CONSTANT / gas.reference_pressure))  # of 1 kmol
     gibbs = plus(call("sub", standard_gibbs, coefficients[8]), log_volume)
-    return Thermo(series(per_T2, PER_T, ONE, *powers), enthalpy, gibbs)
+    return {HEAT_CAPACITY: series(per_T2, PER_T, ONE, *powers), ENTHALPY: enthalpy, GIBBS: gibbs}
 
 
 def _coefficients(gas: Any) -> list[Expr]:

@@ -78,7 +78,7 @@ class Algorithms:
                 if scope.node.equations:
                     raise VerifierError(f"the function {called} has equations", "write an algorithm")
                 for section in scope.node.algorithms:
-                    local = self.run(section, Context(scope, local))
+                    local = dict(self.run(section, Context(scope, local)).local)
         finally:
             self._depth -= 1
         outputs = [local[name] for name in _declared_as("output", function)]
@@ -90,12 +90,10 @@ class Algorithms:
     def _first_value(self, element: Element, local: dict[str, Value], *, is_given: bool) -> Value:
         """A function's variable as the call begins: its argument, its default, or an array of None."""
         value = local[element.node.name]
-        has_value = is_given
-        if not is_given and (layer := binding(element.layers)) is not None:
+        if (layer := binding(element.layers)) is not None and not is_given:
             visible = local if layer.scope.instance is element.declared_in.instance else {}
             with errors_at(layer.modifier.origin):
                 value = self.expressions.value(layer.modifier.value, Context(layer.scope, visible))
-            has_value = True
         context = Context(element.declared_in, local)
         sizes = []
         for axis, size in enumerate(element.node.dimensions):
@@ -104,37 +102,35 @@ class Algorithms:
             else:
                 sizes.append(self.expressions.whole(self.expressions.value(size, context)))
         empty = np.empty(checked_shape(sizes), object)
-        if not has_value:
+        if layer is None and not is_given:
             return empty
         check_shapes(value, empty)
         return value
 
-    def run(self, statements: Nodes, context: Context) -> dict[str, Value]:
-        """Return the local values after the statements, which can assign to nothing else."""
-        local = dict(context.local)
+    def run(self, statements: Nodes, context: Context) -> Context:
+        """Return the context after the statements, which can assign only to its local values."""
         for statement in statements:
             with errors_at(self._origins[id(statement)]):
-                local = self._step(statement, Context(context.scope, local))
-        return local
+                context = self._step(statement, context)
+        return context
 
-    def _step(self, node: Node, context: Context) -> dict[str, Value]:
-        local = dict(context.local)
+    def _step(self, node: Node, context: Context) -> Context:
         match node:
             case ir.Assign():
                 value = self.expressions.value(node.value, context)
                 return self._assign(path_of(node.target), value, context)
             case nodes.CallStatement() if node.targets:
                 for target, value in self.outputs(node, context):
-                    local = self._assign(target, value, Context(context.scope, local))
-                return local
+                    context = self._assign(target, value, context)
+                return context
             case ir.IfStatement():
                 return self._run_if(node.branches, node.otherwise, context)
             case ir.ForStatement():
+                inner = context
                 for each in self.expressions.iterate(node.index, node.over, context):
-                    index = {node.index: each.local[node.index]}
-                    local = self.run(node.body, Context(context.scope, local | index))
-                local.pop(node.index, None)  # which uncovers any variable that the index hid
-                return {**context.local, **local}
+                    inner = self.run(node.body, inner.with_values({node.index: each.local[node.index]}))
+                # Dropping the index uncovers any variable that it hid.
+                return context.with_values({key: it for key, it in inner.local.items() if key != node.index})
         raise unsupported(node)
 
     def outputs(self, node: Node, context: Context) -> list[tuple[NamePath, Value]]:
@@ -148,7 +144,7 @@ class Algorithms:
         pairs = zip(node.targets, values, strict=False)
         return [(path_of(target), value) for target, value in pairs if target]
 
-    def _assign(self, target: NamePath, value: Value, context: Context) -> dict[str, Value]:
+    def _assign(self, target: NamePath, value: Value, context: Context) -> Context:
         (name, subscripts), *rest = target.parts
         if rest or name not in context.local:
             cause = f"an algorithm cannot assign to {name} here"
@@ -159,9 +155,9 @@ class Algorithms:
         check_shapes(places, value)
         for at, expr in zip(places.flat, value.flat, strict=True):
             new.flat[at] = expr
-        return {**context.local, name: new}
+        return context.with_values({name: new})
 
-    def _run_if(self, branches: Nodes, otherwise: Nodes, context: Context) -> dict[str, Value]:
+    def _run_if(self, branches: Nodes, otherwise: Nodes, context: Context) -> Context:
         if not branches:
             return self.run(otherwise, context)
         condition = self.expressions.single_value(branches[0].condition, context)
@@ -169,13 +165,13 @@ class Algorithms:
             if self.expressions.decide(condition):
                 return self.run(branches[0].body, context)
             return self._run_if(branches[1:], otherwise, context)
-        then = self.run(branches[0].body, context)
-        rest = self._run_if(branches[1:], otherwise, context)
+        then = self.run(branches[0].body, context).local
+        rest = self._run_if(branches[1:], otherwise, context).local
 
         def either(left: Expr | None, right: Expr | None) -> Expr | None:
             return None if left is None or right is None else choice(condition, left, right)
 
-        return {name: elementwise(either, then[name], rest[name]) for name in context.local}
+        return context.with_values({name: elementwise(either, then[name], rest[name]) for name in then})
 
 
 def _declared_as(causality: str, function: Definition) -> list[str]:

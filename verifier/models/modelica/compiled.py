@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import hashlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -18,7 +19,7 @@ from verifier.base.errors import VerifierError
 from verifier.base.wording import listed
 from verifier.ir.algebra import ZERO, is_number
 from verifier.ir.blocks import Assignment, Loop, Origin
-from verifier.ir.expr import TIME, Call, Expr, Name, call, names_in, walk
+from verifier.ir.expr import TIME, Call, Expr, Name, Number, call, names_in, walk
 from verifier.ir.loops import Equation, block_for
 from verifier.ir.model import Model, Running
 from verifier.ir.operations import STEPWISE
@@ -26,7 +27,7 @@ from verifier.ir.tape import Tape
 from verifier.models.modelica import operators
 from verifier.models.modelica.flat import FlatModel, Requirement, Variable, der, variable_kind
 from verifier.models.modelica.lowering import lower
-from verifier.models.modelica.operators import Value, scalar, single
+from verifier.models.modelica.operators import scalar, single
 from verifier.models.modelica.origins import discrete_error, error_at, errors_at, made_origin
 from verifier.models.modelica.parsing import Node
 from verifier_kernels.arrays import Floats
@@ -45,11 +46,9 @@ def _system_of(source: Any) -> Any:
     for system in gc.get_objects():
         if type(system) is sim.System and (system.name, system.states) == (code.name, code.states):
             for fold in (False, True):
-                try:
+                with suppress(sim.EmitError):
                     if sim.emit(system, fold=fold, **options).source == code.source:
                         return system
-                except sim.EmitError:
-                    continue
     raise VerifierError(f"the system that the kernel {code.name} was built from is gone", "give the system")
 
 
@@ -70,22 +69,22 @@ def load_compiled(source: object) -> Model:
     system = _system_of(source)
     reader = _SystemReader(system)
     flat = reader.flat
-    blocks = list(reader.blocks())
+    flat.blocks = tuple(reader.blocks())
     if len(system.modes) > 1 and (
-        any(isinstance(block, Loop) and block.iteration for block in blocks)
+        any(isinstance(block, Loop) and block.iteration for block in flat.blocks)
         or not names_in(reader.expr(system.mode.pivot)) <= {*flat.parameters}
     ):
         cause = f"{system.name} may change its states as it runs, which is not supported"
         raise VerifierError(cause, _LOAD_THE_FILE)
-    flat.equations = list(reader.matched.values())
+    flat.equations = list(flat.matched.values())
     reader.freeze_unread()
-    states = [reader.names[name] for name in system.states]
+    flat.states = tuple(reader.names[name] for name in system.states)
     path = next((each.origin.path for each in flat.equations if each.origin.path), None)
     fingerprint = hashlib.sha256(repr(system).encode()).hexdigest()
     observer = cache(lambda: PackageObserver(system, model))
     model: Model = replace(
-        lower(flat, states, reader.matched, blocks, path=path, fingerprint=fingerprint),
-        outputs={name: Name(name) for name in (*reader.names.values(), *reader.matched)},
+        lower(flat, path, fingerprint),
+        outputs={name: Name(name) for name in (*reader.names.values(), *flat.matched)},
         running=Running(workspace=lambda t, y, p: observer().workspace(t, y, p)),
     )
     return model
@@ -96,7 +95,6 @@ class _SystemReader:
         self._system = system
         self.names = _spellings(system)
         self.flat = flat = FlatModel(system.name)
-        self.matched: dict[str, Equation] = {}
         if system.whens:
             condition = unparse_expr(system.whens[0].branches[0].condition)
             raise VerifierError(f"when is not supported (when {condition})", "write it with if expressions")
@@ -145,7 +143,7 @@ class _SystemReader:
             found = [self._equation(each, maker) for each in block.equations]
             found += [self._binding(name, value, "tearing a loop") for name, value in block.torn]
             equations = dict(zip((self.names[name] for name in block.solved), found, strict=True))
-            self.matched |= equations
+            self.flat.matched |= equations
             ours = block_for(equations, guesses)
             # The package's own solution gives the same bits as its kernel. It wrongly takes `x + floor(x)` to
             # be linear, so we use it only where we can solve the equation too.
@@ -155,9 +153,9 @@ class _SystemReader:
         rates = {f"der_{state}": ir.Ref((rate,)) for state, rate in self._system.derivative.items()}
         for name, value in (rates | dict(self._system.aliases)).items():
             ours_name = self.names.setdefault(name, der(self.names.get(name[4:], "")))
-            if ours_name in self.matched or (name in self._system and name not in self._system.aliases):
+            if ours_name in self.flat.matched or (name in self._system and name not in self._system.aliases):
                 continue
-            self.matched[ours_name] = equation = self._binding(name, value, "alias elimination")
+            self.flat.matched[ours_name] = equation = self._binding(name, value, "alias elimination")
             self._check_alias(equation)
             yield Assignment(ours_name, equation.right, equation.origin)
 
@@ -196,26 +194,24 @@ class _SystemReader:
             return Equation(self.expr(node.lhs), self.expr(node.rhs), origin)
 
     def expr(self, node: Node) -> Expr:
-        return single(self._value(node))
-
-    def _value(self, node: Node) -> Value:
         match node:
             case ir.Ref() if node.name in self.names:
-                return scalar(Name(self.names[node.name]))
+                return Name(self.names[node.name])
             case ir.Ref() if node.name == "time":
-                return scalar(TIME)
+                return TIME
             case ir.RealLiteral() | ir.IntLiteral() | ir.BoolLiteral():
-                return scalar(node.value)
+                return Number(float(node.value))
             case ir.Unary():
-                return operators.unary(node.op, self._value(node.operand))
+                return single(operators.unary(node.op, scalar(self.expr(node.operand))))
             case ir.Binary():
-                return operators.binary(node.op, self._value(node.lhs), self._value(node.rhs))
+                left, right = self.expr(node.lhs), self.expr(node.rhs)
+                return single(operators.binary(node.op, scalar(left), scalar(right)))
             case ir.IfExpr():
-                return scalar(call("select", *map(self.expr, (node.condition, node.then, node.otherwise))))
+                return call("select", *map(self.expr, (node.condition, node.then, node.otherwise)))
             case ir.Call() if not node.named:
                 operators.refuse_by_name(node.name)
-                args = [self._value(arg) for arg in node.args]
-                return scalar(single(operators.built_in(node.name, args, whole=lambda _: -1)))
+                args = [scalar(self.expr(arg)) for arg in node.args]
+                return single(operators.built_in(node.name, args, whole=lambda _: -1))
         raise VerifierError(f"the modelica package left {unparse_expr(node)} unresolved", _LOAD_THE_FILE)
 
 

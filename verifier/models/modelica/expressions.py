@@ -18,22 +18,10 @@ from verifier.ir.evaluation import evaluate
 from verifier.ir.expr import TIME, Expr, Name, call, names_in
 from verifier.models.modelica import operators
 from verifier.models.modelica.flat import time_derivatives, underived
-from verifier.models.modelica.instances import (
-    Definition,
-    Element,
-    Instance,
-    Layer,
-    RecordField,
-    Scope,
-    bind_fields,
-    binding,
-    construct_record,
-    element_layers,
-    layers_of,
-)
+from verifier.models.modelica.instances import Definition, Element, Instance, Layer, Scope, attribute, binding
 from verifier.models.modelica.operators import Value, checked_shape, elementwise, scalar, single, stack
 from verifier.models.modelica.origins import errors_at
-from verifier.models.modelica.parsing import ArrayFor, NamePath, Node, Nodes
+from verifier.models.modelica.parsing import ArrayFor, NamePath, Node, Nodes, RecordField
 
 _VARIABILITIES = ("continuous", "discrete", "parameter", "constant")
 
@@ -80,7 +68,7 @@ class Expressions:
                 body = ArrayFor(node.body, tuple(inner)) if inner else node.body
                 return stack([self.value(body, each) for each in self.iterate(name, over, context)])
             case RecordField():
-                return self._read(node.path, Context(construct_record(node.call, context.scope)))
+                return self._read(node.path, Context(context.scope.construct_record(node.call)))
             case ir.Range():
                 parts = node.start, node.stop, node.step or ir.IntLiteral(1)
                 first, last, step = (self.decide(self.single_value(part, context)) for part in parts)
@@ -245,7 +233,7 @@ class Expressions:
             name, layers = node.name, element.layers
             if at:
                 name += f"[{','.join(str(index + 1) for index in at)}]"
-                layers = element_layers(layers, tuple(zip(at, sizes, strict=True)))
+                layers = element.layers_at(tuple(zip(at, sizes, strict=True)))
             full = None if owner.name is None else f"{owner.name}.{name}".removeprefix(".")
             found[at] = instance = Instance(definition, layers, full, owner)
             instance.declaration = node
@@ -253,7 +241,7 @@ class Expressions:
             instance.variability = max(owner.variability, node.variability, key=_VARIABILITIES.index)
             if node.causality != "none":
                 instance.causality = node.causality
-            bind_fields(instance)
+            instance.bind_fields()
             if full is not None:
                 self._variables[full] = instance
         return found
@@ -276,10 +264,10 @@ class Expressions:
         """Evaluate it while the model is loaded. The parameters that it reads can then no longer be set."""
         for name in sorted(names_in(expr) - self.structural.keys()):
             layers = self._variables[name].layers if self.is_constant(Name(name)) else []
-            fixed = binding(layers_of("fixed", layers))
+            fixed = attribute("fixed", layers)
             is_free = fixed is not None and not self.decide(self.bound_value(fixed))
             if (layer := binding(layers)) is None and not is_free:
-                layer = binding(layers_of("start", layers))
+                layer = attribute("start", layers)
             if layer is None:
                 cause = f"{name.strip('<>')} decides a size, a subscript or which equations hold"
                 raise VerifierError(cause, "make it a parameter with a value")

@@ -1,4 +1,4 @@
-"""A model as scalar variables and equations, before anything says which equation gives which variable."""
+"""A model as scalar variables and equations, and the names of their derivatives."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from verifier.base.errors import VerifierError
 from verifier.ir.algebra import ONE, ZERO, derivatives, is_number, linear_form, negated, times
-from verifier.ir.blocks import Origin
+from verifier.ir.blocks import Assignment, Loop, Origin
 from verifier.ir.expr import TIME, Call, Expr, Name, Number, call, names_in, walk
 from verifier.ir.loops import Equation
 from verifier.ir.operations import STEPWISE
@@ -53,6 +53,10 @@ class FlatModel:
     initial: list[Equation] = field(default_factory=list)
     requirements: list[Requirement] = field(default_factory=list)
     structural: dict[str, float] = field(default_factory=dict)  # parameters that decided sizes or equations
+    # The last three are filled in once it is known which equation gives which unknown.
+    states: tuple[str, ...] = ()
+    matched: dict[str, Equation] = field(default_factory=dict)  # by the unknown or derivative that it gives
+    blocks: tuple[Assignment | Loop, ...] = ()  # the matched equations, solved and in order
 
     def add(self, name: str, variable: Variable) -> None:
         self.variables[name] = variable

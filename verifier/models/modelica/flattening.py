@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from verifier.ir.loops import Equation
 from verifier.models.modelica.algorithms import Algorithms, unsupported
 from verifier.models.modelica.expressions import Context
 from verifier.models.modelica.flat import FlatModel, Requirement, Variable, integral, variable_kind
-from verifier.models.modelica.instances import Element, Instance, Scope, binding, layers_of
+from verifier.models.modelica.instances import Element, Instance, Scope, attribute, binding
 from verifier.models.modelica.library import Library
 from verifier.models.modelica.operators import Value, check_shapes, refuse_by_name, single
 from verifier.models.modelica.origins import discrete_error, errors_at, made_origin
@@ -99,10 +99,8 @@ class _Flattener:
             node, context = scope.node, Context(scope)
             self.flat.equations += self._equations(node.equations, context)
             self.flat.initial += self._equations(node.initial_equations, context)
-            for section in node.algorithms:
-                self.flat.equations += self._algorithm(section, context)
-            for section in node.initial_algorithms:
-                self.flat.initial += self._algorithm(section, context)
+            self.flat.equations += self._algorithm_equations(node.algorithms, context)
+            self.flat.initial += self._algorithm_equations(node.initial_algorithms, context)
 
     def _parts(self, instance: Instance) -> Iterator[Instance]:
         for element in instance.components.values():
@@ -157,7 +155,7 @@ class _Flattener:
             self.connections.flow_variables.append((name, declared))
 
     def _attribute(self, variable: Instance, key: str) -> Expr | None:
-        if (layer := binding(layers_of(key, variable.layers))) is None:
+        if (layer := attribute(key, variable.layers)) is None:
             return None
         if not self._expressions.is_constant(expr := self._expressions.bound_value(layer)):
             raise VerifierError(f"the {key} of {variable.name} varies", "write it in parameters")
@@ -266,19 +264,18 @@ class _Flattener:
         for key, part in lefts.items():
             yield from self._pair_variables(part, rights[key])
 
-    def _algorithm(self, section: Nodes, context: Context) -> Iterator[Equation]:
-        if not section:
-            return
-        last = dict(_targets(section))
-        with errors_at(self._origins[id(section[0])]):
-            targets = {name: self._expressions.value(NamePath(((name, ()),)), context) for name in last}
-        unset = {name: np.empty(target.shape, object) for name, target in targets.items()}
-        values = self._algorithms.run(section, context.with_values(unset))
-        for name, target in targets.items():
-            origin = _with_context(self._origins[id(last[name])], context)
-            with errors_at(origin):
-                value = self._expressions.value(NamePath(((name, ()),)), context.with_values(values))
-            yield from _equal(target, value, origin)
+    def _algorithm_equations(self, sections: Sequence[Nodes], context: Context) -> Iterator[Equation]:
+        """An equation for each variable that a section assigns to, placed at its last assignment."""
+        for section in filter(None, sections):
+            last = dict(_targets(section))
+            with errors_at(self._origins[id(section[0])]):
+                targets = {name: self._expressions.value(NamePath(((name, ()),)), context) for name in last}
+            unset = {name: np.empty(target.shape, object) for name, target in targets.items()}
+            after = self._algorithms.run(section, context.with_values(unset))
+            for name, target in targets.items():
+                with errors_at(origin := _with_context(self._origins[id(last[name])], context)):
+                    value = self._expressions.value(NamePath(((name, ()),)), after)
+                yield from _equal(target, value, origin)
 
 
 def _is_public(instance: Instance) -> bool:

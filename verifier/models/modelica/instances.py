@@ -17,7 +17,7 @@ from verifier.base.wording import listed, nearest, quoted
 from verifier.ir.blocks import Origin
 from verifier.models.modelica.library import ICONS, UNITS, Library
 from verifier.models.modelica.origins import error_at, errors_at
-from verifier.models.modelica.parsing import Argument, Modifier, NamePath, Node, bound_names
+from verifier.models.modelica.parsing import Argument, Modifier, NamePath, Node, RecordField, bound_names
 
 _PREDEFINED = ("Real", "Integer", "Boolean", "String")
 _ATTRIBUTES = ("start", "fixed", "min", "max", "nominal", "stateSelect")
@@ -32,28 +32,15 @@ class Layer(NamedTuple):
     picks: tuple[tuple[int, int], ...] = ()  # (index, size): which part of an array's value is meant
 
 
-def layers_of(name: str, layers: Sequence[Layer]) -> list[Layer]:
-    return [
-        Layer(argument.modifier, layer.scope, layer.picks)
-        for layer in layers
-        for argument in layer.modifier.arguments
-        if argument.name == name
-    ]
-
-
 def binding(layers: Sequence[Layer]) -> Layer | None:
     """The layer that gives the value, which is the last one that has a value."""
     return next((layer for layer in reversed(layers) if layer.modifier.value is not None), None)
 
 
-def element_layers(layers: Sequence[Layer], picks: tuple[tuple[int, int], ...]) -> list[Layer]:
-    """The layers for one element of an array. An argument that is marked `each` applies to it whole."""
-    split = []
-    for modifier, scope, earlier in layers:
-        whole, parted = (tuple(a for a in modifier.arguments if a.each == each) for each in (True, False))
-        split.append(Layer(modifier._replace(arguments=parted), scope, earlier + picks))
-        split.append(Layer(Modifier(None, whole, modifier.origin), scope, earlier))
-    return split
+def attribute(name: str, layers: Sequence[Layer]) -> Layer | None:
+    """The layer that gives the value of an attribute, such as `start`."""
+    written = ((layer, each) for layer in layers for each in layer.modifier.arguments if each.name == name)
+    return binding([layer._replace(modifier=argument.modifier) for layer, argument in written])
 
 
 @dataclass(eq=False)
@@ -95,6 +82,15 @@ class Element:
     @property
     def is_modified(self) -> bool:
         return any(layer.modifier.arguments or layer.modifier.value is not None for layer in self.layers)
+
+    def layers_at(self, picks: tuple[tuple[int, int], ...]) -> list[Layer]:
+        """The layers for one element of the array. An argument that is marked `each` applies to it whole."""
+        split = []
+        for modifier, scope, earlier in self.layers:
+            whole, parted = (tuple(a for a in modifier.arguments if a.each == each) for each in (True, False))
+            split.append(Layer(modifier._replace(arguments=parted), scope, earlier + picks))
+            split.append(Layer(Modifier(None, whole, modifier.origin), scope, earlier))
+        return split
 
 
 @dataclass(eq=False)
@@ -163,30 +159,42 @@ class Scope:
             raise VerifierError(f"{dotted} is a component, not a class", "name a class")
         return found
 
+    def construct_record(self, call: Node) -> Scope:
+        """The record that `call` makes. It is no part of the model, so its fields stand for their values."""
+        definition = self.definition(call.name)
+        if definition.node.restriction != "record":
+            raise VerifierError(f"a record from the function {call.name} is not supported", "give modifiers")
+        fields = definition.contents.components
+        given = dict(zip(fields, call.args, strict=False)) | dict(call.named)
+        # The parser drops `final` and `protected`, which take a field out of the order of the arguments.
+        if len(given) < len(call.args) + len(call.named) or (call.args and len(given) < len(fields)):
+            raise VerifierError(f"the arguments do not fit {call.name}({', '.join(fields)})", "name each one")
+        origin = Origin("")
+        arguments = tuple(Argument(name, Modifier(node, (), origin)) for name, node in given.items())
+        record = Instance(definition, [Layer(Modifier(None, arguments, origin), self)], name=None)
+        record.variability = "constant"
+        return record.scope
+
 
 class Instance:
     """A class with its inheritance and modifiers applied."""
 
     def __init__(
-        self,
-        definition: Definition,
-        layers: Sequence[Layer],
-        name: str | None,
-        parent: Instance | None = None,
+        self, of_class: Definition, layers: Sequence[Layer], name: str | None, parent: Instance | None = None
     ) -> None:
         self.name = name  # in full; empty for the model itself, and None outside the model
         self.parent = parent
-        self.restriction = definition.node.restriction
+        self.restriction = of_class.node.restriction
         self.elements: dict[str, Definition | Element] = {}
         self.scopes: list[tuple[Scope, list[Layer]]] = []  # the class, then those that it inherits
         self.base: str | None = None  # for a variable, its predefined type
         self.literals: tuple[str, ...] = ()
-        self.layers = given = [*definition.layers, *layers]
+        self.layers = given = [*of_class.layers, *layers]
         self.declaration: Node = None
         self.variability = "continuous"
         self.causality = "none"
         self.is_flow = False
-        _check_modifiers(given, self._inherit(definition, given), definition.node.name)
+        _check_modifiers(given, self._inherit(of_class, given), of_class.node.name)
 
     @property
     def scope(self) -> Scope:
@@ -199,6 +207,22 @@ class Instance:
     @cached_property
     def components(self) -> dict[str, Element]:
         return {name: each for name, each in self.elements.items() if isinstance(each, Element)}
+
+    def bind_fields(self) -> None:
+        """If a whole record is given a value, give each of its fields its part of that value."""
+        if self.base is not None or (layer := binding(self.layers)) is None:
+            return
+        name = self.name or self.declaration.name
+        if self.restriction != "record":
+            raise VerifierError(f"a value for the whole of {name} is not supported", "give modifiers")
+        later = self.layers[[each is layer for each in self.layers].index(True) + 1 :]
+        if any(part in self.components for each in later for part in bound_names(each.modifier.arguments)):
+            cause = f"{name} has a value, and then a field of it is modified"
+            raise VerifierError(cause, "keep one of the two")
+        for part, element in self.components.items():
+            origin = layer.modifier.origin._replace(text=f"{layer.modifier.origin.text}.{part}")
+            modifier = Modifier(_field_of(layer.modifier.value, part), (), origin)
+            element.layers = [*element.layers, layer._replace(modifier=modifier)]
 
     def _inherit(self, definition: Definition, layers: list[Layer]) -> Collection[str]:
         """Add the elements of a class and of its bases. Return the names that can be modified."""
@@ -296,47 +320,6 @@ def _check_modifiers(layers: Sequence[Layer], names: Collection[str], owner: str
                 cause = f"{owner} has no {quoted(argument.name)} to modify"
                 remedy = f"it has {listed(nearest(argument.name, names)) or 'nothing'}"
                 raise error_at(argument.modifier.origin, cause, remedy)
-
-
-class RecordField(NamedTuple):
-    """A field of the record that a call of a constructor makes."""
-
-    call: Node
-    path: NamePath
-
-
-def bind_fields(record: Instance) -> None:
-    """If a whole record is given a value, give each of its fields its part of that value."""
-    if record.base is not None or (layer := binding(record.layers)) is None:
-        return
-    name = record.name or record.declaration.name
-    if record.restriction != "record":
-        raise VerifierError(f"a value for the whole of {name} is not supported", "give modifiers")
-    later = record.layers[[each is layer for each in record.layers].index(True) + 1 :]
-    fields = record.components
-    if any(part in fields for each in later for part in bound_names(each.modifier.arguments)):
-        raise VerifierError(f"{name} has a value, and then a field of it is modified", "keep one of the two")
-    for part, element in fields.items():
-        origin = layer.modifier.origin._replace(text=f"{layer.modifier.origin.text}.{part}")
-        modifier = Modifier(_field_of(layer.modifier.value, part), (), origin)
-        element.layers = [*element.layers, layer._replace(modifier=modifier)]
-
-
-def construct_record(call: Node, scope: Scope) -> Scope:
-    """The record that `call` makes. It is no part of the model, so its fields stand for their values."""
-    definition = scope.definition(call.name)
-    if definition.node.restriction != "record":
-        raise VerifierError(f"a record from the function {call.name} is not supported", "give modifiers")
-    fields = definition.contents.components
-    given = dict(zip(fields, call.args, strict=False)) | dict(call.named)
-    # The parser drops `final` and `protected`, which take a field out of the order of the arguments.
-    if len(given) < len(call.args) + len(call.named) or (call.args and len(given) < len(fields)):
-        raise VerifierError(f"the arguments do not fit {call.name}({', '.join(fields)})", "name each one")
-    origin = Origin("")
-    arguments = tuple(Argument(name, Modifier(node, (), origin)) for name, node in given.items())
-    record = Instance(definition, [Layer(Modifier(None, arguments, origin), scope)], name=None)
-    record.variability = "constant"
-    return record.scope
 
 
 def _field_of(node: Node, name: str) -> Node:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from verifier.base.errors import VerifierError
-from verifier.ir.blocks import Assignment, Loop
+from verifier.ir.blocks import Loop
 from verifier.ir.expr import Name, Number
-from verifier.ir.loops import Equation
 from verifier.ir.model import Model, Species
 from verifier.models.modelica.flat import FlatModel, der, integral, underived
 from verifier.models.modelica.flattening import flatten
@@ -28,58 +26,48 @@ def load_file(path: str, data: bytes, wanted: str | None) -> Model:
     except RecursionError:
         cause = "a class, parameter or function is defined in terms of itself, or an expression is too long"
         raise VerifierError(cause, "break the circle, or split the expression") from None
-    states, matched = choose_states(flat)
+    flat.states, flat.matched = choose_states(flat)
+    flat.blocks = tuple(sorted_blocks(flat.matched, flat.guesses, wanted=flat.matched))
     digests = [hashlib.sha256(content).hexdigest() for content in library.contents]
     fingerprint = hashlib.sha256(f"modelica {flat.name} {digests}".encode()).hexdigest()
-    blocks = list(sorted_blocks(matched, flat.guesses, wanted=matched))
-    model = lower(flat, states, matched, blocks, path=path, fingerprint=fingerprint)
+    model = lower(flat, path, fingerprint)
     # The file's own digest serves as the hash only if no other model could be taken for this one.
     if len(library.models) == 1 and len(digests) == 1:
         return replace(model, hash=f"sha256:{digests[0]}")
     return model
 
 
-def lower(
-    flat: FlatModel,
-    states: Sequence[str],
-    matched: Mapping[str, Equation],
-    blocks: Sequence[Assignment | Loop],
-    *,
-    path: str | None,
-    fingerprint: str,
-) -> Model:
-    looped = {name for block in blocks if isinstance(block, Loop) for name in block.outputs}
-    _check_discrete(flat, states, matched, looped)
+def lower(flat: FlatModel, path: str | None, fingerprint: str) -> Model:
+    _check_discrete(flat)
     unknowns = [name for name in flat.unknowns if not integral(name)]
-    rates = sorted(filter(integral, {*states, *matched}))
+    rates = sorted(filter(integral, {*flat.states, *flat.matched}))
     non_negative = [name for name in unknowns if flat.variables[name].is_non_negative]
-    start = ModelicaStart(flat, states, matched, blocks)
+    start = ModelicaStart(flat)
     start.unset(())  # plans the start, so that faulty initial equations are refused now
     return Model(
         name=flat.name,
         path=path,
         hash=f"sha256:{fingerprint}",
         fingerprint=fingerprint,
-        states=tuple(states),
+        states=flat.states,
         parameters=flat.parameters,
         start=start,
-        blocks=tuple(blocks),
-        rates=tuple(Name(der(state)) for state in states),
+        blocks=flat.blocks,
+        rates=tuple(Name(der(state)) for state in flat.states),
         outputs={name: Name(name) for name in (*unknowns, *rates, *flat.parameters)},
         default_outputs=tuple(unknowns),
         species=tuple(Species(name, name, Number(1.0)) for name in non_negative),
     )
 
 
-def _check_discrete(
-    flat: FlatModel, states: Sequence[str], matched: Mapping[str, Equation], looped: set[str]
-) -> None:
+def _check_discrete(flat: FlatModel) -> None:
     """A Boolean or Integer is supported only as a plain function of the other variables, with no memory."""
-    for name in (*states, *matched):
+    indirect = {*flat.states}.union(*(block.outputs for block in flat.blocks if isinstance(block, Loop)))
+    for name in (*flat.states, *flat.matched):
         variable = flat.variables[underived(name)]
         if variable.is_real:
             continue
-        if name in states or name in looped or integral(name) or Name(name) not in matched[name][:2]:
+        if name in indirect or integral(name) or Name(name) not in flat.matched[name][:2]:
             cause = f"the discrete variable {underived(name)} is in der(), in a loop, or not given directly"
             remedy = "give it an equation of its own that does not depend on it"
             raise error_at(variable.origin, cause, remedy)

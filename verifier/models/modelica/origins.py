@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
-from verifier.base.errors import VerifierError, place
+from verifier.base.errors import VerifierError, errors_in, place
 from verifier.ir.blocks import Origin
 
 
@@ -23,9 +22,5 @@ def error_at(origin: Origin, cause: str, remedy: str) -> VerifierError:
     return VerifierError(cause, remedy, path=origin.path, line=origin.line)
 
 
-@contextmanager
-def errors_at(origin: Origin) -> Iterator[None]:
-    try:
-        yield
-    except VerifierError as error:
-        raise error.at(origin.path, origin.line) from None
+def errors_at(origin: Origin) -> AbstractContextManager[None]:
+    return errors_in(origin.path, origin.line)

@@ -48,6 +48,13 @@ class ArrayFor(NamedTuple):
     iterators: tuple[tuple[str, Node | None], ...]
 
 
+class RecordField(NamedTuple):
+    """A field of the record that a call of a constructor makes."""
+
+    call: Node
+    path: NamePath
+
+
 class ParsedFile(NamedTuple):
     within: tuple[str, ...]
     classes: tuple[Node, ...]

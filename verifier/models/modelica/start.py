@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from verifier.base.errors import VerifierError
 from verifier.base.wording import exact, listed
 from verifier.ir.algebra import ZERO
-from verifier.ir.blocks import Block, Loop, Origin, needed_for
+from verifier.ir.blocks import Loop, Origin, needed_for
 from verifier.ir.evaluation import BlockValues, evaluate
 from verifier.ir.expr import TIME, Expr, Name, call, names_in
 from verifier.ir.loops import Equation
@@ -30,23 +30,21 @@ class _StartPlan(NamedTuple):
 
 
 class ModelicaStart:
-    def __init__(
-        self, flat: FlatModel, states: Sequence[str], matched: Mapping[str, Equation], blocks: Sequence[Block]
-    ) -> None:
-        self._flat, self._states, self._matched = flat, states, matched
+    def __init__(self, flat: FlatModel) -> None:
+        self._flat = flat
         self._plans: dict[frozenset[str], _StartPlan] = {}
         # An initial condition may pick one root of a nonlinear loop, while the start values lead the solve to
         # another. So such loops are solved again from their start values, and the two must agree.
         self._loops: list[Loop] = []
-        if flat.initial or any(flat.variables[name].is_pinned for name in matched if name in flat.variables):
-            self._loops = [block for block in blocks if isinstance(block, Loop) and block.iteration]
+        if flat.initial or any(it.is_pinned and name in flat.matched for name, it in flat.variables.items()):
+            self._loops = [block for block in flat.blocks if isinstance(block, Loop) and block.iteration]
         self._iterated = [name for loop in self._loops for name in loop.outputs]
-        self._rerun = BlockValues(needed_for(self._iterated, blocks))
-        self._aliases = {name: state for name, (state, _) in flat.aliases_of(states).items()}
+        self._rerun = BlockValues(needed_for(self._iterated, flat.blocks))
+        self._aliases = {name: state for name, (state, _) in flat.aliases_of(flat.states).items()}
         self.names = dict.fromkeys(
             name
             for name, variable in flat.variables.items()
-            if variable.kind == "parameter" or variable.is_pinned or name in states
+            if variable.kind == "parameter" or variable.is_pinned or name in flat.states
         )
 
     @property
@@ -66,15 +64,15 @@ class ModelicaStart:
 
     def resolve(self, given: Mapping[str, Floats], times: Floats) -> tuple[StateRows, ParameterRows]:
         values, failures = self._solve(given, times)
-        names = (*self._states, *self._flat.parameters)
+        names = (*self._flat.states, *self._flat.parameters)
         rows = np.empty((len(names), len(times)))
         for row, name in zip(rows, names, strict=True):
             row[:] = values[name]
         for origin, failed in failures:
-            if not given or not self._states:  # without a state, a condition could swallow the NaN
+            if not given or not self._flat.states:  # without a state, a condition could swallow the NaN
                 raise _unmet_error(origin)
             rows[:, failed] = np.nan
-        return rows[: len(self._states)], rows[len(self._states) :]
+        return rows[: len(self._flat.states)], rows[len(self._flat.states) :]
 
     def reasons(self, given: Mapping[str, Floats], times: Floats) -> dict[int, str]:
         """For each member that `resolve` gives NaN, the first requirement that it fails."""
@@ -116,14 +114,14 @@ class ModelicaStart:
 
     def _make_plan(self, given: frozenset[str]) -> _StartPlan:
         flat = self._flat
-        unknowns = {*flat.variables, *self._states, *self._matched}
+        unknowns = {*flat.variables, *flat.states, *flat.matched}
         for equation in flat.initial:
             if strange := sorted(equation.names - unknowns - {TIME.name}):
                 raise error_at(equation.origin, f"{strange[0]} is only in an initial equation", "remove it")
         values = dict(self._parameter_values(given))
         missing = [name for name in flat.parameters if name not in values and flat.variables[name].fixed]
         matching = Matching((unknowns - values.keys() - {*missing}).__contains__)
-        for equation in self._matched.values():
+        for equation in flat.matched.values():
             matching.add(equation)
         binding, yielding = self._conditions(given)
         surplus = [equation for equation in binding if not matching.add(equation)]
@@ -140,7 +138,7 @@ class ModelicaStart:
         if missing:
             return _StartPlan(BlockValues([]), [], missing)
         read = names_in(*(each.holds for each in requirements))
-        wanted = {*self._states, *flat.parameters, *read, *self._iterated}
+        wanted = {*flat.states, *flat.parameters, *read, *self._iterated}
         guesses = flat.guesses | {name: given_name(name) for name in given}
         blocks = list(sorted_blocks(values | matching.matched, guesses, wanted))
         return _StartPlan(BlockValues(blocks), requirements, [])
@@ -188,10 +186,10 @@ class ModelicaStart:
         differentiated = (name for name in guesses if der(name) in written)
         preferences = {name: it.preference for name, it in self._flat.variables.items() if it.preference > 0}
         preferred = sorted(preferences, key=lambda name: -preferences[name])  # other tools make these states
-        for name in dict.fromkeys((*preferred, *self._states, *differentiated, *self._aliases)):
+        for name in dict.fromkeys((*preferred, *self._flat.states, *differentiated, *self._aliases)):
             if name in guesses:
                 yield self._equal(name, guesses[name])
-        yield from (Equation(Name(name), ZERO, Origin(f"{name} = 0")) for name in self._states)
+        yield from (Equation(Name(name), ZERO, Origin(f"{name} = 0")) for name in self._flat.states)
 
     def _equal(self, name: str, value: Expr, role: str = "the start value of") -> Equation:
         return Equation(Name(name), value, self._flat.variables[name].origin._replace(text=f"{role} {name}"))

@@ -14,10 +14,12 @@ from verifier.models.sbml.mathml import formulas_of, names_of
 from verifier.models.sbml.sources import Element, Sources
 
 _Key: TypeAlias = tuple[int, str]  # a file's number, and the id of a model or an external definition in it
+# How often each kinetic law, known by its line and column, reads each of its local parameters.
+LocalReads: TypeAlias = dict[tuple[int, int], Counter[str]]
 
 
-def check_composition(documents: list[Element], sources: Sources) -> list[Element]:
-    """Check the first document's model and all that it includes, and return those models."""
+def check_composition(documents: list[Element], sources: Sources) -> LocalReads:
+    """Check the first document's model and all that it includes. The result is for `check_captures`."""
     models: dict[_Key, Element] = {}
     includes: dict[_Key, list[tuple[_Key, Element]]] = {}
     for number, document in enumerate(documents):
@@ -29,7 +31,7 @@ def check_composition(documents: list[Element], sources: Sources) -> list[Elemen
             if model is not None:
                 models[number, model.getId()] = model
                 included = includes.setdefault((number, model.getId()), [])
-                included += [((number, each.getModelRef()), each) for each in _submodels(model)]
+                included += [((number, each.getModelRef()), each) for each in submodels(model)]
         for external in externals:
             target = int(Path(external.getSource()).stem)  # the copies are named by their numbers
             name = external.getModelRef()
@@ -51,15 +53,11 @@ def check_composition(documents: list[Element], sources: Sources) -> list[Elemen
             _check_removals(models[key], sources)
             if key in rescaled:
                 _check_rescaled(models[key], sources)
-    return [model for key, model in models.items() if key in used]
+    laws = (found for key, model in models.items() if key in used for found in _laws(model))
+    return {(law.getLine(), law.getColumn()): reads for law, reads in laws}
 
 
-def local_reads(models: list[Element]) -> dict[tuple[int, int], Counter[str]]:
-    """How often each kinetic law, known by its line and column, reads each of its local parameters."""
-    return {(law.getLine(), law.getColumn()): reads for model in models for law, reads in _laws(model)}
-
-
-def check_captures(flat: Element, before: dict[tuple[int, int], Counter[str]], sources: Sources) -> None:
+def check_captures(flat: Element, before: LocalReads, sources: Sources) -> None:
     """Refuse a kinetic law into which libsbml wrote an outer name that a local parameter hides."""
     for law, reads in _laws(flat):
         for name in reads - before.get((law.getLine(), law.getColumn()), reads):
@@ -128,8 +126,8 @@ def _check_removals(model: Element, sources: Sources) -> None:
 
 
 def _references(model: Element) -> Iterator[Element]:
-    if submodels := _submodels(model):
-        for submodel in submodels:
+    if parts := submodels(model):
+        for submodel in parts:
             yield from submodel.getListOfDeletions()
         for element in model.getListOfAllElements():
             if element.getElementName() in ("replacedElement", "replacedBy"):
@@ -142,7 +140,7 @@ def _lineage(element: Element) -> Iterator[Element]:
         element = element.getParentSBMLObject()
 
 
-def _submodels(model: Element) -> list[Element]:
+def submodels(model: Element) -> list[Element]:
     parts = model.getPlugin("comp")
     return list(parts.getListOfSubmodels()) if parts else []
 

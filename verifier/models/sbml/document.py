@@ -12,7 +12,7 @@ import libsbml
 
 from verifier.base.errors import VerifierError, place
 from verifier.base.wording import counted, printable
-from verifier.models.sbml.composition import check_captures, check_composition, local_reads
+from verifier.models.sbml.composition import check_captures, check_composition, submodels
 from verifier.models.sbml.mathml import formulas_of, names_of
 from verifier.models.sbml.sources import Element, Sources
 
@@ -50,22 +50,19 @@ class _UnsupportedPart(NamedTuple):
 
 
 def read_document(sources: Sources) -> Element:
+    texts = [file.text(sources.lines_before[number]) for number, file in enumerate(sources.files)]
     if not sources.files[0].links:
-        return _flat_document(sources, folder=None)
+        return _flat_document([libsbml.readSBMLFromString(texts[0])], sources)
     # libsbml opens external models itself. It gets copies, so that it reads just what was checked and hashed.
     with TemporaryDirectory(prefix="verifier-sbml-") as folder:
-        return _flat_document(sources, Path(folder))
-
-
-def _flat_document(sources: Sources, folder: Path | None) -> Element:
-    documents = []
-    for number, (file, targets) in enumerate(zip(sources.files, sources.targets, strict=True)):
-        text = file.text([f"{target}.xml" for target in targets], sources.lines_before[number])
-        if folder is None:
-            documents.append(libsbml.readSBMLFromString(text))
-        else:
-            (copy := folder / f"{number}.xml").write_text(text, encoding="utf-8")
+        documents = []
+        for number, text in enumerate(texts):
+            (copy := Path(folder, f"{number}.xml")).write_text(text, encoding="utf-8")
             documents.append(libsbml.readSBMLFromFile(str(copy)))
+        return _flat_document(documents, sources)
+
+
+def _flat_document(documents: list[Element], sources: Sources) -> Element:
     document = documents[0]
     packages = [
         _UnsupportedPart(file.path, line, "package", printable(name))
@@ -78,9 +75,8 @@ def _flat_document(sources: Sources, folder: Path | None) -> Element:
         _raise_logged(each, sources, "this is not valid SBML")
     if document.getModel() is None:
         raise VerifierError("this file holds no model", "give an SBML file with a <model>", path=sources.path)
-    composed = document.getModel().getPlugin("comp")
-    if composed is not None and composed.getNumSubmodels():
-        reads = local_reads(check_composition(documents, sources))
+    if submodels(document.getModel()):
+        reads = check_composition(documents, sources)
         _flatten(document, sources)
         check_captures(document.getModel(), reads, sources)
     if parts := list(_unsupported_parts(document.getModel(), sources)):

@@ -6,6 +6,7 @@ with one: `amount(S)`, `[S]`, `d(x)/dt` and `reaction.parameter`.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import libsbml
@@ -15,7 +16,6 @@ from verifier.ir.blocks import Assignment
 from verifier.ir.expr import GIVEN, TIME, Call, Expr, Name, Number, call, names_in
 from verifier.models.sbml.mathml import RATE_OF, MathTranslator, rewrite
 from verifier.models.sbml.sources import Element, Sources
-from verifier.models.sbml.symbols import SbmlSymbols, participants
 
 
 class SpeciesNames(NamedTuple):
@@ -26,6 +26,85 @@ class SpeciesNames(NamedTuple):
 
 def rate_name(name: str) -> str:
     return f"d({name})/dt"
+
+
+class SbmlSymbols:
+    """What a model declares, and the rule and initial assignment of each symbol.
+
+    It refuses a model that breaks SBML's own rules, since such a model has no single meaning.
+    """
+
+    def __init__(self, model: Element, sources: Sources) -> None:
+        self._sources = sources
+        self.declared: dict[str, Element] = {}
+        self.compartments = self._declare(model.getListOfCompartments())
+        self.species = self._declare(model.getListOfSpecies())
+        self.parameters = self._declare(model.getListOfParameters())
+        self.reactions = self._declare(model.getListOfReactions())
+        references = [each for reaction in self.reactions.values() for each, _ in _participants(reaction)]
+        self._declare([each for each in references if each.isSetId()])
+        functions = self._declare(model.getListOfFunctionDefinitions())
+        self.declared = {name: element for name, element in self.declared.items() if name not in functions}
+
+        rules = [rule for rule in model.getListOfRules() if not rule.isAlgebraic()]
+        self.rules = self._by_target(rules, "rules")  # each is an assignment rule or a rate rule
+        self.initial_assignments = self._by_target(model.getListOfInitialAssignments(), "initial assignments")
+        for name, rule in self.rules.items():
+            if self.declared[name].getConstant():
+                cause = f"{name} is constant but has a rule"
+                raise sources.error(rule, cause, 'give it constant="false", or remove the rule')
+            if rule.isAssignment() and name in self.initial_assignments:
+                cause = f"{name} has both an assignment rule and an initial assignment"
+                raise sources.error(self.initial_assignments[name], cause, "remove one")
+        for species in self.species.values():
+            self._check_species(species)
+        for reference in references:
+            self._check_reference(reference)
+
+    def _declare(self, elements: list[Element]) -> dict[str, Element]:
+        for element in elements:
+            if (name := element.getId()) in self.declared:
+                raise self._sources.error(element, f"the id {name} is used twice", "rename one")
+            self.declared[name] = element
+        return {element.getId(): element for element in elements}
+
+    def _by_target(self, elements: list[Element], kind: str) -> dict[str, Element]:
+        found: dict[str, Element] = {}
+        for element in elements:
+            name = element.getId()  # for these elements, libsbml gives the id of the variable that is set
+            if not element.isSetMath():
+                continue  # the specification gives it no effect
+            if name not in self.declared or name in self.reactions:
+                cause = f"{name} is not a species, compartment, parameter or species reference"
+                raise self._sources.error(element, cause, "declare it, or correct the name")
+            if name in found:
+                raise self._sources.error(element, f"{name} has two {kind}", "remove one")
+            found[name] = element
+        return found
+
+    def _check_species(self, species: Element) -> None:
+        if species.getCompartment() not in self.compartments:
+            cause = f"the compartment {species.getCompartment()} of {species.getId()} is not defined"
+            raise self._sources.error(species, cause, "declare it, or correct the name")
+        if species.isSetInitialAmount() and species.isSetInitialConcentration():
+            cause = f"{species.getId()} has both an initial amount and an initial concentration"
+            raise self._sources.error(species, cause, "remove one")
+
+    def _check_reference(self, reference: Element) -> None:
+        name = reference.getSpecies()
+        if (species := self.species.get(name)) is None:
+            cause = f"the species {name} is not defined"
+            raise self._sources.error(reference, cause, "declare it, or correct the name")
+        if not species.getBoundaryCondition() and (species.getConstant() or name in self.rules):
+            reason = "is constant" if species.getConstant() else "has a rule"
+            cause = f"a reaction changes {name}, which {reason}"
+            raise self._sources.error(reference, cause, 'give the species boundaryCondition="true"')
+
+
+def _participants(reaction: Element) -> Iterator[tuple[Element, int]]:
+    """Each species reference, with -1 for a reactant and 1 for a product."""
+    yield from ((reference, -1) for reference in reaction.getListOfReactants())
+    yield from ((reference, 1) for reference in reaction.getListOfProducts())
 
 
 class SbmlEquations:
@@ -88,25 +167,25 @@ class SbmlEquations:
 
     def _is_constant(self, expr: Expr) -> bool:
         symbols = self.symbols
-        return all(name in symbols.parameters and not symbols.has_rule(name) for name in names_in(expr))
+        return all(name in symbols.parameters and name not in symbols.rules for name in names_in(expr))
 
     def _add_parameter(self, name: str, parameter: Element) -> None:
         self._add_quantity(name, parameter, parameter.getValue() if parameter.isSetValue() else None)
 
     def _add_quantity(self, name: str, element: Element, value: float | None) -> None:
         """Add a symbol that has a single value: a compartment, a parameter or a species reference."""
-        if not self._add_rule(name):
+        if name in self.symbols.rules:
+            self._add_rule(name)
+        else:
             self.constants.append(name)
         if name not in self.blocks:
             self._add_start(name, element, value)
 
-    def _add_rule(self, name: str) -> bool:
-        if name in self.symbols.assignment_rules:
-            self.blocks[name] = self._formula(name, self.symbols.assignment_rules[name])
-        elif name in self.symbols.rate_rules:
+    def _add_rule(self, name: str) -> None:
+        if (rule := self.symbols.rules[name]).isRate():
             self.states.append(name)
-            self.blocks[rate_name(name)] = self._formula(rate_name(name), self.symbols.rate_rules[name])
-        return self.symbols.has_rule(name)
+            name = rate_name(name)
+        self.blocks[name] = self._formula(name, rule)
 
     def _add_start(self, name: str, element: Element, value: float | None) -> None:
         self.setters[name] = self._define(name, GIVEN, element, "the value set")
@@ -128,13 +207,12 @@ class SbmlEquations:
             self._add_parameter(local[own], parameter)
         self.blocks[name] = self._formula(name, law, local)
         changes = self.changes[name] = {}
-        for index, (reference, sign) in enumerate(participants(reaction)):
+        for index, (reference, sign) in enumerate(_participants(reaction)):
             count = self._stoichiometry(reference, name, index)
             if not self.symbols.species[species := reference.getSpecies()].getBoundaryCondition():
                 changes[species] = _add_change(changes.get(species), count, sign)
         for species, change in changes.items():
-            if (factor := self._conversion_factor(self.symbols.species[species])) is not None:
-                changes[species] = call("mul", factor, change)
+            changes[species] = self._with_conversion_factor(change, self.symbols.species[species])
 
     def _stoichiometry(self, reference: Element, reaction: str, index: int) -> Expr:
         name = reference.getId()
@@ -153,14 +231,14 @@ class SbmlEquations:
             raise self.sources.error(reference, cause, 'add one, like stoichiometry="1"')
         return Number(value)
 
-    def _conversion_factor(self, species: Element) -> Name | None:
+    def _with_conversion_factor(self, change: Expr, species: Element) -> Expr:
         owner = species if species.isSetConversionFactor() else self._model
         if not owner.isSetConversionFactor():
-            return None
+            return change
         if (name := owner.getConversionFactor()) not in self.symbols.parameters:
             cause = f"the conversion factor {name} is not a parameter"
             raise self.sources.error(owner, cause, "declare it, or correct the name")
-        return Name(name)
+        return call("mul", Name(name), change)
 
     def _species_names(self, name: str, species: Element) -> SpeciesNames:
         size = Name(species.getCompartment())
@@ -181,17 +259,17 @@ class SbmlEquations:
             op, sign = ("mul", "*") if output == amount else ("div", "/")
             return self._define(output, call(op, value, size), species, f"{value.name} {sign} {size.name}")
 
-        if self._add_rule(name):
-            held = name
+        if (rule := self.symbols.rules.get(name)) is not None:
+            self._add_rule(held := name)
         elif reactions:
             self.states.append(held := amount)
-            self.blocks[rate_name(amount)] = self._balance(name, species, reactions)
+            self._add_balance(name, species, reactions)
         else:  # when the compartment's size changes, it is the amount that stays constant
-            held = amount if self.symbols.has_rule(size.name) else name
+            held = amount if size.name in self.symbols.rules else name
             self.constants.append(held)
         if other := other_form.get(held):
             self.blocks[other] = convert(other, Name(held))
-        if name in self.symbols.assignment_rules:
+        if rule is not None and rule.isAssignment():
             return
 
         # The initial value is given in one form too, which keeps its value when a user sets the size.
@@ -209,15 +287,11 @@ class SbmlEquations:
             self.initial[other] = convert(other, Name(given))
             self.setters[other] = convert(given, GIVEN)
 
-    def _balance(self, name: str, species: Element, reactions: list[str]) -> Assignment:
-        terms, texts = [], []
-        for reaction in reactions:
-            change = self.changes[reaction][name]
-            terms.append(_scaled(change, Name(reaction)))
-            factor = _text(change)
-            texts.append({"1": reaction, "-1": f"-{reaction}"}.get(factor, f"{factor} * {reaction}"))
+    def _add_balance(self, name: str, species: Element, reactions: list[str]) -> None:
+        terms, texts = zip(*(_term(self.changes[each][name], each) for each in reactions), strict=True)
         text = " + ".join(texts).replace("+ -", "- ")
-        return self._define(rate_name(self.species[name].amount), call("add", *terms), species, text)
+        rate = rate_name(self.species[name].amount)
+        self.blocks[rate] = self._define(rate, call("add", *terms), species, text)
 
     def _add_rate_of(self, name: str, reader: Element) -> None:
         def rate(of: str) -> Expr:
@@ -230,7 +304,7 @@ class SbmlEquations:
 
         if name in self.states:
             return
-        if name in self.species and name in self.blocks and not self.symbols.has_rule(name):
+        if name in self.species and name in self.blocks and name not in self.symbols.rules:
             amount, _, size = self.species[name]
             expr = call("div", call("sub", rate(amount), call("mul", Name(name), rate(size.name))), size)
             text = f"({rate_name(amount)} - {name} * {rate_name(size.name)}) / {size.name}"
@@ -250,13 +324,14 @@ def _add_change(earlier: Expr | None, count: Expr, sign: int) -> Expr:
     return count if earlier is None else call("add", earlier, count)
 
 
-def _scaled(factor: Expr, value: Expr) -> Expr:
-    match factor:
+def _term(change: Expr, reaction: str) -> tuple[Expr, str]:
+    """A reaction's term in the rate of a species, and that term as text."""
+    match change:
         case Number(1):
-            return value
+            return Name(reaction), reaction
         case Number(-1):
-            return call("neg", value)
-    return call("mul", factor, value)
+            return call("neg", Name(reaction)), f"-{reaction}"
+    return call("mul", change, Name(reaction)), f"{_text(change)} * {reaction}"
 
 
 def _text(change: Expr) -> str:

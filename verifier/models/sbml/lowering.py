@@ -31,7 +31,7 @@ def load_sbml(path: str, data: bytes, *, amounts: bool) -> Model:
     timeless = {block.output: block for block in blocks if block.output not in settable}
     defaults = in_order({**timeless, **equations.initial}.values())
 
-    changing = [each for each in symbols.declared if each not in symbols.species and symbols.has_rule(each)]
+    changing = [each for each in symbols.declared if each not in symbols.species and each in symbols.rules]
     shown = [*symbols.species, *changing]
     shown = shown or [each for each in symbols.declared if each in equations.initial or each in timeless]
     rates = tuple(Name(rate_name(state)) for state in equations.states)
@@ -113,9 +113,6 @@ def _from_parameters(parameters: Iterable[str], blocks: Sequence[Assignment]) ->
 
 def _closed_species(equations: SbmlEquations, fixed: dict[str, Expr]) -> set[str]:
     """The species that reactions change, by amounts that are all constant in time."""
-    reacting: set[str] = set()
-    varying: set[str] = set()
-    for changes in equations.changes.values():
-        reacting.update(changes)
-        varying.update(name for name, change in changes.items() if not names_in(change) <= fixed.keys())
-    return reacting - varying
+    changes = [pair for reaction in equations.changes.values() for pair in reaction.items()]
+    varying = {name for name, change in changes if not names_in(change) <= fixed.keys()}
+    return {name for name, _ in changes} - varying

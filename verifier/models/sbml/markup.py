@@ -35,7 +35,7 @@ _NUMBERS = {
 _FLUX_BALANCE = {"objective", "fluxBound", "lowerFluxBound", "upperFluxBound"}
 
 
-class _Edit(NamedTuple):
+class Edit(NamedTuple):
     start: int
     end: int
     text: str
@@ -69,7 +69,7 @@ class Markup:
         self.packages: dict[str, int] = {}  # the line of each package that changes the model's meaning
         self._xml = _as_utf8(path, data)
         self.lines = self._xml.count(b"\n") + 1
-        self._edits: list[_Edit] = []
+        self.edits: list[Edit] = []
         self._open: list[_OpenTag] = []
         self._parser = parser = expat.ParserCreate("utf-8", " ")
         parser.StartElementHandler = self._start
@@ -82,14 +82,11 @@ class Markup:
             cause = f"this is not well-formed XML ({expat.ErrorString(problem.code)})"
             self._fail(cause, "mend it, or export the model again", problem.lineno)
 
-    def text(self, sources: list[str], lines_before: int) -> str:
-        """The mended XML, with the links pointing to `sources`, after `lines_before` empty lines."""
-        edits = self._edits.copy()
-        for link, source in zip(self.links, sources, strict=True):
-            edits.append(_Edit(link.start, link.end, f'"{source}"'))
+    def text(self, lines_before: int) -> str:
+        """The XML with its edits made, after `lines_before` empty lines."""
         parts = ['<?xml version="1.0" encoding="UTF-8"?>', "\n" * lines_before]
         done = 0
-        for start, end, text in sorted(edits):
+        for start, end, text in sorted(self.edits):
             parts += [self._xml[done:start].decode(), text, "\n" * self._xml.count(b"\n", start, end)]
             done = end
         return "".join([*parts, self._xml[done:].decode()])
@@ -171,7 +168,7 @@ class Markup:
         end = self._xml.index(b">", self._parser.CurrentByteIndex) + 1
         tag = self._xml[self._parser.CurrentByteIndex + 2 : end - 1].decode().strip()
         declared = f"xmlns:{tag.partition(':')[0]}" if ":" in tag else "xmlns"
-        self._edits.append(_Edit(element.start, end, f'<{tag} {declared}="{_MATHML}">{value!r}</{tag}>'))
+        self.edits.append(Edit(element.start, end, f'<{tag} {declared}="{_MATHML}">{value!r}</{tag}>'))
 
 
 def _in_package(qualified: str) -> tuple[str | None, str]:

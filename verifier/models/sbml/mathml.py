@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import libsbml
 
-from verifier.base.errors import VerifierError
+from verifier.base.errors import VerifierError, errors_in
 from verifier.base.wording import counted, listed
 from verifier.ir.expr import TIME, Call, Expr, Name, Number, call, names_in, walk
 from verifier.models.sbml.sources import Element, Sources
@@ -197,12 +197,10 @@ class MathTranslator:
     def expression(self, element: Element, tree: Element) -> Expr:
         """Translate `tree`, which is the formula of `element` or a part of it."""
         results: list[Expr] = []
-        try:
+        with errors_in(*self._sources.place(element.getLine())):
             for node, count in _nodes_of(tree):
                 first = len(results) - count
                 results[first:] = [self._node(node, results[first:])]
-        except VerifierError as problem:
-            raise problem.at(*self._sources.place(element.getLine())) from None
         return results[0]
 
     def _function(self, name: str, definition: Element) -> tuple[list[str], Expr]:

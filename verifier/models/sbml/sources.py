@@ -18,7 +18,7 @@ import libsbml
 from verifier.base.errors import VerifierError
 from verifier.base.wording import quoted
 from verifier.ir.blocks import Origin
-from verifier.models.sbml.markup import Link, Markup
+from verifier.models.sbml.markup import Edit, Link, Markup
 
 Element: TypeAlias = Any  # one of libsbml's objects
 
@@ -27,18 +27,16 @@ class Sources:
     def __init__(self, path: str, data: bytes) -> None:
         self.path = path
         self.files = [Markup(path, data)]
-        self.targets: list[list[int]] = []  # for each file, the numbers of the files that its links name
         self.lines_before = [0]
         numbers = {os.path.realpath(path): 0}
         for file in self.files:  # the list grows as links are followed
-            self.targets.append([])
             self.lines_before.append(self.lines_before[-1] + file.lines)
             for link in file.links:
                 target = _local_path(file.path, link)
                 number = numbers.setdefault(os.path.realpath(target), len(self.files))
                 if number == len(self.files):
                     self.files.append(Markup(target, _read(target, file.path, link)))
-                self.targets[-1].append(number)
+                file.edits.append(Edit(link.start, link.end, f'"{number}.xml"'))  # the copy that libsbml gets
 
     def place(self, line: int) -> tuple[str, int | None]:
         """Turn a line number of libsbml's into a file and a line within that file."""
