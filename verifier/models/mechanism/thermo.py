@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import cantera
 import numpy as np
 
-from verifier.ir.algebra import ONE, ZERO, plus, times
+from verifier.ir.algebra import ONE, ZERO, negated, plus, times
 from verifier.ir.expr import Expr, Name, Number, call
 from verifier.ir.tables import looked_up
 from verifier_kernels.arrays import Floats
@@ -46,23 +46,20 @@ def thermo_formulas(gas: Any) -> dict[Name, Expr]:
     def series(*terms: Expr) -> Expr:
         return reduce(plus, map(times, coefficients, terms))
 
-    def scaled(factor: float, term: Expr) -> Expr:
-        return times(Number(factor), term)
-
     per_T2, T2 = times(PER_T, PER_T), times(T, T)
     powers = T, T2, times(T2, T), times(T2, T2)
     enthalpy = series(
-        scaled(-1, per_T2),
+        negated(per_T2),
         times(LOG_T, PER_T),
         ONE,
-        *(scaled(1 / (n + 1), power) for n, power in enumerate(powers, 1)),
+        *(times(Number(1 / (n + 1)), power) for n, power in enumerate(powers, 1)),
         PER_T,
     )
     standard_gibbs = series(
-        scaled(-0.5, per_T2),
+        times(Number(-0.5), per_T2),
         times(plus(LOG_T, ONE), PER_T),
         call("sub", 1, LOG_T),
-        *(scaled(-1 / (n * (n + 1)), power) for n, power in enumerate(powers, 1)),
+        *(times(Number(-1 / (n * (n + 1))), power) for n, power in enumerate(powers, 1)),
         PER_T,
     )
     log_volume = call("add", LOG_T, math.log(GAS_CONSTANT / gas.reference_pressure))  # of 1 kmol

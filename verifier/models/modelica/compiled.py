@@ -25,7 +25,7 @@ from verifier.ir.model import Model, Running
 from verifier.ir.operations import STEPWISE
 from verifier.ir.tape import Tape
 from verifier.models.modelica import operators
-from verifier.models.modelica.flat import FlatModel, Requirement, Variable, der, variable_kind
+from verifier.models.modelica.flat import FlatModel, Requirement, Variable, der
 from verifier.models.modelica.lowering import lower
 from verifier.models.modelica.operators import scalar, single
 from verifier.models.modelica.origins import discrete_error, error_at, errors_at, made_origin
@@ -101,7 +101,7 @@ class _SystemReader:
         # Inputs come last, so that our parameters begin with the package's, in its order.
         for each in sorted(system.variables, key=lambda it: it.causality == "input" and not it.is_constant):
             flat.add(self.names[each.name], self._variable(each))
-        flat.variables |= {self.names[name]: Variable(Origin(name), "unknown") for name in system.aliases}
+        flat.variables |= {self.names[name]: Variable(Origin(name)) for name in system.aliases}
         flat.initial = [self._equation(each, "the compiler") for each in system.initial_equations]
         for each in system.asserts:
             origin = _origin(f"assert({unparse_expr(each.condition)})", each.span, "the compiler")
@@ -122,7 +122,8 @@ class _SystemReader:
             value = self._binding(each.name, each.binding, "its declaration")
         return Variable(
             Origin(name),
-            variable_kind(is_parameter, is_settable=not is_baked),
+            is_unknown=not is_parameter,
+            is_settable=is_parameter and not is_baked,
             is_real=each.base_type == "Real",
             value=value,
             minimum=self._optional(each.minimum),
@@ -163,15 +164,14 @@ class _SystemReader:
         """A parameter that no equation reads may have chosen the equations, so it cannot be set."""
         variables = self.flat.variables
         read = {name for each in (*self.flat.equations, *self.flat.initial) for name in each.names}
-        pending = [name for name, each in variables.items() if name in read or each.kind == "unknown"]
+        pending = [name for name, each in variables.items() if name in read or each.is_unknown]
         while pending:
             each = variables[pending.pop()]
             found = names_in(each.start or ZERO, each.value.right if each.value else ZERO) - read
             read |= found
             pending += found & variables.keys()
-        for name, each in variables.items():
-            if each.kind == "parameter" and name not in read:
-                variables[name] = each._replace(kind="constant")
+        for name in variables.keys() - read:
+            variables[name] = variables[name]._replace(is_settable=False)
 
     def _check_alias(self, equation: Equation) -> None:
         """The package takes `y = if x > 1 then a else b` for an alias, and puts 0.0 in place of x."""

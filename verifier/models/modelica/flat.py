@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from verifier.base.errors import VerifierError
 from verifier.ir.algebra import ONE, ZERO, derivatives, is_number, linear_form, negated, times
@@ -14,12 +14,11 @@ from verifier.ir.expr import TIME, Call, Expr, Name, Number, call, names_in, wal
 from verifier.ir.loops import Equation
 from verifier.ir.operations import STEPWISE
 
-VariableKind: TypeAlias = Literal["unknown", "parameter", "constant"]  # an input counts as a parameter
-
 
 class Variable(NamedTuple):
     origin: Origin
-    kind: VariableKind
+    is_unknown: bool = True  # if not, it is a parameter, a constant, or an input that is held constant
+    is_settable: bool = False  # whether it is a parameter or an input that the user may set
     is_real: bool = True
     value: Equation | None = None  # the binding of a parameter or a constant
     start: Expr | None = None
@@ -35,7 +34,7 @@ class Variable(NamedTuple):
     @property
     def is_pinned(self) -> bool:
         """Whether it must begin at its start value. For a discrete variable, `fixed` is about `pre()`."""
-        return self.kind == "unknown" and self.fixed and self.is_real
+        return self.is_unknown and self.fixed and self.is_real
 
 
 class Requirement(NamedTuple):
@@ -61,17 +60,17 @@ class FlatModel:
     def add(self, name: str, variable: Variable) -> None:
         self.variables[name] = variable
         for key, op, limit in (("min", "ge", variable.minimum), ("max", "le", variable.maximum)):
-            if limit is not None and variable.kind != "unknown":
+            if limit is not None and not variable.is_unknown:
                 origin = variable.origin._replace(text=f"the {key} of {name}")
                 self.requirements.append(Requirement(call(op, Name(name), limit), origin))
 
     @property
     def unknowns(self) -> list[str]:
-        return [name for name, variable in self.variables.items() if variable.kind == "unknown"]
+        return [name for name, variable in self.variables.items() if variable.is_unknown]
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        return tuple(name for name, variable in self.variables.items() if variable.kind != "unknown")
+        return tuple(name for name, variable in self.variables.items() if not variable.is_unknown)
 
     @property
     def starts(self) -> dict[str, Expr]:
@@ -105,12 +104,6 @@ class FlatModel:
                     found[other] = source, times(sign, flip)
                     queue.append(other)
         return found
-
-
-def variable_kind(is_parameter: bool, *, is_settable: bool) -> VariableKind:
-    if not is_parameter:
-        return "unknown"
-    return "parameter" if is_settable else "constant"
 
 
 def der(name: str) -> str:

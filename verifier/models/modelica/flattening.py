@@ -16,7 +16,7 @@ from verifier.ir.expr import Expr, Name, Number, call
 from verifier.ir.loops import Equation
 from verifier.models.modelica.algorithms import Algorithms, unsupported
 from verifier.models.modelica.expressions import Context
-from verifier.models.modelica.flat import FlatModel, Requirement, Variable, integral, variable_kind
+from verifier.models.modelica.flat import FlatModel, Requirement, Variable, integral
 from verifier.models.modelica.instances import Element, Instance, Scope, attribute, binding
 from verifier.models.modelica.library import Library
 from verifier.models.modelica.operators import Value, check_shapes, refuse_by_name, single
@@ -127,7 +127,6 @@ class _Flattener:
         # An input without a value is held constant, like a fixed parameter.
         is_held = is_input and layer is None and not instance.is_constant
         is_parameter = instance.is_constant or is_held
-        kind = variable_kind(is_parameter, is_settable=instance.variability != "constant")
         start, low, high, fixed, state_select = (
             self._attribute(instance, key) for key in ("start", "min", "max", "fixed", "stateSelect")
         )
@@ -136,7 +135,8 @@ class _Flattener:
             is_fixed = bool(self._expressions.decide(fixed))
         variable = Variable(
             declared._replace(text=name),
-            kind,
+            is_unknown=not is_parameter,
+            is_settable=is_parameter and instance.variability != "constant",
             is_real=instance.base == "Real",
             value=value,
             start=start,

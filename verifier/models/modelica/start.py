@@ -41,11 +41,8 @@ class ModelicaStart:
         self._iterated = [name for loop in self._loops for name in loop.outputs]
         self._rerun = BlockValues(needed_for(self._iterated, flat.blocks))
         self._aliases = {name: state for name, (state, _) in flat.aliases_of(flat.states).items()}
-        self.names = dict.fromkeys(
-            name
-            for name, variable in flat.variables.items()
-            if variable.kind == "parameter" or variable.is_pinned or name in flat.states
-        )
+        starting = {*flat.states, *(name for name, it in flat.variables.items() if it.is_pinned)}
+        self.names = {name: None for name, it in flat.variables.items() if it.is_settable or name in starting}
 
     @property
     def derived(self) -> set[str]:
@@ -162,7 +159,7 @@ class ModelicaStart:
         replaced = {
             self._aliases.get(name, name)
             for name in given
-            if variables[name].kind == "unknown" or not variables[name].fixed
+            if variables[name].is_unknown or not variables[name].fixed
         }
         binding: list[Equation] = []
         yielding: list[Equation] = []
@@ -173,7 +170,7 @@ class ModelicaStart:
             else:
                 binding.append(equation)
         for name, variable in variables.items():
-            if variable.kind == "unknown" and name in given:
+            if variable.is_unknown and name in given:
                 binding.append(self._equal(name, given_name(name), "the value set for"))
             elif variable.is_pinned and self._aliases.get(name, name) not in replaced:
                 binding.append(self._equal(name, variable.start or ZERO, "the fixed start value of"))
