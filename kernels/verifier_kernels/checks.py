@@ -155,5 +155,5 @@ def _select(values: ByColumn[SameArray], columns: SameArray | None) -> SameArray
 
 
 def _drift_scores(ops: Ops[SameArray], difference: SameArray) -> SameArray:
-    """A NaN drifts by infinity."""
+    """Scores the size of each difference. A NaN scores as infinity does."""
     return ops.xp.minimum(difference.view(ops.xp.int64) & MAGNITUDE_BITS, INFINITY_BITS)

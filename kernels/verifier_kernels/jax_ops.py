@@ -7,35 +7,32 @@ reduction ends that loop, and sends its operands through memory. So up to a limi
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
-from types import ModuleType
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.ops import segment_max, segment_min, segment_sum
 
 from verifier_kernels.checks import Extremes, Kernel
-from verifier_kernels.ops import Reduction
+from verifier_kernels.ops import Ops, Reduction, T
 from verifier_kernels.summation import SMALLEST_SAFE_BITS
 from verifier_kernels.tolerance import ulp_rank
 
-T = TypeVar("T")
 Pair: TypeAlias = tuple[Array, Array]
+Arrays: TypeAlias = tuple[Array, ...]
 
 _UNROLLED_COLUMNS = 64  # compiling a sum takes about 10 ms for each
 _UNROLLED_BOUNDS = 12  # beyond that a reduction of both bounds at once is as fast, and compiles sooner
 _REDUCE: dict[str, Callable[..., Array]] = {"add": jnp.sum, "maximum": jnp.max, "minimum": jnp.min}
-_SCATTER: dict[str, Callable[..., Array]] = {
-    "add": jax.ops.segment_sum,
-    "maximum": jax.ops.segment_max,
-    "minimum": jax.ops.segment_min,
-}
+_SCATTER = {"add": segment_sum, "maximum": segment_max, "minimum": segment_min}
 
 
 def _is_tiny(values: Array) -> Array:
-    """Subtracting 1 wraps a true zero round to the largest uint64."""
+    """Flags values near underflow, but not 0: subtracting 1 wraps that round to the largest uint64."""
     return (values.view(jnp.uint64) << 1) - 1 < 2 * SMALLEST_SAFE_BITS - 1
 
 
@@ -43,11 +40,10 @@ def _wider(one: Pair, other: Pair) -> Pair:
     return jnp.minimum(one[0], other[0]), jnp.maximum(one[1], other[1])
 
 
-class _JaxOps:
-    xp: ModuleType = jnp
-
-    def __init__(self, zero: Array) -> None:
-        self._zero = zero
+@dataclass
+class _JaxOps(Ops[Array]):
+    zero: Array  # an int64 that XLA does not know to be 0
+    xp = jnp
 
     def across(self, reduction: Reduction, values: Array) -> Array:
         if len(values) <= _UNROLLED_COLUMNS:
@@ -79,19 +75,15 @@ class _JaxOps:
             return lowest, highest
         return ulp_rank(lowest).view(jnp.float64), ulp_rank(highest).view(jnp.float64)
 
-    def along(self, reduction: Reduction, per_row: Array) -> Array:
-        raise NotImplementedError
-
     def first(self, flags: Array) -> Array:
         return self.along("minimum", jnp.where(flags, jnp.arange(len(flags)), len(flags)))
 
     def when(self, condition: Array | np.bool_, compute: Callable[[], T], otherwise: T) -> T:
-        chosen: T = jax.lax.cond(condition, compute, lambda: otherwise)
-        return chosen
+        return jax.lax.cond(condition, compute, lambda: otherwise)
 
     def rounded(self, products: Array) -> Array:
         # XLA fuses multiply-add through an optimization barrier, but not through a zero it cannot see.
-        return (products.view(jnp.int64) | self._zero).view(jnp.float64)
+        return (products.view(jnp.int64) | self.zero).view(jnp.float64)
 
     def unsafe(self, values: Array) -> Array:
         return self.any(_is_tiny, values)  # XLA reads subnormals as zero
@@ -105,32 +97,31 @@ class _JaxOps:
         return values, 0
 
 
+@dataclass
 class RaggedOps(_JaxOps):
     """For segments of any lengths. Rows whose segment is `count` or more are padding."""
 
-    def __init__(self, zero: Array, segments: Array, count: int) -> None:
-        super().__init__(zero)
-        self._segments, self._count = segments, count
+    segments: Array  # the segment of each row
+    count: int
 
     def along(self, reduction: Reduction, per_row: Array) -> Array:
-        return _SCATTER[reduction](per_row, self._segments, self._count, indices_are_sorted=True)
+        return _SCATTER[reduction](per_row, self.segments, self.count, indices_are_sorted=True)
 
     def spread(self, per_segment: Array) -> Array:
-        return per_segment.take(self._segments, mode="clip")
+        return per_segment.take(self.segments, mode="clip")
 
 
+@dataclass
 class DenseOps(_JaxOps):
     """For segments that all have `length` rows."""
 
-    def __init__(self, zero: Array, length: int) -> None:
-        super().__init__(zero)
-        self._length = length
+    length: int
 
     def along(self, reduction: Reduction, per_row: Array) -> Array:
-        return _REDUCE[reduction](per_row.reshape(-1, self._length), axis=1)
+        return _REDUCE[reduction](per_row.reshape(-1, self.length), axis=1)
 
     def spread(self, per_segment: Array) -> Array:
-        return jnp.repeat(per_segment, self._length)
+        return jnp.repeat(per_segment, self.length)
 
 
 class _MemberOps(DenseOps):
@@ -150,11 +141,7 @@ def traceable(kernel: Kernel) -> Callable[..., Extremes[Array]]:
     """Wraps a kernel for jit. Values are (columns, rows) with `segments`, else (members, times, columns)."""
 
     def run(
-        values: Array,
-        segments: Array | None,
-        zero: Array,
-        per_segment: tuple[Array, ...],
-        shared: tuple[Array, ...],
+        values: Array, segments: Array | None, zero: Array, per_segment: Arrays, shared: Arrays
     ) -> Extremes[Array]:
         if values.dtype not in (jnp.float64, jnp.int64):
             raise TypeError(f"kernels need float64 or int64, not {values.dtype}: is x64 on in this thread?")

@@ -19,16 +19,21 @@ T = TypeVar("T")
 
 
 class Ops(Protocol[SameArray]):
+    """The methods with a body show the plain way. JAX has its own, which XLA compiles better."""
+
     xp: ModuleType  # numpy or jax.numpy
 
     def across(self, reduction: Reduction, values: SameArray) -> SameArray:
         """Reduce over columns, in any order. For the extremes of floats, use `bounds`."""
+        return getattr(self.xp, reduction).reduce(values, axis=0)
 
     def fold(self, step: Callable[[T, SameArray], T], start: T, values: SameArray) -> T:
         """Apply `step` to each column in turn."""
+        return reduce(step, values, start)
 
     def any(self, test: Callable[[SameArray], SameArray], values: SameArray) -> SameArray:
-        """Rows with a value for which the elementwise `test` holds."""
+        """Flags the rows with a value for which the elementwise `test` holds."""
+        return test(values).any(axis=0)
 
     def bounds(self, values: SameArray) -> tuple[SameArray, SameArray]:
         """Each row's lowest and highest value. Where a row has a NaN, so has one of the two."""
@@ -43,17 +48,17 @@ class Ops(Protocol[SameArray]):
         """Each segment's first flagged row; meaningless where it has none."""
 
     def when(self, condition: SameArray | np.bool_, compute: Callable[[], T], otherwise: T) -> T:
-        """`compute()` if the condition holds, else `otherwise`."""
+        return compute() if condition else otherwise
 
     def rounded(self, products: SameArray) -> SameArray:
         """Keeps a multiplication from being fused with a later addition."""
 
     def unsafe(self, values: SameArray) -> SameArray | bool:
-        """Rows on which this library's arithmetic may not be IEEE 754's."""
+        """Flags the rows on which this library's arithmetic may not be IEEE 754's."""
 
 
-class NumpyOps:
-    xp: ModuleType = np
+class NumpyOps(Ops[HostArray]):
+    xp = np
 
     def __init__(self, starts: Ints, rows: int) -> None:
         """`starts` has the first row of each segment."""
@@ -70,15 +75,6 @@ class NumpyOps:
             self._bounds = values, (self.across("minimum", values), self.across("maximum", values))
         return self._bounds[1]
 
-    def across(self, reduction: Reduction, values: HostArray) -> HostArray:
-        return getattr(np, reduction).reduce(values, axis=0)
-
-    def fold(self, step: Callable[[T, HostArray], T], start: T, values: HostArray) -> T:
-        return reduce(step, values, start)
-
-    def any(self, test: Callable[[HostArray], HostArray], values: HostArray) -> HostArray:
-        return test(values).any(axis=0)
-
     def along(self, reduction: Reduction, per_row: HostArray) -> HostArray:
         return getattr(np, reduction).reduceat(per_row, self._starts)
 
@@ -88,9 +84,6 @@ class NumpyOps:
     def first(self, flags: HostArray) -> HostArray:
         flagged = flags.nonzero()[0]
         return flagged.take(flagged.searchsorted(self._starts), mode="clip")
-
-    def when(self, condition: HostArray | np.bool_, compute: Callable[[], T], otherwise: T) -> T:
-        return compute() if condition else otherwise
 
     def rounded(self, products: HostArray) -> HostArray:
         return products

@@ -79,8 +79,7 @@ def ulp_rank(bits: Bits) -> Bits:
 
     -0 is one below +0, and NaNs lie at both ends.
     """
-    rank: Bits = bits ^ ((bits >> 63) & (2**63 - 1))
-    return rank
+    return bits ^ ((bits >> 63) & (2**63 - 1))
 
 
 def ulps_between(left: float, right: float) -> float:

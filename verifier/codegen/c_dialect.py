@@ -15,16 +15,9 @@ static inline double smaller(double a, double b) { return a < b || a != a ? a : 
 static inline double larger(double a, double b) { return a > b || a != a ? a : b; }
 """
 _FORMS = operator_forms("(double)", zero="0") | {"select": "({} != 0 ? {} : {})"}
-_FUNCTIONS = {"abs": "fabs", "rem": "fmod", "gamma": "tgamma", "min": "smaller", "max": "larger"}
-_LANES_FORMS = {
-    **operator_forms("truth", zero="0"),
-    "select": "pick({} != 0, {}, {})",
-    "abs": "absolute({})",
-    "min": "smaller({}, {})",
-    "max": "larger({}, {})",
-    "copy": "{}",
-    "rounded_mul": "rounded_product({}, {})",
-}
+_LANES_FORMS = operator_forms("truth", zero="0") | {"select": "pick({} != 0, {}, {})", "copy": "{}"}
+_LIBRARY_NAMES = {"abs": "fabs", "rem": "fmod", "gamma": "tgamma"}
+_OWN_FUNCTIONS = {"min": "smaller", "max": "larger"}
 _NUMBERS_A_LINE = 16
 _BYTES_A_LINE = 256
 _FEWEST_PACKED = 2000  # numbers in a table
@@ -42,8 +35,9 @@ class CDialect:
 
     comment_mark = "//"
     _TYPE = "double"
-    _FUNCTION_PREFIX = ""
+    _LIBRARY_PREFIX = ""
     _forms = _FORMS
+    _own_functions = _OWN_FUNCTIONS
 
     def number(self, value: float) -> str:
         return c_number(value)
@@ -51,8 +45,8 @@ class CDialect:
     def operation(self, op: str, args: Sequence[str], all_constant: bool) -> str:
         if op in self._forms:
             return self._forms[op].format(*args)
-        function = _FUNCTIONS.get(op, op.replace("arc", "a"))
-        return f"{self._FUNCTION_PREFIX}{function}({', '.join(args)})"
+        in_library = self._LIBRARY_PREFIX + _LIBRARY_NAMES.get(op, op.replace("arc", "a"))
+        return f"{self._own_functions.get(op, in_library)}({', '.join(args)})"
 
     def assign(self, target: str, value: str, *, new: bool = False) -> str:
         return f"{self._TYPE} {target} = {value};" if new else f"{target} = {value};"
@@ -69,8 +63,9 @@ class LanesDialect(CDialect):
     """C that computes on the type `real` of verifier_kernels/fused/lanes.h, with a double for each lane."""
 
     _TYPE = "real"
-    _FUNCTION_PREFIX = "lanes_"
+    _LIBRARY_PREFIX = "lanes_"
     _forms = _LANES_FORMS
+    _own_functions = _OWN_FUNCTIONS | {"abs": "absolute", "rounded_mul": "rounded_product"}
 
     def number(self, value: float) -> str:
         return f"every({c_number(value)})"

@@ -52,13 +52,6 @@ class Section(NamedTuple):
     targets: Sequence[str]
 
 
-class FunctionBodies(NamedTuple):
-    """The bodies of functions that are to be called in order, and that share an array `s`."""
-
-    bodies: list[list[str]]
-    scratch: int  # the length of `s`
-
-
 class StatementGroup(NamedTuple):
     """Statements that must stay in one function."""
 
@@ -74,8 +67,11 @@ class _Text(NamedTuple):
     size: int = 0
 
 
-def parts(sections: Iterable[Section], dialect: Dialect) -> FunctionBodies:
-    """Writes the sections as functions that are each small enough to compile quickly."""
+def parts(sections: Iterable[Section], dialect: Dialect) -> tuple[list[list[str]], int]:
+    """Returns the bodies of functions, each small enough to compile quickly, and the length of an array `s`.
+
+    The functions are to be called in order, and share that array.
+    """
     writer = Writer(dialect)
     bodies: list[list[str]] = []
     room = 0
@@ -88,7 +84,7 @@ def parts(sections: Iterable[Section], dialect: Dialect) -> FunctionBodies:
             bodies[-1] += [*heading, *lines]
             heading = []
             room -= size
-    return FunctionBodies(bodies, max(writer.scratch, 1))
+    return bodies, max(writer.scratch, 1)
 
 
 class Writer:

@@ -228,12 +228,7 @@ def _hand_written(*names: str) -> str:
 
 def _method_constants(is_stiff: bool) -> str:
     """Writes the constants that the kernel shares with diffrax, under the names that they have in Python."""
-    rules = {
-        name: value
-        for module in (control, regrowth)
-        for name, value in vars(module).items()
-        if name.isupper()
-    }
+    rules = {name: value for name, value in (vars(control) | vars(regrowth)).items() if name.isupper()}
     rules |= {status.name: status.value for status in Status}
     tables = []
     tableau = RODAS5P if is_stiff else TSIT5

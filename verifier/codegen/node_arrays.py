@@ -17,7 +17,7 @@ from jax import lax
 from numpy.typing import ArrayLike
 
 from verifier.ir.code import Builder, Node
-from verifier.ir.operations import COMPARISONS, LOGIC
+from verifier.ir.operations import COMPARISONS, LOGIC, OPERATIONS, OPERATORS
 from verifier_kernels.arrays import Ints
 
 JaxEquation: TypeAlias = Any  # one step of a traced program; JAX's own type hides its shapes and dtypes
@@ -25,13 +25,10 @@ JaxEquation: TypeAlias = Any  # one step of a traced program; JAX's own type hid
 _MOST_VALUES = 4096  # combinations that are tried to find the values of an index
 # These give the same bits everywhere, so on constants they are done at once. Indices need that.
 _EXACT: dict[str, Callable[..., Any]] = {
-    **{name: getattr(operator, name) for name in (*COMPARISONS, "add", "sub", "mul", "neg", "abs")},
-    **{name: getattr(np, f"logical_{name}") for name in LOGIC},
-    "div": np.divide,
-    "rem": np.fmod,
-    "trunc": np.trunc,
-    "min": np.minimum,
-    "max": np.maximum,
+    **OPERATORS,
+    **{op: getattr(operator, op) for op in (*COMPARISONS, "abs")},
+    **{op: getattr(np, f"logical_{op}") for op in LOGIC},
+    **{op: partial(OPERATIONS[op], np) for op in ("div", "rem", "trunc", "min", "max")},
 }
 
 

@@ -37,16 +37,8 @@ def gamma(x):
     return real(np.inf) if x > 171.6243769563027 else real(math.gamma(x))
 """
 _NUMBER = re.compile(r"\(?-?(np\.inf|np\.nan|[-+.e\d]+)\)?")
-_FORMS = {
-    **operator_forms("real", zero="0.0"),
-    "select": "select({}, {}, {})",
-    "gamma": "gamma({})",
-    "min": "smaller({}, {})",
-    "max": "larger({}, {})",
-    "erf": "real(math.erf({}))",
-    "pow": "({} ** {})",
-    "rem": "np.fmod({}, {})",
-}
+_FORMS = operator_forms("real", zero="0.0") | {"erf": "real(math.erf({}))", "pow": "({} ** {})"}
+_FUNCTIONS = {"select": "select", "gamma": "gamma", "min": "smaller", "max": "larger", "rem": "np.fmod"}
 
 
 class PythonDialect:
@@ -61,7 +53,8 @@ class PythonDialect:
             args = [f"real({arg})" for arg in args]
         if op in _FORMS:
             return _FORMS[op].format(*args)
-        return f"np.{op}({', '.join(args)})"
+        function = _FUNCTIONS.get(op, f"np.{op}")
+        return f"{function}({', '.join(args)})"
 
     def assign(self, target: str, value: str, *, new: bool = False) -> str:
         if new and _NUMBER.fullmatch(value):

@@ -46,14 +46,11 @@ class Statement(NamedTuple):
         return builder.finish([build(self.shape)])
 
 
-class StatementBatch(NamedTuple):
-    """Statements that read only leaves and earlier batches."""
-
-    shape: Shape
-    statements: list[Statement]
+# Statements of one shape that read only leaves and earlier batches.
+Batch: TypeAlias = list[Statement]
 
 
-def roll(code: Code, most_written_out: int) -> list[StatementBatch]:
+def roll(code: Code, most_written_out: int) -> list[Batch]:
     """Cuts code into batches. Rare shapes stay straight code, up to `most_written_out` operations in all."""
     cutter = _Cutter(code)
     statements = cutter.statements()
@@ -65,12 +62,13 @@ def roll(code: Code, most_written_out: int) -> list[StatementBatch]:
         statements = cutter.statements()
         rare.clear()
     levels: dict[int, int] = {}
-    by_level: dict[int, dict[Shape, list[Statement]]] = {}
+    by_level: dict[int, dict[Shape, Batch]] = {}
     for statement in statements:
         level = levels[statement.place] = 1 + max([levels.get(at, 0) for at in statement.inputs], default=0)
-        shape = WRITTEN_OUT if statement.shape in rare else statement.shape
-        by_level.setdefault(level, {}).setdefault(shape, []).append(statement)
-    return [StatementBatch(*item) for level in sorted(by_level) for item in by_level[level].items()]
+        if statement.shape in rare:
+            statement = statement._replace(shape=WRITTEN_OUT)
+        by_level.setdefault(level, {}).setdefault(statement.shape, []).append(statement)
+    return [batch for level in sorted(by_level) for batch in by_level[level].values()]
 
 
 class _Cutter:
@@ -128,9 +126,6 @@ class _Cutter:
         """Whether a statement that reads the node treats it as a leaf."""
         return place in self._cuts or not self._nodes[place].args
 
-    def _is_input(self, place: int) -> bool:
-        return self._is_leaf(place) and self._nodes[place].op != "const"
-
     def _terms(self, place: int) -> tuple[list[tuple[int, float]], list[int]]:
         """Returns the node's weighted terms, from left to right, and the partial sums on the way."""
         terms, partial_sums = [], []
@@ -159,7 +154,8 @@ class _Cutter:
             given = [arg for arg in nodes[nodes[place].args[0]].args if nodes[arg].op != "const"]
             return Statement(place, WRITTEN_OUT, given, [], 1)
         terms, weights = zip(*self._terms(place)[0], strict=True)
-        if terms[0] != place and (len(terms) >= _FEWEST_TERMS or all(map(self._is_input, terms))):
+        are_inputs = (self._is_leaf(term) and nodes[term].op != "const" for term in terms)
+        if terms[0] != place and (len(terms) >= _FEWEST_TERMS or all(are_inputs)):
             return Statement(place, SUM, list(terms), list(weights), len(terms))
         inputs: dict[int, int] = {}
         constants: list[float] = []

@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 
 from verifier.codegen.c_dialect import CTable, LanesDialect, LanesLoopDialect
 from verifier.codegen.emission import Writer, indented
-from verifier.codegen.rolling import COPY, SUM, WRITTEN_OUT, Shape, Statement, StatementBatch, roll
+from verifier.codegen.rolling import COPY, SUM, WRITTEN_OUT, Batch, Shape, Statement, roll
 from verifier.ir.code import Builder, Code, Node, size_of
 
 ZERO_SLOT = 0  # it always holds 0, with which short sums are padded
@@ -36,7 +36,8 @@ class Routines:
         """Adds a function that stores its results from `first_target` on. Returns how many slots it needs."""
         targets = range(first_target, first_target + len(code.results))
         if size_of(code) <= self._most_written_out:
-            self._straight_function(name, code, targets, is_inlined=size_of(code) <= _MOST_INLINED)
+            kind = "FUNCTION" if size_of(code) <= _MOST_INLINED else "MODEL_FUNCTION"
+            self._straight_function(kind, name, code, targets)
             return first_spare
         code = _with_a_node_for_each_result(code)
         batches = roll(code, self._most_written_out)
@@ -47,25 +48,25 @@ class Routines:
         self._function("LARGE_FUNCTION", name, calls)
         return needed
 
-    def _calls(self, code: Code, batch: StatementBatch, slots: dict[int, int]) -> Iterator[str]:
-        if batch.shape == WRITTEN_OUT:
-            for part in _in_parts(batch.statements):
+    def _calls(self, code: Code, batch: Batch, slots: dict[int, int]) -> Iterator[str]:
+        shape = batch[0].shape
+        if shape == WRITTEN_OUT:
+            for part in _in_parts(batch):
                 name = f"part{len(self.functions)}"
                 targets = [slots[statement.place] for statement in part]
-                self._straight_function(name, _code_of(code, part, slots), targets, is_inlined=False)
+                self._straight_function("MODEL_FUNCTION", name, _code_of(code, part, slots), targets)
                 yield f"{name}(m);"
             return
-        if batch.shape not in self._loops:
-            self._add_loop(batch.statements[0])
+        if shape not in self._loops:
+            self._add_loop(batch[0])
         tables = f"POSITIONS + {len(self._positions)}, CONSTANTS + {len(self._constants)}"
-        rows = batch.statements
-        if batch.shape == SUM:
-            yield f"weighted_sums(m, {self._add_sums(rows, slots)}, {tables});"
+        if shape == SUM:
+            yield f"weighted_sums(m, {self._add_sums(batch, slots)}, {tables});"
             return
-        for statement in rows:
+        for statement in batch:
             self._positions += [slots[statement.place], *[slots[place] for place in statement.inputs]]
             self._constants += statement.constants
-        yield f"{self._loops[batch.shape]}(m, {len(rows)}, {tables});"
+        yield f"{self._loops[shape]}(m, {len(batch)}, {tables});"
 
     def _add_sums(self, sums: Sequence[Statement], slots: dict[int, int]) -> int:
         """Adds the sums in fours of similar length, as job.h reads them. Returns the number of fours."""
@@ -89,9 +90,8 @@ class Routines:
         loop = [f"for (; rows > 0; rows--, at += {inputs + 1}, c += {constants}) {{", *indented(body), "}"]
         self._function("LARGE_FUNCTION", name, loop, "slot *m, int rows, const position *at, const double *c")
 
-    def _straight_function(self, name: str, code: Code, targets: Sequence[int], *, is_inlined: bool) -> None:
+    def _straight_function(self, kind: str, name: str, code: Code, targets: Sequence[int]) -> None:
         lines = Writer(LanesDialect()).lines(code, [f"m[{target}]" for target in targets])
-        kind = "FUNCTION" if is_inlined else "MODEL_FUNCTION"
         self._function(kind, name, lines)
 
     def _function(self, kind: str, name: str, lines: list[str], arguments: str = "slot *m") -> None:
@@ -110,16 +110,15 @@ def _with_a_node_for_each_result(code: Code) -> Code:
     return Code(tuple(nodes), tuple(results))
 
 
-def _allot_spare_slots(batches: Sequence[StatementBatch], slots: dict[int, int], first_spare: int) -> int:
+def _allot_spare_slots(batches: Sequence[Batch], slots: dict[int, int], first_spare: int) -> int:
     """Gives a slot to each statement that has none. A slot is used again once its last reader has run."""
-    last_read: dict[int, int] = {}
-    for number, batch in enumerate(batches):
-        last_read |= {place: number for statement in batch.statements for place in statement.inputs}
+    reads = ((number, statement.inputs) for number, batch in enumerate(batches) for statement in batch)
+    last_read = {place: number for number, inputs in reads for place in inputs}
     freed: list[list[int]] = [[] for _ in batches]
     free: list[int] = []
     end = first_spare
     for number, batch in enumerate(batches):
-        for statement in batch.statements:
+        for statement in batch:
             if statement.place not in slots:
                 if not free:
                     free.append(end)

@@ -37,6 +37,10 @@ _CALLS = ("jit", "pjit", "closed_call", "core_call", "remat2", "checkpoint")
 _CUSTOM_CALLS = ("custom_jvp_call", "custom_vjp_call")
 _MOVES = ("rev", "pad", "split", "tile", "stack", "unstack")
 _SCATTERS = [f"scatter{mark}{op}" for mark in "-_" for op in ("add", "sub", "mul", "min", "max")]
+# Each of these is written out by the method that has its name.
+_WITH_OWN_METHOD = ["div", "integer_pow", "sign", "round", "convert_element_type", "select_n", "dot_general"]
+_WITH_OWN_METHOD += ["broadcast_in_dim", "slice", "gather", "dynamic_slice", "dynamic_update_slice"]
+_WITH_OWN_METHOD += ["call_hi_primitive", "cond", "scan"]
 
 
 def scalarise(function: Function, inputs: Sequence[Node | list[Node]]) -> tuple[Code, list[Any]]:
@@ -102,11 +106,11 @@ class _ScalarWriter(NodeArrays):
             raise NotImplementedError(f"the bitwise {name} of integers")
         return self.each(_ELEMENTWISE[name], *args)
 
-    def divide(self, equation: JaxEquation, left: Ints, right: Ints) -> Ints:
+    def div(self, equation: JaxEquation, left: Ints, right: Ints) -> Ints:
         quotient = self.each("div", left, right)
         return quotient if _kind(equation.outvars[0]) == "f" else self.each("trunc", quotient)
 
-    def convert(self, equation: JaxEquation, value: Ints) -> Ints:
+    def convert_element_type(self, equation: JaxEquation, value: Ints) -> Ints:
         old, new = _kind(equation.invars[0]), _kind(equation.outvars[0])
         if new == "b" and old != "b":
             return self.each("ne", value, 0.0)
@@ -114,7 +118,7 @@ class _ScalarWriter(NodeArrays):
             return self.each("add", self.each("trunc", value), 0.0)  # an integer has no -0
         return value
 
-    def integer_power(self, equation: JaxEquation, base: Ints) -> Ints:
+    def integer_pow(self, equation: JaxEquation, base: Ints) -> Ints:
         """Works by repeated squaring, as JAX does."""
         exponent = abs(equation.params["y"])
         result = self.constants(np.ones(base.shape))
@@ -134,7 +138,7 @@ class _ScalarWriter(NodeArrays):
             raise NotImplementedError("rounding away from zero")
         return self.each("rint", value)
 
-    def select(self, equation: JaxEquation, which: Ints, *cases: Ints) -> Ints:
+    def select_n(self, equation: JaxEquation, which: Ints, *cases: Ints) -> Ints:
         if len(cases) == 2:
             return self.each("select", which, cases[1], cases[0])
         result = cases[0]
@@ -142,7 +146,7 @@ class _ScalarWriter(NodeArrays):
             result = self.each("select", self.each("ge", which, float(number)), case, result)
         return result
 
-    def broadcast(self, equation: JaxEquation, value: Ints) -> Ints:
+    def broadcast_in_dim(self, equation: JaxEquation, value: Ints) -> Ints:
         shape, kept = equation.params["shape"], equation.params["broadcast_dimensions"]
         new_axes = tuple(axis for axis in range(len(shape)) if axis not in kept)
         return np.broadcast_to(np.expand_dims(value, new_axes), shape)
@@ -152,7 +156,7 @@ class _ScalarWriter(NodeArrays):
             value = value.transpose(order)
         return value.reshape(equation.outvars[0].aval.shape)
 
-    def static_slice(self, equation: JaxEquation, value: Ints) -> Ints:
+    def slice(self, equation: JaxEquation, value: Ints) -> Ints:
         params = equation.params
         strides = params["strides"] or [1] * value.ndim
         return value[tuple(map(slice, params["start_indices"], params["limit_indices"], strides))]
@@ -174,7 +178,7 @@ class _ScalarWriter(NodeArrays):
             terms[current] = self.each(op, terms[previous], terms[current])
         return np.moveaxis(terms, 0, axis)
 
-    def dot(self, equation: JaxEquation, *operands: Ints) -> Ints:
+    def dot_general(self, equation: JaxEquation, *operands: Ints) -> Ints:
         tables = []
         for operand, summed, batch in zip(operands, *equation.params["dimension_numbers"], strict=True):
             free = [axis for axis in range(operand.ndim) if axis not in (*summed, *batch)]
@@ -186,7 +190,7 @@ class _ScalarWriter(NodeArrays):
     def call(self, equation: JaxEquation, *args: Ints) -> list[Ints]:
         return self.write_out(equation.params.get("jaxpr", equation.params.get("call_jaxpr")), args)
 
-    def expand(self, equation: JaxEquation, *args: Ints) -> list[Ints]:
+    def call_hi_primitive(self, equation: JaxEquation, *args: Ints) -> list[Ints]:
         """Writes out a primitive that JAX defines in terms of others."""
         examples = [np.zeros(variable.aval.shape, variable.aval.dtype) for variable in equation.invars]
         traced = jax.make_jaxpr(partial(equation.primitive.to_lojax, **equation.params))(*examples)
@@ -194,7 +198,7 @@ class _ScalarWriter(NodeArrays):
 
     def cond(self, equation: JaxEquation, which: Ints, *args: Ints) -> list[Ints]:
         branches = [self.write_out(branch, args) for branch in equation.params["branches"]]
-        return [self.select(equation, which, *cases) for cases in zip(*branches, strict=True)]
+        return [self.select_n(equation, which, *cases) for cases in zip(*branches, strict=True)]
 
     def scan(self, equation: JaxEquation, *args: Ints) -> list[Ints]:
         params = equation.params
@@ -231,28 +235,14 @@ _RULES: dict[str, Callable[..., Ints | list[Ints]]] = {
     **dict.fromkeys(("cumsum", "cumprod", "cummax", "cummin"), _ScalarWriter.accumulate),
     **dict.fromkeys(("reshape", "squeeze"), _ScalarWriter.reshape),
     **dict.fromkeys(("scatter", *_SCATTERS), _ScalarWriter.scatter),
-    "gather": _ScalarWriter.gather,
-    "dynamic_slice": _ScalarWriter.dynamic_slice,
-    "dynamic_update_slice": _ScalarWriter.dynamic_update_slice,
-    "div": _ScalarWriter.divide,
-    "convert_element_type": _ScalarWriter.convert,
-    "integer_pow": _ScalarWriter.integer_power,
+    **{name: getattr(_ScalarWriter, name) for name in _WITH_OWN_METHOD},
     "square": lambda w, e, x: w.each("mul", x, x),
     "rsqrt": lambda w, e, x: w.each("div", 1.0, w.each("sqrt", x)),
     "exp2": lambda w, e, x: w.each("pow", 2.0, x),
     "logistic": lambda w, e, x: w.each("div", 1.0, w.each("add", 1.0, w.each("exp", w.each("neg", x)))),
     "is_finite": lambda w, e, x: w.each("lt", w.each("abs", x), math.inf),
     "clamp": lambda w, e, low, x, high: w.each("min", w.each("max", low, x), high),
-    "sign": _ScalarWriter.sign,
-    "round": _ScalarWriter.round,
-    "select_n": _ScalarWriter.select,
-    "broadcast_in_dim": _ScalarWriter.broadcast,
-    "slice": _ScalarWriter.static_slice,
     "transpose": lambda w, e, x: x.transpose(e.params["permutation"]),
     "concatenate": lambda w, e, *parts: np.concatenate(parts, e.params["dimension"]),
     "iota": lambda w, e: w.constants(np.indices(e.params["shape"])[e.params["dimension"]]),
-    "dot_general": _ScalarWriter.dot,
-    "call_hi_primitive": _ScalarWriter.expand,
-    "cond": _ScalarWriter.cond,
-    "scan": _ScalarWriter.scan,
 }

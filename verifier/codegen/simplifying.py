@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
 
 from verifier.ir.code import Builder, Code, Node, prune
-from verifier.ir.operations import SIGNS, STEPWISE
+from verifier.ir.operations import OPERATORS, SIGNS, STEPWISE
 
 ROUNDED_PRODUCT = "rounded_mul"  # a product that the compiler may not fuse with a sum
 
-_ON_CONSTANTS = {name: getattr(operator, name) for name in ("add", "sub", "mul", "neg")}
 _HIGHEST_WHOLE_POWER = 16
 _WITH_EDGES = ("rem", "arcsin", "arccos", "arccosh")  # they jump, or their domain ends
 
@@ -33,8 +31,8 @@ class Simplifier(Builder):
 
     def apply(self, op: str, *args: int) -> int:
         values = [self.value(arg) for arg in args]
-        if op in _ON_CONSTANTS and None not in values:
-            return self.constant(_ON_CONSTANTS[op](*values))
+        if op in OPERATORS and None not in values:
+            return self.constant(OPERATORS[op](*values))
         if op == "mul" and 1 in values:
             return args[1 - values.index(1)]
         if op == "div" and values[1] == 1:

@@ -38,9 +38,8 @@ def guarded_results(code: Code, leaves: Leaves, zero: Array, *, looped: bool) ->
 
     if (split := split_at_iteration(code)) is None:
         return run(code, leaves)
-    carried = run_iteration(
-        jnp, split.rounds, list(run(split.before, leaves)), partial(run, split.rounds.code)
-    )
+    starts = list(run(split.before, leaves))
+    carried = run_iteration(jnp, split.rounds, starts, partial(run, split.rounds.code))
     return run(split.after, {**leaves, "carried": carried})
 
 
@@ -64,11 +63,10 @@ def _run_as_loop(code: Code, leaves: Leaves, guard: Callable[[Array], Array], st
     rows = jnp.concatenate([constant_rows, *read_rows, jnp.zeros((len(computed), states))])
     kinds = sorted({(nodes[place].op, len(nodes[place].args)) for place in computed})
     # An instruction holds its kind, the row of its result, and three rows of arguments, repeated if fewer.
-    instructions = [
-        (kinds.index((node.op, len(node.args))), row_of[place], *row_of[list((node.args * 3)[:3])])
-        for place, node in enumerate(nodes)
-        if node.args
-    ]
+    instructions = []
+    for place in computed:
+        op, args = nodes[place].op, nodes[place].args
+        instructions.append((kinds.index((op, len(args))), row_of[place], *row_of[list((args * 3)[:3])]))
 
     def apply(op: str, count: int, *args: Array) -> Array:
         return guard(OPERATIONS[op](jnp, *args[:count]))

@@ -103,11 +103,7 @@ def _chain_rule(node: Call, slopes: list[Expr]) -> Expr:
 
 
 def partial_derivative(node: Call, index: int) -> Expr:
-    """Differentiates one operation by its argument number `index`. Steps count as flat."""
-    if node.op in (*STEPWISE, "select", "min", "max"):
-        slopes: list[Expr] = [ZERO] * len(node.args)
-        slopes[index] = ONE
-        return _chain_rule(node, slopes)
+    """Differentiates by the argument number `index`. Callers deal with steps, select, min and max."""
     first, last = node.args[0], node.args[-1]
     match node.op, index:
         case ("add", _) | ("sub" | "rem", 0):

@@ -14,20 +14,17 @@ from verifier.ir.blocks import Block
 from verifier.ir.code import Code, Node, Rounds
 from verifier.ir.expr import Expr, Name, Row, RowOperation
 from verifier.ir.lowering import Lowering
-from verifier.ir.operations import OPERATIONS
+from verifier.ir.operations import OPERATIONS, OPERATORS
+from verifier.ir.tables import Shape
 from verifier_kernels.arrays import Array, SameArray
 
 Leaves: TypeAlias = Mapping[str, Any]  # "t" gives the time, and each other kind of leaf gives its entries
+Variables: TypeAlias = Mapping[str, SameArray | float]  # by name
+_Hook: TypeAlias = Callable[[int, SameArray], SameArray]
 _Step: TypeAlias = tuple[int, Callable[..., Any], tuple[int, ...]]  # result's slot, function, argument slots
 
 # On NumPy's scalars these are many times as fast as its functions, and they give the same bits.
-_OPERATORS: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.truediv,
-    "neg": operator.neg,
-}
+_OPERATORS = OPERATORS | {"div": operator.truediv}
 _MEMBERS = 0  # the slot that holds the members' shape
 
 
@@ -50,11 +47,7 @@ class Evaluator:
         return len(self._computed) + len(self._read)
 
     def __call__(
-        self,
-        xp: ModuleType,
-        leaves: Leaves,
-        members: tuple[int, ...] = (),
-        after: Callable[[int, SameArray], SameArray] | None = None,
+        self, xp: ModuleType, leaves: Leaves, members: Shape = (), after: _Hook[SameArray] | None = None
     ) -> list[SameArray]:
         """Returns the results, a constant as a plain number. Only tables need `members`, a scalar's shape.
 
@@ -154,9 +147,8 @@ def run_iteration(
         return (state.rounds_done < rounds.limit) & state.is_unfinished
 
     def advance(state: _RoundState) -> _RoundState:
-        results = list(one_round({"in": [*state.carried, *args[rounds.carried :]]}))
-        stop = results[0]
-        kept = [xp.where(stop != 0, *pair) for pair in zip(state.carried, results[1:], strict=True)]
+        stop, *following = one_round({"in": [*state.carried, *args[rounds.carried :]]})
+        kept = [xp.where(stop != 0, *pair) for pair in zip(state.carried, following, strict=True)]
         return _RoundState(state.rounds_done + 1, xp.any(stop == 0), kept)
 
     state = _RoundState(rounds_done=0, is_unfinished=True, carried=starts)
@@ -175,9 +167,7 @@ class Calculation:
         lowering = Lowering(lambda leaf: Node("in", entry=self._inputs.setdefault(leaf, len(self._inputs))))
         self._evaluator = Evaluator(*lowering.code_for(exprs, blocks))
 
-    def __call__(
-        self, xp: ModuleType, values: Mapping[str, SameArray | float], members: tuple[int, ...] = ()
-    ) -> list[SameArray]:
+    def __call__(self, xp: ModuleType, values: Variables[SameArray], members: Shape = ()) -> list[SameArray]:
         inputs = [_value_of(variable, values) for variable in self._inputs]
         return self._evaluator(xp, {"in": inputs}, members)
 
@@ -188,7 +178,7 @@ def _value_of(variable: Name | Row, values: Mapping[str, Any]) -> Any:
     return values[variable.name]
 
 
-def evaluate(expr: Expr, values: Mapping[str, SameArray | float], xp: ModuleType) -> SameArray:
+def evaluate(expr: Expr, values: Variables[SameArray], xp: ModuleType) -> SameArray:
     """Evaluates an expression that is needed only once."""
     return Calculation([expr])(xp, values)[0]
 
@@ -201,6 +191,6 @@ class BlockValues:
         self._calculation = Calculation([*map(Name, self._names)], blocks)
 
     def __call__(
-        self, xp: ModuleType, values: Mapping[str, SameArray | float], members: tuple[int, ...] = ()
+        self, xp: ModuleType, values: Variables[SameArray], members: Shape = ()
     ) -> dict[str, SameArray]:
         return dict(zip(self._names, self._calculation(xp, values, members), strict=True))

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial, reduce
 from itertools import product
+from operator import and_, or_
 from typing import NamedTuple
 
 import numpy as np
@@ -56,12 +57,9 @@ def bounds(op: str, *args: Interval) -> Interval:
     if op in _DECISIONS:
         return _DECISIONS[op](*args)
     found = _ARITHMETIC[op](*args) if op in _ARITHMETIC else _UNKNOWN
-    is_unknown = np.isnan(found.low) | np.isnan(found.high)
-    is_nan, is_point = np.array(False), np.array(True)
-    for arg in args:
-        is_unknown = is_unknown | arg.is_unknown
-        is_nan = is_nan | np.isnan(arg.low)
-        is_point = is_point & arg.is_point
+    is_unknown = np.isnan(found.low) | np.isnan(found.high) | reduce(or_, [arg.is_unknown for arg in args])
+    is_nan = reduce(or_, [np.isnan(arg.low) for arg in args])
+    is_point = reduce(and_, [arg.is_point for arg in args])
     if op in _DOMAINS:
         least, most = _DOMAINS[op]
         is_nan = is_nan | (args[0].high < least) | (args[0].low > most)

@@ -103,11 +103,9 @@ def _start_cpu_alone() -> None:
 @contextmanager
 def _memory_on_demand() -> Iterator[None]:
     """JAX would take three quarters of each card. It reads this setting only while it starts."""
-    if any(os.environ.get(name) for name in _MEMORY_SETTINGS):
-        yield
-        return
     before = os.environ.get(_PREALLOCATE)
-    os.environ[_PREALLOCATE] = "false"
+    if not any(os.environ.get(name) for name in _MEMORY_SETTINGS):
+        os.environ[_PREALLOCATE] = "false"
     try:
         yield
     finally:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -20,6 +20,8 @@ LOGIC = (*LOGICAL, "not")
 ROUNDINGS = ("floor", "ceil", "trunc", "rint")
 FOLDED = ("add", "mul", "min", "max", *LOGICAL)  # in an expression, these take any number of arguments
 STEPWISE = (*ROUNDINGS, *COMPARISONS, *LOGIC)  # these are flat between their jumps
+# Python's own operators, for the arithmetic that cannot raise.
+OPERATORS = {op: getattr(operator, op) for op in ("add", "sub", "mul", "neg")}
 # The functions whose results IEEE 754 does not fix, and how many ULPs apart common libraries can be for each.
 LIBRARY_FUNCTIONS = {
     **dict.fromkeys(("exp", "log", "log10", "pow", "cbrt", "sin", "cos", "tan", "tanh", "erf"), 16),
@@ -29,39 +31,36 @@ LIBRARY_FUNCTIONS = {
 }
 
 
-def _named(name: str) -> Callable[..., Any]:
-    return lambda xp, *args: getattr(xp, name)(*args)
+def _named(name: str, xp: ModuleType, *args: Any) -> Any:
+    return getattr(xp, name)(*args)
 
 
-def _folded(name: str) -> Callable[..., Any]:
-    """The operation takes any number of arguments, and combines them from left to right."""
-    return lambda xp, *args: reduce(getattr(xp, name), args)
+def _folded(name: str, xp: ModuleType, *args: Any) -> Any:
+    """Combines any number of arguments from left to right."""
+    return reduce(getattr(xp, name), args)
 
 
-def _comparison(test: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    return lambda xp, left, right: xp.where(test(left, right), 1.0, 0.0)
+def _comparison(test: Callable[[Any, Any], Any], xp: ModuleType, left: Any, right: Any) -> Any:
+    return xp.where(test(left, right), 1.0, 0.0)
 
 
-def _logical(test: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    return lambda xp, *args: xp.where(reduce(test, (arg != 0 for arg in args)), 1.0, 0.0)
+def _logical(test: Callable[[Any, Any], Any], xp: ModuleType, *args: Any) -> Any:
+    return xp.where(reduce(test, (arg != 0 for arg in args)), 1.0, 0.0)
 
 
-def _extreme(beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+def _extreme(beats: Callable[[Any, Any], Any], xp: ModuleType, *args: Any) -> Any:
     """Libraries differ on which of +0 and -0 is the larger. Here it is the later one, as in NumPy on x86."""
-    return lambda xp, *args: reduce(lambda a, b: xp.where(beats(a, b) | (a != a), a, b), args)
+    return reduce(lambda a, b: xp.where(beats(a, b) | (a != a), a, b), args)
 
 
-def _special(name: str) -> Callable[..., Any]:
-    def apply(xp: ModuleType, value: Any) -> Any:
-        library = "scipy.special" if xp.__name__ == "numpy" else "jax.scipy.special"
-        return getattr(import_module(library), name)(value)
-
-    return apply
+def _special(name: str, xp: ModuleType, value: Any) -> Any:
+    library = "scipy.special" if xp.__name__ == "numpy" else "jax.scipy.special"
+    return getattr(import_module(library), name)(value)
 
 
 def _factorial(xp: ModuleType, value: Any) -> Any:
     """The result is rounded at whole numbers, where JAX's gamma is a few ULPs off."""
-    result = _special("gamma")(xp, xp.add(value, 1.0))
+    result = _special("gamma", xp, xp.add(value, 1.0))
     return xp.where(value < 0, xp.nan, xp.where(value == xp.floor(value), xp.round(result), result))
 
 
@@ -69,26 +68,20 @@ _EXPONENTIAL = ("exp", "expm1", "log", "log1p", "log10")
 _CIRCULAR = ("sin", "cos", "tan", "arcsin", "arccos", "arctan")
 _HYPERBOLIC = ("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh")
 _UNARY = ("abs", *ROUNDINGS, "sqrt", "cbrt", *_EXPONENTIAL, *_CIRCULAR, *_HYPERBOLIC)
+# NumPy has other names for these. The remainder has the sign of the dividend.
+_RENAMED = {"neg": "negative", "sub": "subtract", "div": "divide", "pow": "power", "rem": "fmod"}
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
-    **{name: _named(name) for name in _UNARY},
-    "neg": _named("negative"),
-    "sub": _named("subtract"),
-    "div": _named("divide"),
-    "pow": _named("power"),
-    "arctan2": _named("arctan2"),
-    "rem": _named("fmod"),  # with the sign of the dividend
-    "add": _folded("add"),
-    "mul": _folded("multiply"),
-    "min": _extreme(operator.lt),
-    "max": _extreme(operator.gt),
-    "gamma": _special("gamma"),
-    "erf": _special("erf"),
+    **{op: partial(_named, op) for op in (*_UNARY, "arctan2")},
+    **{op: partial(_named, name) for op, name in _RENAMED.items()},
+    **{op: partial(_special, op) for op in ("gamma", "erf")},
+    **{op: partial(_comparison, getattr(operator, op)) for op in COMPARISONS},
+    **{op: partial(_logical, getattr(operator, f"__{op}__")) for op in LOGICAL},
+    "add": partial(_folded, "add"),
+    "mul": partial(_folded, "multiply"),
+    "min": partial(_extreme, operator.lt),
+    "max": partial(_extreme, operator.gt),
     "factorial": _factorial,
-    **{name: _comparison(getattr(operator, name)) for name in COMPARISONS},
-    "and": _logical(operator.and_),
-    "or": _logical(operator.or_),
-    "xor": _logical(operator.xor),
     "not": lambda xp, value: xp.where(value == 0, 1.0, 0.0),
     "select": lambda xp, condition, then, otherwise: xp.where(condition != 0, then, otherwise),
 }

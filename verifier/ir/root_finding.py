@@ -7,19 +7,8 @@ from collections.abc import Iterable, Sequence
 from functools import partial, reduce
 from itertools import chain
 
-from verifier.ir.algebra import (
-    ONE,
-    ZERO,
-    choice,
-    derivatives,
-    is_number,
-    minus,
-    over,
-    partial_derivative,
-    plus,
-    substitute,
-    times,
-)
+from verifier.ir import algebra
+from verifier.ir.algebra import ONE, ZERO, choice, is_number, minus, over, plus, times
 from verifier.ir.blocks import Iteration
 from verifier.ir.expr import Call, Expr, Name, Number, call, names_in, walk
 from verifier.ir.operations import STEPWISE
@@ -44,7 +33,7 @@ def _is_finite(expr: Expr) -> Expr:
     return call("lt", _abs(expr), math.inf)
 
 
-def solve_linear(rows: list[list[Expr]]) -> tuple[list[Expr], Expr]:
+def solve_linear(rows: list[list[Expr]]) -> tuple[Sequence[Expr], Expr]:
     """Returns the solution of an augmented matrix by partial pivoting, and whether every pivot was sound."""
     count = len(rows)
     sizes = [[_abs(entry) for entry in row[:count]] for row in rows]
@@ -87,7 +76,7 @@ def _rounding_scales(exprs: Sequence[Expr]) -> list[Expr]:
                 inner = done[id(arg)]
                 if node.op in ("sin", "cos", "tan", "rem"):
                     inner = call("min", inner, _WIDEST_ANGLE)
-                scale = plus(scale, times(_abs(partial_derivative(node, index)), inner))
+                scale = plus(scale, times(_abs(algebra.partial_derivative(node, index)), inner))
         done[id(node)] = scale
     return [done[id(expr)] for expr in exprs]
 
@@ -100,7 +89,7 @@ def _negligible(guess: Expr) -> Expr:
 
 def newton(
     unknowns: list[str], residuals: list[Expr], guesses: list[Expr]
-) -> tuple[Iteration, list[Expr], Expr]:
+) -> tuple[Iteration, Sequence[Expr], Expr]:
     """Newton's method with step halving. Each round tries one point, `base - stride`.
 
     Returns the iteration, the value of each unknown after it, and whether that solves the equations.
@@ -108,9 +97,9 @@ def newton(
     bases, strides = ([Name(f"<{role} {name}>") for name in unknowns] for role in ("base", "stride"))
     best = Name(f"<misfit {unknowns[0]}>")
     trials = [call("sub", *pair) for pair in zip(bases, strides, strict=True)]
-    columns = [derivatives(residuals, {name: ONE}) for name in unknowns]
+    columns = [algebra.derivatives(residuals, {name: ONE}) for name in unknowns]
     exprs = [*residuals, *_rounding_scales(residuals), *chain(*columns)]
-    at_trial = substitute(exprs, dict(zip(unknowns, trials, strict=True)))
+    at_trial = algebra.substitute(exprs, dict(zip(unknowns, trials, strict=True)))
     count = len(unknowns)
     residuals, scales, slopes = at_trial[:count], at_trial[count : 2 * count], at_trial[2 * count :]
     steps, is_regular = solve_linear([[*slopes[row::count], residuals[row]] for row in range(count)])
@@ -156,8 +145,6 @@ def newton(
         step=tuple(call("select", is_better, *pair) for pair in zip(accepted, refused, strict=True)),
         limit=_LIMIT,
     )
-    polished: list[Expr] = [
-        call("select", can_step, call("sub", trial, step), trial)
-        for trial, step in zip(trials, steps, strict=True)
-    ]
+    last_tries = zip(trials, steps, strict=True)
+    polished = [call("select", can_step, call("sub", trial, step), trial) for trial, step in last_tries]
     return iteration, polished, is_solved

@@ -137,12 +137,11 @@ class Lookup:
         ranges, columns, rows = self.options.shape
         has_started = _for_members(self.starts, members) <= value
         if ranges == 2:
-            found = xp.where(has_started, *_for_members(self.options[::-1], members))
+            found: Array = xp.where(has_started, *_for_members(self.options[::-1], members))
         else:
             places = has_started.sum(axis=0) * rows + _for_members(np.arange(rows), members)
             found = xp.asarray(self.options.swapaxes(0, 1).reshape(columns, -1))[:, places]
-        joined: Array = found.reshape(columns * rows, *found.shape[2:])
-        return joined
+        return found.reshape(columns * rows, *found.shape[2:])
 
 
 def column(values: ArrayLike) -> Expr:

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import diffrax
-import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from verifier_kernels.ode import LaneProblem, LaneSolutions, LaneStates, Rates, Status, control, regrowth
 from verifier_kernels.ode.quartic import polynomial
@@ -39,6 +38,10 @@ class _Lanes(NamedTuple):
     stiff_steps: Array
     phases: LaneStates  # see regrowth.py
 
+    @property
+    def is_running(self) -> Array:
+        return self.status == Status.RUNNING.value
+
 
 class _Progress(NamedTuple):
     """What one round hands to the next."""
@@ -61,16 +64,18 @@ class Driver:
         most_steps = jnp.asarray(problem.most_steps)
 
         def go_on(progress: _Progress) -> Array:
-            is_running = progress.lanes.status == Status.RUNNING.value
-            return is_running.any() & (progress.steps < progress.deadline)
+            return progress.lanes.is_running.any() & (progress.steps < progress.deadline)
 
         def one_round(progress: _Progress) -> _Progress:
             before, steps, deadline, records, states = progress
             after, ends, records = self._round(problem, before, records)
-            states = _interpolate(problem.times.T, (before.covered, after.covered), ends, records, states)
+            times = problem.times.T
+            values = _interpolate(times, ends, records)
+            is_covered = (times > before.covered[:, None]) & (times <= after.covered[:, None])
+            states = jnp.where(is_covered[..., None], values, states)
             steps += self.steps_a_round
             # Once few lanes are left, they may take as long again; then they are solved apart.
-            few_left = 8 * (after.status == Status.RUNNING.value).sum() <= lanes
+            few_left = 8 * after.is_running.sum() <= lanes
             deadline = jnp.where(few_left, jnp.minimum(deadline, 2 * steps), deadline)
             return _Progress(after, steps, deadline, records, states)
 
@@ -81,8 +86,8 @@ class Driver:
             states=jnp.broadcast_to(problem.initial.T[:, None], (lanes, len(problem.times), size)),
             records=jnp.zeros((self.steps_a_round, 5 * size + 1, lanes)),
         )
-        end, steps, _, _, states = jax.lax.while_loop(go_on, one_round, start)
-        exhausted = (end.status == Status.RUNNING.value) & (steps >= most_steps)
+        end, steps, _, _, states = lax.while_loop(go_on, one_round, start)
+        exhausted = end.is_running & (steps >= most_steps)
         return LaneSolutions(
             states=states,
             status=jnp.where(exhausted, Status.TOO_MANY_STEPS.value, end.status),
@@ -115,39 +120,38 @@ class Driver:
     ) -> tuple[_Lanes, StepEnds, Records]:
         def go_on(carry: Any) -> Array:
             index, now, _, _ = carry
-            return (index < self.steps_a_round) & (now.status == Status.RUNNING.value).any()
+            return (index < self.steps_a_round) & now.is_running.any()
 
         def one_step(carry: Any) -> Any:
             index, before, ends, records = carry
             after, powers = self._step(problem, before)
             record = jnp.concatenate([*powers, before.t[None]])
-            write = jax.lax.dynamic_update_index_in_dim
+            write = lax.dynamic_update_index_in_dim
             return index + 1, after, write(ends, after.covered, index, 0), write(records, record, index, 0)
 
         ends = jnp.full((self.steps_a_round, len(lanes.t)), jnp.inf)
-        return jax.lax.while_loop(go_on, one_step, (0, lanes, ends, records))[1:]
+        return lax.while_loop(go_on, one_step, (0, lanes, ends, records))[1:]
 
     def _step(self, problem: LaneProblem, lanes: _Lanes) -> tuple[_Lanes, tuple[Array, ...]]:
         """Tries one step in every lane. Also gives the coefficients of the step's quartic."""
         t, y, end = lanes.t, lanes.y, problem.times[-1]
-        stop, jumps = end, len(problem.breakpoints) > 0
+        jumps = len(problem.breakpoints) > 0
+        stop = end
         if jumps:
-            stop = jnp.minimum(
-                end, jnp.take_along_axis(problem.breakpoints, lanes.next_breakpoint[None], 0)[0]
-            )
+            next_jump = jnp.take_along_axis(problem.breakpoints, lanes.next_breakpoint[None], 0)[0]
+            stop = jnp.minimum(end, next_jump)
         arrives = t + control.STRETCH * lanes.h >= stop
         t1 = jnp.where(arrives, stop, t + lanes.h)
-        terms = diffrax.ODETerm(self.rates)
-        y1, error, dense, state, _ = self.solver.step(
-            terms, t, t1, y, problem.parameters, lanes.solver, jumps
-        )
+        term = diffrax.ODETerm(self.rates)
+        y1, error, dense, state, _ = self.solver.step(term, t, t1, y, problem.parameters, lanes.solver, jumps)
         tolerance = problem.atol + problem.rtol * jnp.maximum(abs(y), abs(y1))
-        squared = _squared_error(y1, error / tolerance)
+        shares = error / tolerance  # a state that is not finite gets NaN instead, and its step is rejected
+        squared = _sum_of_squares(jnp.where(jnp.isfinite(y1), shares, jnp.nan)) / len(y1)
         if jumps:  # a breakpoint may leave nothing to step over
             squared = jnp.where(t1 == t, 0.0, squared)
             y1 = jnp.where(t1 == t, y, y1)
 
-        running = lanes.status == Status.RUNNING.value
+        running = lanes.is_running
         accepted = running & (squared <= 1)
         h = (t1 - t) * _step_factor(squared)
         h = jnp.minimum(jnp.where(accepted & arrives, jnp.maximum(h, lanes.h), h), problem.longest_step)
@@ -194,31 +198,18 @@ def _sum_of_squares(state: Array) -> Array:
     return (state * state).sum(0)
 
 
-def _squared_error(y1: Array, shares: Array) -> Array:
-    """The mean square of the error over its tolerance. NaN if the new state is not finite."""
-    return _sum_of_squares(jnp.where(jnp.isfinite(y1), shares, jnp.nan)) / len(y1)
-
-
 def _step_factor(squared: Array) -> Array:
-    """About error^(-1/5), from square roots: XLA vectorises those, and not `pow`."""
+    """Takes about error^(-1/5) from the mean square error, by square roots: XLA does not vectorise `pow`."""
     root = jnp.sqrt(jnp.sqrt(jnp.sqrt(jnp.sqrt(squared))))
     factor = control.SAFETY / (root * jnp.sqrt(root))
-    return jnp.where(
-        factor > control.MOST_SHRINK, jnp.minimum(factor, control.MOST_GROWTH), control.MOST_SHRINK
-    )
+    is_usable = factor > control.MOST_SHRINK  # so a NaN shrinks the step as far as it may
+    return jnp.where(is_usable, jnp.minimum(factor, control.MOST_GROWTH), control.MOST_SHRINK)
 
 
-def _interpolate(
-    times: Annotated[Array, "lanes times"],
-    covered: tuple[Array, Array],
-    ends: StepEnds,
-    records: Records,
-    states: Trajectories,
-) -> Trajectories:
-    """Fills in the states at the output times that a round covered: after its start, and up to its end."""
-    since, until = covered
-    lanes, _, size = states.shape
-    lane = jnp.arange(lanes)[:, None]
+def _interpolate(times: Annotated[Array, "lanes times"], ends: StepEnds, records: Records) -> Trajectories:
+    """Returns the states at the output times. Only those at times that the round covered mean anything."""
+    size = records.shape[1] // 5
+    lane = jnp.arange(len(times))[:, None]
 
     def pick(table: Array, step: Array) -> Array:
         return table.at[step, ..., lane].get(mode="promise_in_bounds")
@@ -231,5 +222,4 @@ def _interpolate(
     fraction = ((times - begins) / (pick(ends, step) - begins))[..., None]
     # A gather for each power fuses with the polynomial; one for the whole record would be stored first.
     powers = [pick(records[:, power * size : (power + 1) * size], step) for power in range(5)]
-    values = jnp.where(fraction > 0, polynomial(powers, fraction), powers[0])
-    return jnp.where(((times > since[:, None]) & (times <= until[:, None]))[..., None], values, states)
+    return jnp.where(fraction > 0, polynomial(powers, fraction), powers[0])

@@ -1,10 +1,10 @@
-"""Dense output: both solvers give each step as a quartic in the fraction of the step."""
+"""What both solvers share: their order, and dense output as a quartic in the fraction of the step."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, ClassVar
 
 import diffrax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from jax import Array
 
 
 def polynomial(powers: Sequence[Array], fraction: Array) -> Array:
-    """Lowest power first."""
+    """Evaluates the polynomial with these coefficients, of which the constant one comes first."""
     return reduce(lambda total, coefficient: total * fraction + coefficient, powers[::-1])
 
 
@@ -25,3 +25,14 @@ class Quartic(diffrax.AbstractLocalInterpolation):
         if t1 is not None:
             return self.evaluate(t1) - self.evaluate(t0)
         return polynomial(self.powers, (t0 - self.t0) / jnp.where(self.t1 == self.t0, 1, self.t1 - self.t0))
+
+
+class FifthOrderMixin:
+    term_structure: ClassVar[Any] = diffrax.ODETerm
+    interpolation_cls: ClassVar[Any] = Quartic
+
+    def order(self, terms: Any) -> int:
+        return 5
+
+    def func(self, terms: Any, t0: Any, y0: Array, args: Any) -> Array:
+        return terms.vf(t0, y0, args)

@@ -6,7 +6,7 @@ the midpoint, filtered by the step's own matrix, counts as error too.
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any
 
 import diffrax
 import jax
@@ -16,7 +16,7 @@ from jax import Array
 
 from verifier_kernels.ode import Linearize
 from verifier_kernels.ode.linear import by_autodiff, finite_slopes
-from verifier_kernels.ode.quartic import Quartic
+from verifier_kernels.ode.quartic import FifthOrderMixin
 from verifier_kernels.ode.tableaus import RODAS5P
 
 _WEIGHTS = np.stack([RODAS5P.state_weights, RODAS5P.couplings], axis=1)
@@ -24,23 +24,14 @@ _TIMING = np.stack([RODAS5P.nodes, RODAS5P.time_weights], axis=1)
 _RESULTS = np.vstack([RODAS5P.solution_weights, RODAS5P.powers])
 
 
-class Rodas5P(diffrax.AbstractAdaptiveSolver[None]):
+class Rodas5P(FifthOrderMixin, diffrax.AbstractAdaptiveSolver[None]):
     """The state must be one array. `linearize` defaults to autodiff, and `autonomous` skips df/dt."""
 
     linearize: Linearize | None = None
     autonomous: bool = False
 
-    term_structure: ClassVar[Any] = diffrax.ODETerm
-    interpolation_cls: ClassVar[Any] = Quartic
-
-    def order(self, terms: Any) -> int:
-        return 5
-
     def init(self, terms: Any, t0: Any, t1: Any, y0: Array, args: Any) -> None:
         return None
-
-    def func(self, terms: Any, t0: Any, y0: Array, args: Any) -> Array:
-        return terms.vf(t0, y0, args)
 
     def step(
         self, terms: Any, t0: Any, t1: Any, y0: Array, args: Any, solver_state: None, made_jump: Any

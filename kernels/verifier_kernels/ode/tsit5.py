@@ -6,33 +6,24 @@ diffrax's own solver loops over the stages, which keeps XLA from fusing them.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import diffrax
 import jax.numpy as jnp
 from jax import Array
 
 from verifier_kernels.arrays import Floats
-from verifier_kernels.ode.quartic import Quartic
+from verifier_kernels.ode.quartic import FifthOrderMixin
 from verifier_kernels.ode.tableaus import TSIT5
 
 
-class UnrolledTsit5(diffrax.AbstractAdaptiveSolver[Any]):
+class UnrolledTsit5(FifthOrderMixin, diffrax.AbstractAdaptiveSolver[Any]):
     """The solver's state has three parts. The first is the rate at the step's end. The others are the changes
     of the rate and of y over the last two stages, whose ratio estimates the Jacobian's largest eigenvalue."""
-
-    term_structure: ClassVar[Any] = diffrax.ODETerm
-    interpolation_cls: ClassVar[Any] = Quartic
-
-    def order(self, terms: Any) -> int:
-        return 5
 
     def init(self, terms: Any, t0: Any, t1: Any, y0: Array, args: Any) -> Any:
         rate = terms.vf(t0, y0, args)
         return rate, rate, rate
-
-    def func(self, terms: Any, t0: Any, y0: Array, args: Any) -> Array:
-        return terms.vf(t0, y0, args)
 
     def step(
         self, terms: Any, t0: Any, t1: Any, y0: Array, args: Any, solver_state: Any, made_jump: Any

@@ -46,8 +46,8 @@ def assert_one_step_is_lapacks(model, device, step, t=0.0, **given):
 
 
 def test_the_samples_reach_every_part_of_the_lu():
-    assert lu_tables(pattern_of(thicket(20))).sizes["DENSE"] == 0
-    assert 12 <= lu_tables(pattern_of(tangle(25))).sizes["DENSE"] < 25
+    assert lu_tables(pattern_of(thicket(20)))[0]["DENSE"] == 0
+    assert 12 <= lu_tables(pattern_of(tangle(25)))[0]["DENSE"] < 25
     assert len(pattern_of(random_model(14, 0))) > 14  # the further unknowns are hubs
 
 
