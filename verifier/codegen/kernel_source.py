@@ -12,8 +12,8 @@ from itertools import chain
 from typing import Literal, NamedTuple, TypeAlias
 
 from verifier.codegen.c_dialect import CTable, c_number, c_tables
+from verifier.codegen.elimination import lu_tables, starts_of
 from verifier.codegen.jacobian import sparse_jacobian
-from verifier.codegen.lu_tables import lu_tables, starts_of
 from verifier.codegen.routines import ZERO_SLOT, Routines
 from verifier.codegen.simplifying import Simplifier, hoist_fixed_values, with_rounded_product
 from verifier.codegen.unrolling import scalar_code

@@ -17,9 +17,9 @@ from samples import write
 from scipy.linalg import expm
 
 import verifier
+from verifier.codegen.elimination import lu_tables
 from verifier.codegen.jacobian import sparse_jacobian
 from verifier.codegen.kernel_source import rate_code
-from verifier.codegen.lu_tables import lu_tables
 from verifier.codegen.simplifying import Simplifier
 from verifier_kernels.ode.tableaus import RODAS5P
 
