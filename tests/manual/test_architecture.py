@@ -11,7 +11,7 @@ SOURCES = [path for top in ("verifier", "kernels") for path in (ROOT / top).rglo
 
 def test_each_file_that_the_page_names_exists():
     named = re.findall(r"`([\w/]+\.(?:py|h|css))`", (ROOT / "docs/architecture.md").read_text())
-    paths = [path.as_posix() for path in SOURCES]
+    paths = [path.as_posix() for path in (*SOURCES, *(ROOT / "tests").rglob("*.py"))]
     real = {name for name in named if "NAME" not in name}
     assert len(real) > 40
     assert [name for name in real if not any(path.endswith(f"/{name}") for path in paths)] == []

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
+
+Severity: TypeAlias = Literal["fail", "warning", "error", "inconclusive"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +29,7 @@ class Finding:
     """A check's first failure in a file, or the reason that the file could not be checked."""
 
     kind: str
-    severity: Literal["fail", "warning", "error", "inconclusive"]
+    severity: Severity
     name: str
     message: str
     detail: str = ""

@@ -8,7 +8,6 @@ from fractions import Fraction
 from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from verifier_kernels import checks as kernels
 from verifier_kernels import summation
@@ -54,7 +53,7 @@ class WeightedSum:
             values = self._weights[:, None] * values
         return summation.settled_sums(values)
 
-    def call(self, dtype: DTypeLike, limits: Floats, baselines: HostArray) -> KernelCall:
+    def call(self, dtype: np.dtype[np.generic] | type, limits: Floats, baselines: HostArray) -> KernelCall:
         """The kernel that scores each row's drift from its segment's baseline, for values of `dtype`."""
         if dtype == np.int64 and self._integer_weights is not None:
             whole, fraction = self._split(baselines)

@@ -12,7 +12,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from verifier.base.errors import VerifierError
 from verifier.codegen.node_arrays import JaxEquation, NodeArrays
 from verifier.ir.blocks import Function
 from verifier.ir.code import Code, Node
@@ -64,7 +63,7 @@ def scalarise(function: Function, inputs: Sequence[Node | list[Node]]) -> tuple[
         made_by += [None] * (len(writer.nodes) - len(made_by))
         return writer.finish(results), [made_by[place] for place in results]
     origin = function.rows[0]
-    raise VerifierError(f"{origin.text}: {cause}", remedy, path=origin.path, line=origin.line)
+    raise origin.error(f"{origin.text}: {cause}", remedy)
 
 
 class _ScalarWriter(NodeArrays):

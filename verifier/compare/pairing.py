@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, TypeAlias
 
 import numpy as np
 
-from verifier.base.findings import Finding, SolverReport
+from verifier.base.findings import Finding, Severity, SolverReport
 from verifier.base.wording import exact
 from verifier.compare.runs import Curves, Run
 from verifier.results.precision import COARSEST_ROUNDING
 from verifier_kernels.arrays import Flags, Floats
-
-Severity: TypeAlias = Literal["fail", "error", "inconclusive"]
 
 
 @dataclass

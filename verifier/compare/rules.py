@@ -10,10 +10,10 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from verifier.base.errors import VerifierError
+from verifier.base.spelling import match_names
 from verifier.base.tolerance import non_negative_number
 from verifier.base.wording import listed, quoted, split_names
 from verifier.checks.patterns import has_wildcard, matching
-from verifier.results.names import match_names
 from verifier_kernels.arrays import Flags, Floats
 from verifier_kernels.tolerance import limit_at
 

@@ -21,6 +21,9 @@ class Origin(NamedTuple):
     line: int | None = None
     column: int | None = None
 
+    def error(self, cause: str, remedy: str) -> VerifierError:
+        return VerifierError(cause, remedy, path=self.path, line=self.line)
+
 
 class _SingleOutput:
     output: str
@@ -126,4 +129,4 @@ def in_order(assignments: Iterable[Assignment]) -> tuple[Assignment, ...]:
         cycle = problem.args[1][1:]
         origin = by_output[cycle[0]].origin
         cause = f"{listed(cycle)} depend on each other" if len(cycle) > 1 else f"{cycle[0]} depends on itself"
-        raise VerifierError(cause, "break the loop", path=origin.path, line=origin.line) from None
+        raise origin.error(cause, "break the loop") from None

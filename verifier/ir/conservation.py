@@ -21,7 +21,7 @@ _PRIME = 2**31 - 1  # a product of two residues fits 64 bits
 _LARGEST_DENOMINATOR = 2**15
 
 
-class _Row(NamedTuple):
+class _EchelonRow(NamedTuple):
     weights: Vector  # by species
     changes: Vector  # what each reaction does to their weighted sum
 
@@ -30,7 +30,7 @@ def conservation_laws(
     species: Sequence[str], reactions: Iterable[Mapping[str, Fraction]]
 ) -> list[dict[str, int]]:
     """Returns a basis of the sums that no reaction changes, with as many non-negative ones as it finds."""
-    rows = {name: _Row({index: 1}, {}) for index, name in enumerate(species)}
+    rows = {name: _EchelonRow({index: 1}, {}) for index, name in enumerate(species)}
     for number, reaction in enumerate(reactions):
         scale = math.lcm(*(change.denominator for change in reaction.values()))
         for name, change in reaction.items():
@@ -42,9 +42,9 @@ def conservation_laws(
     if sum(map(len, basis)) > len(set().union(*basis)):
         candidates = sorted(_non_negative_laws(list(rows.values())), key=lambda law: (len(law), sorted(law)))
     chosen: list[Vector] = []
-    echelon: dict[int, _Row] = {}
+    echelon: dict[int, _EchelonRow] = {}
     for law in (*candidates, *basis):
-        if len(chosen) < len(basis) and _reduce_row(_Row({}, law), echelon).changes:
+        if len(chosen) < len(basis) and _reduce_row(_EchelonRow({}, law), echelon).changes:
             chosen.append(law)
     laws = []
     for law in sorted(chosen, key=sorted):
@@ -53,8 +53,8 @@ def conservation_laws(
     return laws
 
 
-def _null_space(rows: list[_Row]) -> list[Vector]:
-    echelon: dict[int, _Row] = {}
+def _null_space(rows: list[_EchelonRow]) -> list[Vector]:
+    echelon: dict[int, _EchelonRow] = {}
     laws = []
     room: float = _MOST_FILL * sum(len(row.changes) for row in rows)
     for row in (_reduce_row(row, echelon) for row in rows):
@@ -67,14 +67,14 @@ def _null_space(rows: list[_Row]) -> list[Vector]:
     return laws
 
 
-def _reduce_row(row: _Row, echelon: dict[int, _Row]) -> _Row:
+def _reduce_row(row: _EchelonRow, echelon: dict[int, _EchelonRow]) -> _EchelonRow:
     """Eliminates one more row. It joins `echelon`, unless nothing is left of its changes."""
     while row.changes and (pivot := echelon.setdefault(min(row.changes), row)) is not row:
         row = _cancel(row, pivot, min(row.changes))
     return row
 
 
-def _cancel(left: _Row, right: _Row, reaction: int) -> _Row:
+def _cancel(left: _EchelonRow, right: _EchelonRow, reaction: int) -> _EchelonRow:
     """Combines two rows so that the reaction drops out. Both factors are positive if its changes oppose."""
     a, b = right.changes[reaction], -left.changes[reaction]
     if a < 0:
@@ -84,13 +84,15 @@ def _cancel(left: _Row, right: _Row, reaction: int) -> _Row:
         for x, y in zip(left, right, strict=True)
     ]
     divisor = math.gcd(*parts[0].values(), *parts[1].values()) or 1
-    return _Row(*({key: value // divisor for key, value in part.items()} for part in parts))
+    return _EchelonRow(*({key: value // divisor for key, value in part.items()} for part in parts))
 
 
-def _non_negative_laws(rows: list[_Row]) -> list[Vector]:
+def _non_negative_laws(rows: list[_EchelonRow]) -> list[Vector]:
     """Finds the laws of minimal support by Farkas's algorithm. It stops early if there are too many rows."""
     while True:
-        signs: dict[int, tuple[list[_Row], list[_Row]]] = {}  # by reaction, the rows that gain and that lose
+        signs: dict[
+            int, tuple[list[_EchelonRow], list[_EchelonRow]]
+        ] = {}  # by reaction, the rows that gain and that lose
         for row in rows:
             for reaction, change in row.changes.items():
                 gains, losses = signs.setdefault(reaction, ([], []))

@@ -6,7 +6,6 @@ from collections import Counter, deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from verifier.base.errors import VerifierError
 from verifier.base.wording import listed
 from verifier.ir.algebra import NAN, ZERO, is_number, linear_form, minus, negated, over, substitute
 from verifier.ir.blocks import Assignment, Loop, Origin
@@ -62,7 +61,7 @@ def block_for(equations: Mapping[str, Equation], guesses: Mapping[str, Expr]) ->
     torn, residuals, updates = _order_as_band(torn, residuals)
     if updates > _MOST_UPDATES:
         cause = f"the algebraic loop of {listed(torn)} is too large"
-        raise VerifierError(cause, "break it with a state", path=first.origin.path, line=first.origin.line)
+        raise first.origin.error(cause, "break it with a state")
     iteration = None
     if is_linear:
         forms = [linear_form(residual, torn) or {} for residual in residuals]

@@ -8,8 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from verifier.base.errors import VerifierError
-from verifier.base.spelling import folded
-from verifier.base.spelling import match_names as match_names
+from verifier.base.spelling import folded, match_names
 from verifier.base.wording import counted, listed, quoted
 from verifier.results.snapshot_line import Expectation
 from verifier.results.snapshots import Layout

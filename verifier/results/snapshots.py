@@ -8,7 +8,6 @@ from enum import IntEnum
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from verifier_kernels.arrays import Floats, HostArray, Ints
 
@@ -67,7 +66,7 @@ class Chunk:
         self.counts: Annotated[Ints, "columns rows"] = aligned_empty((layout.width, capacity), np.int64)
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> HostArray:
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[np.generic] | type) -> HostArray:
     """Like `np.empty`, but aligned so that JAX's CPU backend can use it without a copy."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     block = np.empty(size + _ALIGNMENT, np.uint8)

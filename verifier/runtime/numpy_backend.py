@@ -6,10 +6,9 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import Annotated, TypeAlias
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from verifier.base.errors import VerifierError
 from verifier.checks.weighted_sum import KernelCall
@@ -18,6 +17,9 @@ from verifier_kernels.checks import Extremes
 from verifier_kernels.ops import NumpyOps
 
 ByColumn: TypeAlias = Annotated[HostArray, "columns rows"]
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 
 class NumpyBatch:

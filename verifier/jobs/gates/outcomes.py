@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import os
-from typing import Literal, TypeAlias
 
 from verifier.base.errors import VerifierError, place
-from verifier.base.findings import Finding
-
-Severity: TypeAlias = Literal["fail", "warning", "error", "inconclusive"]
+from verifier.base.findings import Finding, Severity
 
 
 class Unmeasurable(VerifierError):

@@ -8,7 +8,7 @@ import time
 from dataclasses import replace
 
 from verifier.base.errors import VerifierError
-from verifier.base.findings import Finding
+from verifier.base.findings import Finding, Severity
 from verifier.base.verdict import Verdict
 from verifier.base.wording import listed
 from verifier.jobs.gates import baseline_file, runtimes
@@ -16,7 +16,7 @@ from verifier.jobs.gates.baseline_file import StoredBaseline
 from verifier.jobs.gates.grids import check_extent, check_grid
 from verifier.jobs.gates.judging import Judge, unmeasured_result
 from verifier.jobs.gates.measuring import Measurement
-from verifier.jobs.gates.outcomes import Severity, finding_of
+from verifier.jobs.gates.outcomes import finding_of
 from verifier.jobs.gates.results import Results
 from verifier.jobs.gates.sources import Producer, SolveFlags, model_of
 from verifier.jobs.gates.spec import Audit, Gate

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from verifier.base.errors import VerifierError, place
+from verifier.base.spelling import match_names
 from verifier.base.wording import counted, exact, listed
 from verifier.checks.binding import TIME_ORDER
 from verifier.compare.alignment import Alignment, align
@@ -17,7 +18,6 @@ from verifier.compare.pairing import Ledger, Pair, PairMaker, earliest
 from verifier.compare.rules import Rules
 from verifier.compare.runs import Run, RunReader, RunsByFile, Sources
 from verifier.results.inputs import InputFile, expand
-from verifier.results.names import match_names
 from verifier.results.snapshots import MemberLabel
 from verifier.runtime.stamps import stamp
 from verifier_kernels.arrays import Floats, Ints

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from verifier.base.errors import VerifierError
+from verifier.base.spelling import match_names
 from verifier.base.wording import listed
 from verifier.codegen.unrolling import scalar_code
 from verifier.compare.comparison import padded_size
@@ -23,7 +24,6 @@ from verifier.ir.code import Code
 from verifier.ir.start import ScalarStart
 from verifier.jobs.overlay.reference_error import Assessment, assess, confirm, kernel_settings, settle
 from verifier.results.inputs import InputFile
-from verifier.results.names import match_names
 from verifier.runtime.backend import Backend
 from verifier.runtime.stamps import stamp
 from verifier.solving.collocation import CollocationBackend

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from verifier.base.findings import Finding, Point
+from verifier.base.findings import Finding, Point, Severity
 from verifier.base.tally import Sample, Tally
 from verifier.base.verdict import Verdict
 from verifier.base.wording import counted, exact
 from verifier.compare.comparison import PairGroup, VariableTally
-from verifier.compare.pairing import Pair, Severity
+from verifier.compare.pairing import Pair
 from verifier.compare.runs import Curves
 from verifier.report.parts import Trace
 from verifier.results.precision import rounding_advice, rounding_of

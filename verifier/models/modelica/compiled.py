@@ -28,7 +28,7 @@ from verifier.models.modelica import operators
 from verifier.models.modelica.flat import FlatModel, Requirement, Variable, der
 from verifier.models.modelica.lowering import lower
 from verifier.models.modelica.operators import scalar, single
-from verifier.models.modelica.origins import discrete_error, error_at, errors_at, made_origin
+from verifier.models.modelica.origins import discrete_error, errors_at, made_origin
 from verifier.models.modelica.parsing import Node
 from verifier_kernels.arrays import Floats
 
@@ -107,7 +107,7 @@ class _SystemReader:
             origin = _origin(f"assert({unparse_expr(each.condition)})", each.span, "the compiler")
             if not names_in(holds := self.expr(each.condition)) <= {*flat.parameters} or each.level:
                 cause = "assert() on variables, or with a level, is not supported"
-                raise error_at(origin, cause, "remove it")
+                raise origin.error(cause, "remove it")
             flat.requirements.append(Requirement(holds, origin))
 
     def _variable(self, each: Any) -> Variable:

@@ -16,7 +16,7 @@ from verifier.base.errors import VerifierError
 from verifier.base.wording import listed, nearest, quoted
 from verifier.ir.blocks import Origin
 from verifier.models.modelica.library import ICONS, UNITS, Library
-from verifier.models.modelica.origins import error_at, errors_at
+from verifier.models.modelica.origins import errors_at
 from verifier.models.modelica.parsing import Argument, Modifier, NamePath, Node, RecordField, bound_names
 
 _PREDEFINED = ("Real", "Integer", "Boolean", "String")
@@ -318,8 +318,8 @@ def _check_modifiers(layers: Sequence[Layer], names: Collection[str], owner: str
         for argument in layer.modifier.arguments:
             if argument.name not in names:
                 cause = f"{owner} has no {quoted(argument.name)} to modify"
-                remedy = f"it has {listed(nearest(argument.name, names)) or 'nothing'}"
-                raise error_at(argument.modifier.origin, cause, remedy)
+                remedy = f"it has {listed(nearest(argument.name, sorted(names))) or 'nothing'}"
+                raise argument.modifier.origin.error(cause, remedy)
 
 
 def _field_of(node: Node, name: str) -> Node:

@@ -13,7 +13,6 @@ from verifier.models.modelica.flat import FlatModel, der, integral, underived
 from verifier.models.modelica.flattening import flatten
 from verifier.models.modelica.library import Library
 from verifier.models.modelica.matching import sorted_blocks
-from verifier.models.modelica.origins import error_at
 from verifier.models.modelica.start import ModelicaStart
 from verifier.models.modelica.states import choose_states
 
@@ -70,4 +69,4 @@ def _check_discrete(flat: FlatModel) -> None:
         if name in indirect or integral(name) or Name(name) not in flat.matched[name][:2]:
             cause = f"the discrete variable {underived(name)} is in der(), in a loop, or not given directly"
             remedy = "give it an equation of its own that does not depend on it"
-            raise error_at(variable.origin, cause, remedy)
+            raise variable.origin.error(cause, remedy)

@@ -18,9 +18,5 @@ def discrete_error(name: str) -> VerifierError:
     return VerifierError(f"the discrete variable {name} is not supported", "make it a state or a parameter")
 
 
-def error_at(origin: Origin, cause: str, remedy: str) -> VerifierError:
-    return VerifierError(cause, remedy, path=origin.path, line=origin.line)
-
-
 def errors_at(origin: Origin) -> AbstractContextManager[None]:
     return errors_in(origin.path, origin.line)

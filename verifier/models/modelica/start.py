@@ -17,7 +17,6 @@ from verifier.ir.loops import Equation
 from verifier.ir.start import ParameterRows, StateRows, given_name, parse_number
 from verifier.models.modelica.flat import FlatModel, Requirement, der
 from verifier.models.modelica.matching import Matching, sorted_blocks
-from verifier.models.modelica.origins import error_at
 from verifier_kernels.arrays import Flags, Floats
 
 
@@ -90,7 +89,7 @@ class ModelicaStart:
         for name, value in self._flat.structural.items():
             if name in given and np.any(given[name] != value):
                 cause = f"{name} decides the model's sizes or equations, so it can only be {exact(value)}"
-                raise error_at(self._flat.variables[name].origin, cause, "change it in the file")
+                raise self._flat.variables[name].origin.error(cause, "change it in the file")
         values = {TIME.name: times, **{given_name(name).name: value for name, value in given.items()}}
         with np.errstate(all="ignore"):
             values |= plan.solve(np, values)
@@ -114,7 +113,7 @@ class ModelicaStart:
         unknowns = {*flat.variables, *flat.states, *flat.matched}
         for equation in flat.initial:
             if strange := sorted(equation.names - unknowns - {TIME.name}):
-                raise error_at(equation.origin, f"{strange[0]} is only in an initial equation", "remove it")
+                raise equation.origin.error(f"{strange[0]} is only in an initial equation", "remove it")
         values = dict(self._parameter_values(given))
         missing = [name for name in flat.parameters if name not in values and flat.variables[name].fixed]
         matching = Matching((unknowns - values.keys() - {*missing}).__contains__)
@@ -193,7 +192,7 @@ class ModelicaStart:
 
 
 def _unmet_error(origin: Origin) -> VerifierError:
-    return error_at(origin, f"{origin.text} does not hold at the start", "change the values")
+    return origin.error(f"{origin.text} does not hold at the start", "change the values")
 
 
 def _agrees(equation: Equation) -> Expr:

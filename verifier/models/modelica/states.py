@@ -16,7 +16,7 @@ from verifier.ir.expr import TIME, names_in
 from verifier.ir.loops import Equation
 from verifier.models.modelica.flat import FlatModel, der, integral, time_derivatives, underived
 from verifier.models.modelica.matching import Matching
-from verifier.models.modelica.origins import error_at, errors_at, made_origin
+from verifier.models.modelica.origins import errors_at, made_origin
 
 _SAMPLES = 4
 
@@ -29,7 +29,7 @@ def choose_states(flat: FlatModel) -> tuple[tuple[str, ...], dict[str, Equation]
     for name in sorted(name for equation in flat.equations for name in equation.names):
         if name != (given := underived(name)) and given in constants:
             cause = f"the input {given} is held constant, and the model reads {name}"
-            raise error_at(flat.variables[given].origin, cause, "give it an equation")
+            raise flat.variables[given].origin.error(cause, "give it an equation")
         while inner := integral(name):
             unknowns[name] = None
             name = inner
@@ -63,7 +63,7 @@ def choose_states(flat: FlatModel) -> tuple[tuple[str, ...], dict[str, Equation]
 
 def _surplus_error(equation: Equation) -> Exception:
     cause = f"no unknown is left for the equation {quoted(equation.origin.text, 200)}"
-    return error_at(equation.origin, cause, "give one equation for each unknown")
+    return equation.origin.error(cause, "give one equation for each unknown")
 
 
 def _check_balance(flat: FlatModel) -> None:
@@ -77,7 +77,7 @@ def _check_balance(flat: FlatModel) -> None:
     if missing := [name for name in unknowns if name not in matching.owners]:
         counts = f"{counted(len(flat.equations), 'equation')} for {counted(len(unknowns), 'unknown')}"
         cause = f"the model has {counts}, and none is left for {listed(missing)}"
-        raise error_at(flat.variables[missing[0]].origin, cause, "give one equation for each unknown")
+        raise flat.variables[missing[0]].origin.error(cause, "give one equation for each unknown")
 
 
 def _reduce_index(flat: FlatModel, unknowns: dict[str, None]) -> tuple[list[Equation], dict[int, int]]:
@@ -104,7 +104,7 @@ def _reduce_index(flat: FlatModel, unknowns: dict[str, None]) -> tuple[list[Equa
                 needed = {der(name) for name in contested if matching.owners[name] == old}
                 if not needed <= new.names or len(parents) > 8 * len(flat.equations):
                     cause = f"{quoted(origin.text, 200)} ties states together, and cannot be differentiated"
-                    raise error_at(origin, cause, "remove the constraint, or make it smooth")
+                    raise origin.error(cause, "remove the constraint, or make it smooth")
                 newer[old] = matching.append(new)
                 parents[newer[old]] = old
                 sources[newer[old]] = sources[old]
@@ -140,7 +140,7 @@ def _choose_dummies(equations: Sequence[Equation], candidates: list[str], consta
             if not is_safe.any():
                 origin = equations[rows[0]].origin
                 cause = f"no one choice of states holds for the whole motion: {origin.text}"
-                raise error_at(origin, cause, "write the model in independent coordinates, such as an angle")
+                raise origin.error(cause, "write the model in independent coordinates, such as an angle")
             at, place = np.argwhere(is_safe)[0]
             row = rows.pop(place)
             chosen.append(candidates[at])
