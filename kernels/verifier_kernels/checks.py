@@ -58,6 +58,8 @@ def extremes(
 ) -> Extremes[SameArray]:
     """A row passes only if its score is at most its segment's limit, a finite double of 0 or more."""
     xp = ops.xp
+    if scores.dtype != np.int64 or limit.dtype != np.float64:  # any other types would compare as nonsense
+        raise TypeError("limits must be float64, and scores the int64 view of doubles of 0 or more")
     limit = limit.view(xp.int64)
     if doubt is not None:  # XLA would run through all columns again for a second result a row
         scores = xp.where(doubt, _IN_DOUBT, scores)

@@ -8,7 +8,7 @@ from samples import SIR
 
 import verifier
 from verifier.checks import bundle
-from verifier.checks.spec import ValueCheck
+from verifier.checks.spec import Positivity, ValueCheck
 from verifier_kernels.checks import extremes
 
 
@@ -32,7 +32,7 @@ class Ceiling(ValueCheck):
 @pytest.fixture
 def ceiling(monkeypatch, tmp_path):
     def read(entry):
-        return Ceiling("ceiling", tuple(entry["species"]), float(entry["most"]))
+        return Ceiling("ceiling", tuple(entry["species"]), entry["most"])
 
     def write(most):
         check = {"type": "ceiling", "species": ["I", "R"], "most": most}
@@ -58,6 +58,20 @@ def test_the_fused_kernel_does_not_skip_it(ceiling, most, verdict):
     model = verifier.load_model(SIR)
     options = {"vary": {"beta": (3e-4, 6e-4)}, "count": 4, "backend": "cpu", "engine": "fused"}
     assert verifier.sweep(model, np.linspace(0, 160, 9), checks=ceiling(most), **options).verdict == verdict
+
+
+def test_the_slips_that_would_pass_everything_are_refused(ceiling, backend, monkeypatch):
+    with pytest.raises(verifier.VerifierError, match="the limit of ceiling"):
+        Ceiling("ceiling", None, float("nan"))
+    with pytest.raises(TypeError, match="subclass ValueCheck"):
+        type("Lookalike", (Positivity,), {})
+
+    def float_scores(ops, values, limit, columns):
+        return extremes(ops, ops.bounds(values)[1], limit)
+
+    monkeypatch.setattr(Ceiling, "kernel", staticmethod(float_scores))
+    with pytest.raises(TypeError, match="int64 view"):
+        verifier.check_arrays([0], [[1.0, 999, 3]], checks=ceiling(5), backend=backend)
 
 
 def test_live_checks_refuse_it(ceiling):

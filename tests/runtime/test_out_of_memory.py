@@ -150,7 +150,7 @@ def test_sizes_follow_the_free_memory():
     def sizes(memory):
         backend = stand_in(memory)
         solver = solver_on(backend, model, Settings("auto", 1e-8, 10), 10**6, 201)
-        return backend.cells_per_chunk, solver.members_a_call
+        return backend.cells_per_chunk, solver.members_per_call
 
     assert [sizes(H100), sizes(4 << 30), sizes(1 << 28)] == [
         (1 << 22, 65536),

@@ -116,7 +116,7 @@ def test_every_member_has_the_cpus_trajectory_and_the_same_bits_each_time(name, 
 def test_more_members_than_threads_have_the_cpus_findings(name, engine, monkeypatch):
     """Only then does a thread take a second member."""
     case, count = CASES[name](), 300 if REHEARSAL else 300_000
-    monkeypatch.setattr(GpuDevice, "members_a_call", lambda *_: count)
+    monkeypatch.setattr(GpuDevice, "members_per_call", lambda *_: count)
     members = case.members(count) | {"S0": np.where(np.arange(count) % (count // 12) == 9, -1e-3, 1.0)}
     checks = {"non_negative": "*", "conserve": "*"}
     found, expected = (

@@ -7,7 +7,8 @@ from samples import ROOT
 import verifier
 from verifier.ir.tape import Tape
 
-pytest.importorskip("modelica", reason="needs the modelica extra, and Python 3.12 or later")
+# A submodule, because the folder tests/models/modelica can pass for the package itself.
+pytest.importorskip("modelica.sim", reason="needs the modelica extra, and Python 3.12 or later")
 
 CONFIGS = ROOT / "configs"
 PARTS = (CONFIGS / "circuit.mo").read_text() + "\n"

@@ -145,7 +145,7 @@ def submit_checks(segments: Segments, values: CheckedValues, checks: BoundChecks
             segments, CheckResult(bound.number, result(), limits, describe), tallies
         )
 
-    others = [bound for bound in checks.others if values.array in bound.check.arrays]
+    others = [bound for bound in checks.custom if values.array in bound.check.arrays]
     waiting = [finish_finiteness, *map(submit, checks.signs(values.array, values.alone) + others)]
     for invariant in checks.invariants:
         if values.array in invariant.check.arrays:

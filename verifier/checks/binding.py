@@ -11,7 +11,7 @@ from verifier.base.errors import VerifierError
 from verifier.base.spelling import match_names
 from verifier.base.wording import counted, listed, quoted
 from verifier.checks.patterns import has_wildcard, matching
-from verifier.checks.spec import DEFAULT_ORDER, CheckSet, Invariant, Positivity, ValueCheck
+from verifier.checks.spec import ALL_ARRAYS, DEFAULT_ORDER, CheckSet, Invariant, Positivity, ValueCheck
 from verifier.checks.weighted_sum import WeightedSum
 from verifier.results.snapshots import Layout
 from verifier_kernels.arrays import HostArray, Ints
@@ -54,7 +54,7 @@ class BoundChecks:
         ]
         self._signs = [bound for bound in on_values if isinstance(bound.check, Positivity)]
         # Only the array kernels run these. The fused kernel and live checks know signs and invariants alone.
-        self.others = [bound for bound in on_values if not isinstance(bound.check, Positivity)]
+        self.custom = [bound for bound in on_values if not isinstance(bound.check, Positivity)]
 
     def signs(self, array: str, alone: bool) -> list[BoundValueCheck]:
         """The sign checks for "conc", "counts" or "flat" values.
@@ -64,8 +64,8 @@ class BoundChecks:
         """
         if self._layout.time_place is not None:  # a table's columns, though they have no names
             array = "flat"
-        bundled = [bound for bound in self._signs if len(bound.check.arrays) < 3]
-        borrows = alone and array != "flat" and not any(array in bound.check.arrays for bound in bundled)
+        partial = [bound for bound in self._signs if bound.check.arrays != ALL_ARRAYS]
+        borrows = alone and array != "flat" and not any(array in bound.check.arrays for bound in partial)
         return [bound for bound in self._signs if borrows or array in bound.check.arrays]
 
     def first_sums(self, values: Annotated[HostArray, "columns members"]) -> dict[int, HostArray]:

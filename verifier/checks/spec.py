@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, TypeAlias
 
 from verifier.base.tally import Sample
+from verifier.base.tolerance import non_negative_number
 from verifier.checks.patterns import has_wildcard, matching
 from verifier_kernels.tolerance import Tolerance
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:  # the commands that sign and verify a bundle start without Nu
     from verifier_kernels.checks import Kernel
 
 DEFAULT_ORDER = ("S", "I", "R")  # VeriBiota's column order where none is declared
+ALL_ARRAYS = ("conc", "counts", "flat")  # "flat" is named values, as in a table
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,11 @@ class ValueCheck(ABC):
     species: tuple[str, ...] | None  # None means every column
     limit: float = 0.0
     _: KW_ONLY
-    arrays: tuple[str, ...] = ("conc", "counts", "flat")
+    arrays: tuple[str, ...] = ALL_ARRAYS
     wildcards: bool = False  # whether `species` are patterns
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "limit", non_negative_number(self.limit, f"the limit of {self.name}"))
 
     @property
     def shown_limit(self) -> float:
@@ -51,7 +56,7 @@ class ValueCheck(ABC):
     @property
     @abstractmethod
     def kernel(self) -> Kernel:
-        """The kernel that scores the rows. It takes the limits and the columns, as `positivity` does."""
+        """`kernel(ops, values, limits, columns)`, which scores the rows: see verifier_kernels/checks.py."""
 
     @abstractmethod
     def at_fault(self, values: Annotated[HostArray, "columns rows"]) -> Ints:
@@ -65,6 +70,11 @@ class Positivity(ValueCheck):
     """No value may fall below minus `limit`, which is `--floor`."""
 
     kind = "negative"
+
+    def __init_subclass__(cls) -> None:
+        raise TypeError(
+            "subclass ValueCheck: the fused kernel and live checks would run this as a plain sign"
+        )
 
     @property
     def kernel(self) -> Kernel:
@@ -98,7 +108,7 @@ class Invariant:
     strict: bool = True
     wildcards: bool = False
     baseline_assumed: bool = False  # the bundle gave none
-    arrays: tuple[str, ...] = ("conc", "counts", "flat")
+    arrays: tuple[str, ...] = ALL_ARRAYS
 
     @property
     def species(self) -> tuple[str, ...]:

@@ -59,7 +59,7 @@ class BundleTables:
         named = [len(check.species or ()) for check in checks.checks if isinstance(check, Positivity)]
         self.least_width = len(self.order or ()) or max([1, *named])
         bound = BoundChecks(checks, Layout(self.least_width))
-        if others := bound.others:
+        if others := bound.custom:
             raise VerifierError(f"{others[0].check.name} cannot be checked live", "use `verifier batch`")
         # By array, and whether it stands alone: how far below 0 each column may go, or None if it is free.
         # Without an order there is one entry, for every column.

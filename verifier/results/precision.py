@@ -118,7 +118,7 @@ def rows_to_reread(layout: Layout) -> int:
 
 
 def float_arrays(chunk: Chunk) -> list[tuple[Flags, Annotated[Floats, "columns rows"]]]:
-    """The arrays that saving can have rounded, each after the rows that have it. Integer counts are exact."""
+    """For each array of floats, a mask of the rows that have it, and its values. Integers are not rounded."""
     arrays = {Form.FLOATS: chunk.floats, Form.FLOAT_COUNTS: chunk.counts.view(np.float64)}
     return [(chunk.forms & int(form) != 0, cells) for form, cells in arrays.items()]
 

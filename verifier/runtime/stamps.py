@@ -62,7 +62,7 @@ def for_workers(sources: Mapping[int, InputFile]) -> dict[int, SentFile]:
 
 
 def as_seen_here(sent: Mapping[int, SentFile]) -> dict[int, InputFile]:
-    """Runs on a worker. A file there that is not the user's becomes an error, so that it cannot pass."""
+    """Runs on a worker. A file whose size or time differs there becomes an error, so it cannot pass."""
     sources = {}
     for index, (source, written) in sent.items():
         sources[index] = source

@@ -53,17 +53,17 @@ def _host_solver_class(engine: str) -> Callable[..., Solver]:
     return solver_class
 
 
-class ImpatientBackend(NumpyBackend):
-    """Solves with SciPy, and raises TooSlow once that has evaluated the rates `patience` times."""
+class BudgetedScipyBackend(NumpyBackend):
+    """Solves with SciPy, and raises TooSlow once that has evaluated the rates `rate_budget` times."""
 
     engine_reason = EXPECTED_FIRST
 
-    def __init__(self, reason: str, notes: tuple[str, ...], patience: float) -> None:
+    def __init__(self, reason: str, notes: tuple[str, ...], rate_budget: float) -> None:
         super().__init__(reason, notes)
-        self._patience = patience
+        self._rate_budget = rate_budget
 
     def solver(self, model: Model, settings: Settings, members: int, times: int) -> Solver:
-        return _host_solver_class(self.engine)(model, settings, self._patience)
+        return _host_solver_class(self.engine)(model, settings, self._rate_budget)
 
 
 class ChangingBackend(NumpyBackend):
@@ -124,7 +124,7 @@ class _ChangingSolver:
         self._owner, self._make = owner, make
         first = make(owner.present)
         self._solvers = {owner.present: first}
-        self.members_a_call, self.can_watch = first.members_a_call, first.can_watch
+        self.members_per_call, self.can_watch = first.members_per_call, first.can_watch
 
     def solve(self, task: Task, watch: Watch | None = None) -> Solved:
         while True:

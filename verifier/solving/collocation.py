@@ -62,7 +62,7 @@ class CollocationBackend(NumpyBackend):
 
 
 class CollocationSolver:
-    members_a_call = 1
+    members_per_call = 1
     can_watch = False
 
     def __init__(self, model: Model, settings: Settings, stopped: threading.Event) -> None:

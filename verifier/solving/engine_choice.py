@@ -15,7 +15,7 @@ from verifier.ir.model import Model
 from verifier.runtime.backend import Backend, BackendName, choose_backend, jax_backend, may_have_gpu
 from verifier.runtime.numpy_backend import NumpyBackend
 from verifier.solving import ENGINES
-from verifier.solving.backends import EXPECTED_FIRST, ChangingBackend, ImpatientBackend, explain_fallback
+from verifier.solving.backends import EXPECTED_FIRST, BudgetedScipyBackend, ChangingBackend, explain_fallback
 from verifier.solving.fused.cpu import CpuDevice
 from verifier.solving.fused.device import FusedDevice, KernelUnavailable
 from verifier.solving.fused.solver import FusedBackend
@@ -121,8 +121,8 @@ class _EngineChooser:
 
     def _scipy(self, reason: str, seconds: float, notes: tuple[str, ...] = ()) -> Backend:
         """SciPy gives way after about so many seconds. Its work is counted, not timed, so runs are alike."""
-        patience = 1000 * seconds / (self._operations * _SCIPY_AN_OPERATION)
-        return ImpatientBackend(reason, notes, patience)
+        rate_budget = 1000 * seconds / (self._operations * _SCIPY_AN_OPERATION)
+        return BudgetedScipyBackend(reason, notes, rate_budget)
 
     @cached_property
     def _operations(self) -> int:

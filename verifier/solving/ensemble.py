@@ -109,12 +109,12 @@ class EnsembleSolver:
         # Computing the variables takes a kernel of their own, which only many values repay.
         is_large = members * times * len(variables) >= _VALUES_A_BLOCK
         self._observes_in_kernel = self.can_watch and is_large and not self._variables_are_states
-        self.members_a_block = self.block_size(times * max(len(variables), len(model.states)))
+        self.members_per_block = self.block_size(times * max(len(variables), len(model.states)))
 
     def block_size(self, values_a_member: int) -> int:
         """Enough members for the solver's calls, and few enough for memory and to keep all threads busy."""
         wanted = min(_VALUES_A_BLOCK // values_a_member, self._members // (4 * self.threads))
-        fewest = self._solver.members_a_call
+        fewest = self._solver.members_per_call
         if self.backend.engine == "fused" and self.backend.accelerators:  # its results all come to the host
             fewest = min(fewest, _VALUES_A_GPU_BLOCK // values_a_member)
         return max(fewest, power_of_two_below(wanted))
@@ -126,9 +126,9 @@ class EnsembleSolver:
         times: Times,
         watch: Watch | None = None,
         comparison: RunsToCompare | None = None,
-        room: Annotated[Floats, "members times variables"] | None = None,
+        buffer: Annotated[Floats, "members times variables"] | None = None,
     ) -> SolvedBlock:
-        """`given` and `start` have an entry for each member. The values may go in `room`, to spare a copy."""
+        """`given` and `start` have an entry for each member. Filling `buffer` can spare a copy."""
         with self.backend.scope():
             task, fit, failures = self._task(given, start, times)
             if comparison is not None:
@@ -136,7 +136,7 @@ class EnsembleSolver:
             elif watch is None and self._observes_in_kernel:
                 task = replace(task, variables=self._variable_code)
             if not failures and (self._variables_are_states or task.variables is not None):
-                task = replace(task, room=room)
+                task = replace(task, buffer=buffer)
             solved = self._solver.solve(task, watch) if task.initial.size else Solved.blank(task)
 
             undecided = np.zeros(len(fit), np.bool_)

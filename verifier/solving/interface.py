@@ -70,7 +70,7 @@ class Task:
     # A solver that cannot watch ignores the last three.
     comparison: RunsToCompare | None = None
     variables: Code | None = None  # what to keep in place of the states
-    room: Annotated[Floats, "members times columns"] | None = None  # where the trajectories may be put
+    buffer: Annotated[Floats, "members times columns"] | None = None  # where the trajectories may be put
 
     def of(self, members: int | Ints) -> Task:
         """Gives the task of some members. With a single number, the arrays lose their last axis."""
@@ -149,7 +149,7 @@ class Solved:
 class Solver(Protocol):
     """A solver that runs on the host is made as `NameSolver(model, settings)`. Threads may share it."""
 
-    members_a_call: int  # the fewest that keep it busy
+    members_per_call: int  # the fewest that keep it busy
     can_watch: bool  # whether it can run checks and comparisons while it solves
 
     def solve(self, task: Task, watch: Watch | None = None) -> Solved:

@@ -66,7 +66,7 @@ class JaxSolver:
         else:
             best = next(lanes for most_states, lanes in _BEST_CPU_LANES if size <= most_states)
             lanes = min(model.running.lanes or best, _cpu_lanes_for(members))
-        self.members_a_call = min(lanes, self._most_lanes)
+        self.members_per_call = min(lanes, self._most_lanes)
         self._stiff_first = settings.method == "stiff" or (settings.method == "auto" and model.stiff)
 
     def solve(self, task: Task, watch: Watch | None = None) -> Solved:
@@ -102,7 +102,7 @@ class JaxSolver:
         return left
 
     def _lanes_for(self, device: Device, waiting: int, members: int) -> int:
-        lanes = self.members_a_call
+        lanes = self.members_per_call
         if device.accelerated:  # a job's last block uses the same program as the others
             is_last = self._members > lanes and members == self._members % lanes
             if not is_last:

@@ -29,7 +29,7 @@ from verifier_kernels.arrays import Floats
 SolverMaker = Callable[[Model, Settings, int, int], Solver]  # the numbers are members and output times
 
 _SHORT, _LONG = 3, 12  # states
-_MEMBERS = 70  # more than two warps, and no whole number of them
+_MEMBERS = 70  # over 64 and not a multiple of 32, so that a GPU has a warp that is partly filled
 _NEGATIVE, _UNDEFINED = 37, 41  # the member that starts below 0, and the one whose rate is NaN
 _TIMES = np.linspace(0, 4, 9)
 _BREAKPOINT = 1.7  # nothing jumps there, but each member must stop and start again

@@ -36,7 +36,7 @@ def settle_regrowth(solver: Solver, task: Task, solved: Solved, rtol: float) -> 
         old, new = np.asarray(solved.states[members]), np.asarray(again.states)
         allowed = rtol * abs(new).max(axis=1, keepdims=True) + task.atol.T[members, None]
         agrees = (abs(new - old) <= _AGREEMENT * allowed).all(axis=(1, 2))
-        # A mild tightening shows nothing if it changed no step.
+        # If a slightly smaller atol gave the same steps, agreement proves nothing.
         agrees &= ~(was_milder & (again.steps == solved.steps[members]))
         solved.put(members, again)
         still_open = ~agrees & again.regrown.any(axis=1)

@@ -88,12 +88,12 @@ class ScipyStepper:
 
 
 class ScipySolver:
-    members_a_call = 1
+    members_per_call = 1
     can_watch = False
 
-    def __init__(self, model: Model, settings: Settings, patience: float = math.inf) -> None:
-        """It raises TooSlow, once, when it has evaluated the rates `patience` times."""
-        self._patience = patience
+    def __init__(self, model: Model, settings: Settings, rate_budget: float = math.inf) -> None:
+        """It raises TooSlow, once, when it has evaluated the rates `rate_budget` times."""
+        self._rate_budget = rate_budget
         self._tape = Tape(model, model.rate_exprs)
         self._settings = settings
 
@@ -115,20 +115,20 @@ class ScipySolver:
 
     def _solve_member(self, method: str, task: Task, solved: Solved, member: int) -> None:
         def rates(t: float, y: Floats) -> Floats:
-            self._patience -= 1
+            self._rate_budget -= 1
             p = task.parameters if y.ndim == 1 else task.parameters[:, None]
             return self._tape.rates(np, np.float64(t), y, p)
 
         longest_step = float(task.longest_step)
         stepper = ScipyStepper(
-            method, rates, self._settings, task.atol, longest_step, before_step=self._require_patience
+            method, rates, self._settings, task.atol, longest_step, before_step=self._require_budget
         )
         regrown = fill_trajectory(stepper, task, self._settings.rtol, solved.states[member])
         if not (is_finite := np.isfinite(solved.states[member]).all(axis=1)).all():
             raise SolveFailure(step_too_small(task.times[is_finite.argmin()]))
         solved.steps[member], solved.regrown[member] = stepper.accepted, regrown
 
-    def _require_patience(self) -> None:
-        if self._patience < 0:
-            self._patience = math.inf
+    def _require_budget(self) -> None:
+        if self._rate_budget < 0:
+            self._rate_budget = math.inf
             raise TooSlow

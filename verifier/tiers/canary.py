@@ -20,8 +20,8 @@ from verifier.tiers.tier import PointValues, States
 from verifier.tiers.traced import TierFunction, written_order_function
 
 BY_GUARD, BY_OPTIONS = "a run-time OR on each value", "that OR and compiler options"
-# XLA ignores the name of a pass that it does not have. Without the OR, it would still turn x + 0 into x,
-# which is wrong for -0.
+# XLA ignores the name of a pass that it does not have. Each value is still ORed with a zero given at run
+# time, or XLA would turn x + 0 into x, which is wrong for -0.
 _OPTIONS = {
     "xla_disable_hlo_passes": "algsimp,fusion,small-while-loop-hoisting",
     "xla_cpu_experimental_ynn_fusion_type": "",

@@ -57,7 +57,7 @@ class _Progress(NamedTuple):
 class Driver:
     solver: Any
     rates: Rates
-    steps_a_round: int
+    steps_per_round: int
 
     def __call__(self, problem: LaneProblem) -> LaneSolutions:
         size, lanes = problem.initial.shape
@@ -73,7 +73,7 @@ class Driver:
             values = _interpolate(times, ends, records)
             is_covered = (times > before.covered[:, None]) & (times <= after.covered[:, None])
             states = jnp.where(is_covered[..., None], values, states)
-            steps += self.steps_a_round
+            steps += self.steps_per_round
             # Once few lanes are left, they may take as long again; then they are solved apart.
             few_left = 8 * after.is_running.sum() <= lanes
             deadline = jnp.where(few_left, jnp.minimum(deadline, 2 * steps), deadline)
@@ -84,7 +84,7 @@ class Driver:
             steps=0,
             deadline=most_steps,
             states=jnp.broadcast_to(problem.initial.T[:, None], (lanes, len(problem.times), size)),
-            records=jnp.zeros((self.steps_a_round, 5 * size + 1, lanes)),
+            records=jnp.zeros((self.steps_per_round, 5 * size + 1, lanes)),
         )
         end, steps, _, _, states = lax.while_loop(go_on, one_round, start)
         exhausted = end.is_running & (steps >= most_steps)
@@ -120,7 +120,7 @@ class Driver:
     ) -> tuple[_Lanes, StepEnds, Records]:
         def go_on(carry: Any) -> Array:
             index, now, _, _ = carry
-            return (index < self.steps_a_round) & now.is_running.any()
+            return (index < self.steps_per_round) & now.is_running.any()
 
         def one_step(carry: Any) -> Any:
             index, before, ends, records = carry
@@ -129,7 +129,7 @@ class Driver:
             write = lax.dynamic_update_index_in_dim
             return index + 1, after, write(ends, after.covered, index, 0), write(records, record, index, 0)
 
-        ends = jnp.full((self.steps_a_round, len(lanes.t)), jnp.inf)
+        ends = jnp.full((self.steps_per_round, len(lanes.t)), jnp.inf)
         return lax.while_loop(go_on, one_step, (0, lanes, ends, records))[1:]
 
     def _step(self, problem: LaneProblem, lanes: _Lanes) -> tuple[_Lanes, tuple[Array, ...]]:

@@ -41,7 +41,7 @@ class Threads:
     def layout(self, members):
         return "threads"
 
-    def members_a_call(self, layout):
+    def members_per_call(self, layout):
         return MEMBERS
 
     def stop(self):

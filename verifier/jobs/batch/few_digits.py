@@ -105,7 +105,7 @@ class SecondLook:
                     explanations[invariant.number].add(chunk, grouping, invariant, last_line)
             if all(one.is_refuted for one in explanations.values()) or chunk.lines[0] > last_line:
                 break
-        # Equal counts show that no miss was left out: one of integer counts, or in a file that has changed.
+        # Both readings must find as many misses. If not, one was in exact counts or the file has changed.
         return {
             number: one
             for number, one in explanations.items()

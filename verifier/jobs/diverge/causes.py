@@ -66,7 +66,8 @@ def likely_cause(pairing: Pairing, point: FlaggedPoint) -> str | None:
         unequal = [pairing.names[at] for at in read.values() if point.left[at] != point.right[at]]
         return f"{_MAGNIFIES} {listed(unequal, 3)} that is within the tolerance"
     second = pairing.other_version.tier if pairing.other_version else tiers[1]
-    if abs(gap - inherited) > reach or second.label == tiers[0].label:  # one tier rounds like itself
+    is_same_tier = second.label == tiers[0].label  # then the sides cannot differ by rounding
+    if abs(gap - inherited) > reach or is_same_tier:
         return None
     causes = []
     if functions := [op for op in effects if op in LIBRARY_FUNCTIONS and effects[op]]:

@@ -19,7 +19,7 @@ from verifier_kernels.arrays import Flags, Floats, Ints
 # Two solves differ by about the looser one's error. The tighter one's is taken as a quarter of that, three
 # times what the ratio of their tolerances suggests, and must stay below a tenth of the limit.
 _OWN_ERROR, _WELL_BELOW = 1 / 4, 1 / 10
-_AGREEMENT = 1 / 2  # two methods agree within this share of the limit: that tenth, and the other's error
+_AGREEMENT = 1 / 2  # the share of the limit within which two methods agree; it allows each its error
 _CONVERGED = 1 / 10  # their distance is real if tightening moves the second by less than this share of it
 _TIGHTENING, _TIGHTEST_RTOL = 100, 1e-13  # for the second method
 
@@ -27,10 +27,10 @@ SecondMethod: TypeAlias = Callable[[float], Curves | None]  # solves one run at 
 
 
 class Assessment(NamedTuple):
-    """What a solve of some members shows beside a looser solve, and beside their runs."""
+    """Solved references, their estimated error, and whether that error could change a verdict."""
 
     reference: MemberCurves
-    doubt: MemberCurves
+    doubt: MemberCurves  # the estimated error, from the distance to a looser solve
     peaks: Annotated[Floats, "members variables"]
     converged: Flags
     near_miss: Flags  # the doubt leaves open whether the run passes

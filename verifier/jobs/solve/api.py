@@ -172,14 +172,14 @@ def _solve(
 
     def work(members: range) -> tuple[dict[int, str], SolverReport]:
         some = slice(members.start, members.stop)
-        block = solver.block(population.given(members), starts[some], grid[:, some], room=values[some])
+        block = solver.block(population.given(members), starts[some], grid[:, some], buffer=values[some])
         solved = np.asarray(block.values)
         if not np.may_share_memory(solved, values):
             values[some][block.solved] = solved
         steps[some][block.solved] = block.steps
         return block.failures, block.statistics  # the whole block would hold a GPU's memory while it waits
 
-    blocks = population.blocks(solver.members_a_block)
+    blocks = population.blocks(solver.members_per_block)
     statistics = []
     results = interruptible(ordered_map(work, blocks, solver.threads), backend)
     try:

@@ -170,7 +170,7 @@ def _checked_blocks(
     """Every block in order, from the resume state, from threads or from a cluster."""
     cluster, population, start = runner.cluster, plan.population, partial(BlockChecker, plan)
     if cluster is None:
-        runner.backend, size = local.backend, local.members_a_block
+        runner.backend, size = local.backend, local.members_per_block
     else:
         [size] = cluster.map(start, BlockChecker.block_size, [cluster.threads], counts=False)
     blocks = population.blocks(runner.first_choice(plan.job_identity(), size))

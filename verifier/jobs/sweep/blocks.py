@@ -84,22 +84,22 @@ class BlockChecker:
         self._checks = BoundChecks(plan.checks, Layout(len(plan.variables), names=plan.variables))
         self._reporter = Reporter(plan.checks, len(plan.times))
         self._path, self._keeps_values = plan.name, plan.keeps_values
-        self._watch, self.members_a_block = None, self.solver.members_a_block
-        if self.solver.can_watch and not plan.keeps_values and not self._checks.others:
+        self._watch, self.members_per_block = None, self.solver.members_per_block
+        if self.solver.can_watch and not plan.keeps_values and not self._checks.custom:
             self._watch = watch_for(model, plan.variables, self._checks)
             held = 3 * len(model.states) + len(model.parameters) + RECORD_FIELDS * len(self._watch.numbers)
-            self.members_a_block = self.solver.block_size(held)
+            self.members_per_block = self.solver.block_size(held)
 
     def block_size(self, threads: int) -> int:
         """Members for a block: enough to fill the backend's calls, but so few that all threads have work."""
         share = self._population.count // (4 * threads)
-        return min(self.members_a_block, max(64, 1 << max(share.bit_length() - 1, 0)))
+        return min(self.members_per_block, max(64, 1 << max(share.bit_length() - 1, 0)))
 
     def check(self, members: range) -> CheckedBlock:
         """May be called from any thread."""
         given, numbers = self._population.given(members), np.arange(members.start, members.stop)
         checked, undecided = self._solve_and_check(given, numbers, self._watch)
-        size = self.solver.members_a_block
+        size = self.solver.members_per_block
         for some in (undecided[first : first + size] for first in range(0, len(undecided), size)):
             own = {name: values[some] for name, values in given.items()}
             checked.absorb(self._solve_and_check(own, numbers[some], None)[0])

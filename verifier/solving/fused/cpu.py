@@ -47,7 +47,7 @@ class CpuDevice:
     def layout(self, members: int) -> Layout:
         return "lanes" if members >= _FEWEST_FOR_LANES else "one lane"
 
-    def members_a_call(self, layout: Layout) -> int:
+    def members_per_call(self, layout: Layout) -> int:
         return _MEMBERS_A_CALL if layout == "lanes" else 1
 
     def kernel(self, model: Model, choice: KernelChoice) -> CpuKernel:

@@ -62,7 +62,7 @@ class FusedDevice(Protocol):
     def layout(self, members: int) -> Layout:
         """Chooses how a kernel holds its members, for a job of so many."""
 
-    def members_a_call(self, layout: Layout) -> int:
+    def members_per_call(self, layout: Layout) -> int:
         """The fewest members that keep the device busy."""
 
     def kernel(self, model: Model, choice: KernelChoice) -> Kernel: ...

@@ -81,7 +81,7 @@ class GpuDevice:
     def layout(self, members: int) -> Layout:
         return "threads"
 
-    def members_a_call(self, layout: Layout) -> int:
+    def members_per_call(self, layout: Layout) -> int:
         return WARP * _WARPS_A_MULTIPROCESSOR * max(gpu.multiprocessors for gpu in self._calls_now)
 
     def kernel(self, model: Model, choice: KernelChoice) -> GpuKernel:

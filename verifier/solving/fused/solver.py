@@ -36,7 +36,7 @@ class FusedSolver:
     def __init__(self, model: Model, settings: Settings, device: FusedDevice, members: int) -> None:
         self._model, self._settings, self._device = model, settings, device
         self._layout = device.layout(members)
-        self.members_a_call = device.members_a_call(self._layout)
+        self.members_per_call = device.members_per_call(self._layout)
         self._compiles_both = self._layout == "one lane" and len(model.states) <= _MOST_STATES_FOR_BOTH
 
     def solve(self, task: Task, watch: Watch | None = None) -> Solved:
@@ -134,8 +134,8 @@ def _room_for_trajectories(task: Task) -> Floats:
     if task.variables is not None:
         columns = len(task.variables.results)
     shape = members, len(task.times), columns
-    if task.room is not None and task.room.shape == shape and task.room.flags.c_contiguous:
-        return task.room
+    if task.buffer is not None and task.buffer.shape == shape and task.buffer.flags.c_contiguous:
+        return task.buffer
     return np.empty(shape)
 
 
