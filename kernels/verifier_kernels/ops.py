@@ -33,7 +33,7 @@ class Ops(Protocol[SameArray]):
 
     def any(self, test: Callable[[SameArray], SameArray], values: SameArray) -> SameArray:
         """Flags the rows with a value for which the elementwise `test` holds."""
-        return test(values).any(axis=0)
+        return self.xp.asarray(test(values).any(axis=0))
 
     def bounds(self, values: SameArray) -> tuple[SameArray, SameArray]:
         """Each row's lowest and highest value. Where a row has a NaN, so has one of the two."""

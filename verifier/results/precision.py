@@ -57,7 +57,7 @@ class Rounding:
 
     def are_counts(self, series: Annotated[Floats, "... times"]) -> Flags:
         """Flags each series that holds only whole numbers, which are taken to have been saved exactly."""
-        return np.all(series == np.rint(series), axis=-1, keepdims=True) & self.keeps_integers
+        return np.asarray((series == np.rint(series)).all(axis=-1, keepdims=True) & self.keeps_integers)
 
     def series_error(self, series: Annotated[Floats, "... times"]) -> Floats:
         """As `error`, but 0 throughout a series of counts."""

@@ -233,7 +233,7 @@ class EnsembleSolver:
             growth = abs(self._rates.rates(np, start, initial, parameters)) * span
             sizes = np.where(initial != 0, sizes, np.where(growth > 0, growth, np.inf))
             sizes = np.where(initial != 0, sizes, sizes.min(axis=0))
-        return self.settings.rtol * _ATOL_SCALE * np.clip(sizes, 1e-100, 1)
+        return np.asarray(self.settings.rtol * _ATOL_SCALE * np.clip(sizes, 1e-100, 1))
 
     def _unfit(self, initial: ByState, start: Floats, times: Times) -> dict[int, str]:
         failures = {}

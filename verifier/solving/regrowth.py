@@ -23,7 +23,7 @@ _NOISE = "a state sinks below every absolute tolerance and grows back, so what f
 
 def settle_regrowth(solver: Solver, task: Task, solved: Solved, rtol: float) -> None:
     """Corrects the trajectories in `solved`. A member whose solves never come to agree gets a failure."""
-    has_regrown = solved.regrown.any(axis=1)
+    has_regrown = np.asarray(solved.regrown.any(axis=1))
     has_regrown[list(solved.failures)] = False
     members = np.flatnonzero(has_regrown)  # np.setdiff1d would import numpy.ma
     atol = task.atol[:, members]

@@ -73,7 +73,7 @@ class Watched:
     @property
     def in_doubt(self) -> Flags:
         """Marks the members that only the array kernels can decide."""
-        return np.any(self.records[:, _IN_DOUBT], axis=0)
+        return np.asarray(self.records[:, _IN_DOUBT].any(axis=0))
 
 
 def watch_for(model: Model, variables: Sequence[str], checks: BoundChecks) -> Watch:

@@ -44,8 +44,8 @@ class Assessment(NamedTuple):
             reference=compared.reference,
             doubt=compared.doubt,
             peaks=record.peaks,
-            converged=~record.unconverged.any(axis=1),
-            near_miss=record.may_miss.any(axis=1) & ~record.misses.any(axis=1),
+            converged=np.asarray(~record.unconverged.any(axis=1)),
+            near_miss=np.asarray(record.may_miss.any(axis=1) & ~record.misses.any(axis=1)),
             scores=np.stack(scores, axis=1),
         )
 
@@ -70,9 +70,10 @@ def assess(
     limit = limits.at(size, peaks)
     excess = abs(values - solved) - limit
     is_row = np.arange(values.shape[2]) < counts[:, None, None]
-    near_miss = ((excess > -doubt) & is_row).any(axis=(1, 2))
+    near_miss = np.asarray(((excess > -doubt) & is_row).any(axis=(1, 2)))
     near_miss[near_miss] = ~((excess[near_miss] > doubt[near_miss]) & is_row[near_miss]).any(axis=(1, 2))
-    return Assessment(solved, doubt, peaks, (doubt <= _WELL_BELOW * limit).all(axis=(1, 2)), near_miss)
+    converged = np.asarray((doubt <= _WELL_BELOW * limit).all(axis=(1, 2)))
+    return Assessment(solved, doubt, peaks, converged, near_miss)
 
 
 def settle(
